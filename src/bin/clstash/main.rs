@@ -1,0 +1,3 @@
+//! The `clstash` executable.
+
+fn main() {}

@@ -1,0 +1,6 @@
+//! Everything needed to build a program on any device.
+
+pub mod includes;
+mod options;
+
+pub use options::Options;
