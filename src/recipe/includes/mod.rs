@@ -1,9 +1,31 @@
 //! Finds every file that a compiler might read for a program.
+//!
+//! Too many files cost a needless miss, and too few a stale hit. So every branch of a conditional
+//! counts, every definition of a macro, and every place that some driver might look.
 
+mod disk;
+mod expand;
+mod fingerprint;
+mod flags;
+mod lexer;
+mod limits;
+mod macros;
+mod mirror;
+mod os;
+mod scan;
+mod splice;
+mod stage;
+mod tokens;
+mod tree;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use self::tree::Tree;
 use super::Options;
 use crate::key::Digest;
 use crate::outcome::BypassReason;
@@ -33,8 +55,20 @@ pub struct Unit<'a> {
 }
 
 /// The headers that a program may read, with their contents, and those it seeks in vain.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Headers {}
+///
+/// Clones share their contents.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Headers(Arc<Tree>);
+
+impl<'de> Deserialize<'de> for Headers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let tree = Tree::deserialize(deserializer)?;
+        if !tree.is_sound() {
+            return Err(serde::de::Error::custom("the recorded headers are inconsistent"));
+        }
+        Ok(Self(Arc::new(tree)))
+    }
+}
 
 /// One name that a program includes or tests for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,35 +94,49 @@ pub struct Staged {
 
 impl Headers {
     /// Follows `unit`'s includes, with `directory` as the working directory if there is one.
-    pub fn scan(unit: Unit<'_>, _directory: Option<&Path>) -> Result<Self, BypassReason> {
-        match memchr::memmem::find(unit.source, b"include") {
-            Some(_) => Err(BypassReason::UncertainInclude("includes are not followed".into())),
-            None => Ok(Self {}),
-        }
+    ///
+    /// A program that includes nothing costs no system call.
+    pub fn scan(unit: Unit<'_>, directory: Option<&Path>) -> Result<Self, BypassReason> {
+        scan::scan(unit, directory).map(|tree| Self(Arc::new(tree)))
     }
 
-    /// What the key holds of the headers.
+    /// What the key holds of the headers: their contents and which include leads to which, but
+    /// their paths only if those can reach the binary.
+    ///
+    /// It stands beside the source, the embedded headers and [`Options::keyed`], not for them.
     pub fn fingerprint(&self) -> Digest {
-        Digest::default()
+        fingerprint::fingerprint(&self.0)
     }
 
     /// Every name sought, sorted.
     pub fn sought(&self) -> Vec<Sought> {
-        Vec::new()
+        let tree = &self.0;
+        let mut names: BTreeMap<&[u8], BTreeSet<_>> = BTreeMap::new();
+        for lookup in tree.lookups() {
+            let found = names.entry(&lookup.name).or_default();
+            found.extend(lookup.embedded.map(|digest| ("an embedded header".into(), digest)));
+            found.extend(lookup.nodes().map(|node| {
+                let file = &tree.files[tree.nodes[node].file];
+                (tree.path(node).display().to_string(), file.digest())
+            }));
+        }
+        let sought = |(name, found)| Sought { name: lossy(name), found: Vec::from_iter(found) };
+        names.into_iter().map(sought).collect()
     }
 
-    /// The first header that is no longer as it was when scanned.
+    /// The first header that is no longer as it was when scanned: edited, even if put back since,
+    /// or removed, or newly there. Headers that were decoded are judged by their contents alone.
     pub fn changed(&self) -> Option<String> {
-        None
+        disk::changed(&self.0)
     }
 
-    /// Makes `unit` ready to build, writing below `scratch` if the recorded files are gone.
+    /// Makes `unit` ready to build, writing below `scratch` if the recorded files are gone or
+    /// changed. It fails, saying why, unless the result can be shown to compile the same text.
     pub fn stage(&self, unit: Unit<'_>, scratch: &Path) -> std::io::Result<Staged> {
-        Ok(Staged {
-            source: unit.source.to_vec(),
-            options: unit.options.clone(),
-            embedded: unit.embedded.to_vec(),
-            directory: scratch.to_owned(),
-        })
+        stage::stage(&self.0, unit, scratch)
     }
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }

@@ -1,0 +1,111 @@
+//! Reads headers into a [`Tree`], trying each path and reading each file once.
+
+use std::collections::HashMap;
+use std::fs::{self, Metadata};
+use std::io;
+use std::path::Path;
+
+use super::limits;
+use super::os::{self, Inode, Stamp};
+use super::tree::{File, Probe, Tree};
+use crate::outcome::BypassReason;
+
+#[derive(Default)]
+pub struct Disk {
+    directories: HashMap<Vec<u8>, (usize, Option<Inode>)>,
+    directory_inodes: HashMap<Inode, usize>,
+    probed: HashMap<Vec<u8>, Option<usize>>,
+    file_inodes: HashMap<Inode, usize>,
+    header_bytes: usize,
+    path_bytes: usize,
+}
+
+impl Disk {
+    /// The index of the directory at `path`, which need not exist, and its inode if it does.
+    pub fn directory(&mut self, tree: &mut Tree, path: &Path) -> (usize, Option<Inode>) {
+        let bytes = os::bytes(path);
+        if let Some(&known) = self.directories.get(bytes) {
+            return known;
+        }
+        let (inode, new) = (inode(path), tree.directories.len());
+        let index = inode.map_or(new, |inode| *self.directory_inodes.entry(inode).or_insert(new));
+        if index == new {
+            tree.directories.push(bytes.to_vec().into());
+        }
+        self.directories.insert(bytes.to_vec(), (index, inode));
+        (index, inode)
+    }
+
+    /// The index of the file at `path`, if there is one.
+    pub fn file(&mut self, tree: &mut Tree, path: &Path) -> Result<Option<usize>, BypassReason> {
+        let bytes = os::bytes(path);
+        limits::PATH_BYTES.spend(&mut self.path_bytes, bytes.len())?;
+        if let Some(&known) = self.probed.get(bytes) {
+            return Ok(known);
+        }
+        let failed = |error| BypassReason::UncertainInclude(format!("{}: {error}", path.display()));
+        let (mut file, mut stamp) = (None, None);
+        if let Some((opened, metadata)) = os::open(path).map_err(failed)? {
+            let new = tree.files.len();
+            let index = *self.file_inodes.entry(Inode::of(&metadata)).or_insert(new);
+            if index == new {
+                let size = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
+                limits::HEADER_BYTES.check(size)?;
+                limits::TOTAL_BYTES.spend(&mut self.header_bytes, size)?;
+                tree.files.push(File::new(read(opened, &metadata).map_err(failed)?));
+            }
+            (file, stamp) = (Some(index), Some(Stamp::of(&metadata)));
+        }
+        tree.probes.push(Probe { path: bytes.to_vec().into(), file, stamp });
+        self.probed.insert(bytes.to_vec(), file);
+        Ok(file)
+    }
+}
+
+/// The first path that no longer leads to what `tree` holds for it.
+pub fn changed(tree: &Tree) -> Option<String> {
+    let differs = |probe: &&Probe| match (os::open(os::path(&probe.path)), probe.file) {
+        (Ok(None), None) => false,
+        (Ok(Some((opened, metadata))), Some(file)) => {
+            // The contents show an edit that the file system's clock is too coarse for.
+            let text = tree.files[file].text();
+            probe.stamp.is_some_and(|stamp| stamp != Stamp::of(&metadata))
+                || metadata.len() != text.len() as u64
+                || !read(opened, &metadata).is_ok_and(|now| now == text)
+        }
+        _ => true,
+    };
+    if let Some(probe) = tree.probes.iter().find(differs) {
+        return Some(super::lossy(&probe.path));
+    }
+    // Headers were tried through only one path to each directory; a link may have left the others.
+    let working = tree.working_directory().unwrap_or(Path::new("/"));
+    tree.spellings.iter().find_map(|spelling| {
+        let path = working.join(os::path(&spelling.path));
+        (spelling.inode.is_some() && spelling.inode != inode(&path))
+            .then(|| path.display().to_string())
+    })
+}
+
+fn inode(path: &Path) -> Option<Inode> {
+    fs::metadata(path).ok().as_ref().map(Inode::of)
+}
+
+fn read(file: fs::File, metadata: &Metadata) -> io::Result<Vec<u8>> {
+    if !metadata.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut text = Vec::with_capacity(metadata.len() as usize + 1);
+    while text.len() as u64 <= metadata.len() {
+        // One call reads it all, where `read_to_end` would work up from a small buffer.
+        match rustix::io::read(&file, rustix::buffer::spare_capacity(&mut text)) {
+            Ok(0) => break,
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if text.len() as u64 != metadata.len() {
+        return Err(io::Error::other("its size changed as it was read"));
+    }
+    Ok(text)
+}

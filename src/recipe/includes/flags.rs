@@ -1,0 +1,151 @@
+//! What options tell the preprocessor, however a driver reads them.
+
+use super::{limits, lossy};
+use crate::outcome::BypassReason;
+use crate::recipe::options::{Flag, Options, Reading};
+
+/// Beginnings of options that read files, write files, change how headers are found, or pass on
+/// options that might.
+const UNFOLLOWED: &[&str] = &[
+    "@",
+    "--",
+    "-B",
+    "-F",
+    "-M",
+    "-Wa,",
+    "-Wb,",
+    "-Wf,",
+    "-Wl,",
+    "-Wp,",
+    "-X",
+    "-add-plugin",
+    "-chain-include",
+    "-config",
+    "-cxx-isystem",
+    "-dependency-",
+    "-dump",
+    "-fauto-profile",
+    "-fcoverage",
+    "-fembed-offload",
+    "-fmodule",
+    "-fms-",
+    "-fpass-plugin",
+    "-fplugin",
+    "-fprebuilt-",
+    "-fprofile",
+    "-fsanitize",
+    "-fsave-",
+    "-ftime-trace",
+    "-fxray",
+    "-i",
+    "-l",
+    "-mlink-",
+    "-mllvm",
+    "-plugin",
+    "-remap",
+    "-resource-dir",
+    "-save-",
+    "-traditional",
+    "-vfsoverlay",
+    "-working-directory",
+];
+
+/// Parts of the names of options, other than `-g...`, that put paths in the binary.
+const DEBUG_INFO: &[&str] = &["debug", "line-info", "lineinfo", "profiling"];
+
+/// One reading of some options.
+#[derive(Clone, Default)]
+pub struct Flags {
+    pub search: Vec<Vec<u8>>,
+    pub forced: Vec<Vec<u8>>,
+    /// Each `-D` and `-U`, as the directive that it stands for.
+    pub macros: Vec<Vec<u8>>,
+    /// The options that are none of the above.
+    others: Vec<Vec<u8>>,
+}
+
+impl Flags {
+    /// Reads `options` in each way of [`Reading::ALL`].
+    pub fn read(options: &Options) -> Result<[Self; Reading::ALL.len()], BypassReason> {
+        let text = options.as_bytes();
+        limits::OPTION_BYTES.check(text.len())?;
+        let readings = Reading::ALL.map(|reading| Self::parse(reading, text));
+        readings.iter().try_for_each(Self::check)?;
+        Ok(readings)
+    }
+
+    /// Whether some reading has an option that puts paths in the binary.
+    pub fn debug_info(readings: &[Self]) -> bool {
+        readings.iter().flat_map(|flags| &flags.others).any(|word| {
+            let holds = |part: &&str| memchr::memmem::find(word, part.as_bytes()).is_some();
+            (word.starts_with(b"-g") && word != b"-g0")
+                || word == b"-G"
+                || DEBUG_INFO.iter().any(holds)
+        })
+    }
+
+    /// Whether quoting in a path makes some driver see other options than those in the key.
+    pub fn paths_spill(readings: &[Self], options: &Options) -> bool {
+        if !options.paths().any(|(_, path)| path.iter().any(|byte| b"\"'\\".contains(byte))) {
+            return false;
+        }
+        let mut keyed = options.keyed();
+        keyed.retain(|word| word != Flag::Force.text());
+        let keyed = keyed.join(&b' ');
+        readings.iter().zip(Reading::ALL).any(|(flags, reading)| {
+            let keyed = Self::parse(reading, &keyed);
+            (&keyed.macros, &keyed.others) != (&flags.macros, &flags.others)
+        })
+    }
+
+    fn parse(reading: Reading, text: &[u8]) -> Self {
+        let mut flags = Self::default();
+        let mut words = reading.words(text).into_iter();
+        while let Some(word) = words.next() {
+            let Some(flag) = Flag::starting(&word) else {
+                if matches!(word[..], [b'-', _, ..] | [b'@', ..]) {
+                    flags.others.push(word);
+                }
+                continue;
+            };
+            let value = match &word[flag.text().len()..] {
+                [] => words.next().unwrap_or_default(),
+                joined => joined.to_vec(),
+            };
+            match flag {
+                Flag::Search => flags.search.push(value),
+                Flag::Force => flags.forced.push(value),
+                Flag::Define => flags.macros.push(definition(first_line(&value))),
+                Flag::Undefine => flags.macros.push([b"#undef ", first_line(&value)].concat()),
+            }
+        }
+        flags
+    }
+
+    fn check(&self) -> Result<(), BypassReason> {
+        limits::SEARCH_PATHS.check(self.search.len())?;
+        let unfollowed = |word: &&Vec<u8>| {
+            *word == b"-o" || UNFOLLOWED.iter().any(|start| word.starts_with(start.as_bytes()))
+        };
+        if let Some(word) = self.others.iter().find(unfollowed) {
+            return Err(BypassReason::UncertainOption(lossy(word)));
+        }
+        // `-I-` splits the search path, and `-I=dir` starts from the system root.
+        match self.search.iter().find(|path| matches!(path[..], [b'-' | b'=', ..])) {
+            Some(path) => Err(BypassReason::UncertainOption(format!("-I{}", lossy(path)))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Compilers cut a definition short at a line break.
+fn first_line(value: &[u8]) -> &[u8] {
+    &value[..memchr::memchr2(b'\n', b'\r', value).unwrap_or(value.len())]
+}
+
+fn definition(value: &[u8]) -> Vec<u8> {
+    match memchr::memchr(b'=', value) {
+        Some(at) => [b"#define ", &value[..at], b" ", &value[at + 1..]].concat(),
+        None => [b"#define ", value, b" 1"].concat(),
+    }
+}

@@ -1,0 +1,293 @@
+//! Picks out of one text its includes, its macros and its built-in words.
+//!
+//! Conditionals are ignored, so every branch counts. For speed the lexer jumps between the few
+//! bytes that can start something of interest, and never looks at those in between.
+
+use std::ops::Range;
+
+use memchr::{memchr, memchr2, memchr3};
+
+use super::splice::{Spliced, has_trigraphs};
+use super::tokens::{self, contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
+use super::words::{self, Effect};
+use super::{limits, lossy};
+use crate::outcome::BypassReason;
+
+/// What is done with a file that a directive names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    Include,
+    /// `__has_include` and its kin.
+    Test,
+    /// `#embed`, whose file is data.
+    Embed,
+}
+
+/// A directive or operator that names a file.
+#[derive(Clone, Debug)]
+pub struct Directive {
+    pub usage: Use,
+    /// A name with its quotes or angle brackets, or else the macros that make one.
+    pub operand: Vec<u8>,
+    pub uses_macros: bool,
+    /// Where the operand lies in the original text.
+    pub span: Range<usize>,
+}
+
+/// A `#define` or an `#undef`.
+pub struct Definition {
+    /// What follows the directive's name, not yet parsed.
+    pub text: Box<[u8]>,
+    pub undefines: bool,
+}
+
+/// What texts do that bears on the whole program.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// A file's path can reach the binary.
+    pub paths: bool,
+    /// One file included twice differs from two copies of it, as with `#pragma once`.
+    pub once: bool,
+    /// A search resumes where another ended, as with `#include_next`.
+    pub resumes: bool,
+    /// Some macro pastes tokens.
+    pub pastes: bool,
+    /// Some identifier is the beginning of a built-in word.
+    pub beginnings: bool,
+}
+
+#[derive(Default)]
+pub struct Lexed {
+    pub directives: Vec<Directive>,
+    pub definitions: Vec<Definition>,
+}
+
+/// Lexes `text`, adding to `traits`. Drivers differ on trigraphs, so it is read both ways.
+pub fn lex(text: &[u8], traits: &mut Traits) -> Result<Lexed, BypassReason> {
+    let mut lexed = Lexed::default();
+    for spliced in splicings(text) {
+        let text = &spliced.text;
+        Lexer { spliced: &spliced, text, line: None, lexed: &mut lexed, traits }.run()?;
+    }
+    Ok(lexed)
+}
+
+/// `text` with its lines joined, without trigraphs and, if it has any, with them.
+pub fn splicings(text: &[u8]) -> impl Iterator<Item = Spliced<'_>> {
+    let ways = std::iter::once(false).chain(has_trigraphs(text).then_some(true));
+    ways.map(|trigraphs| Spliced::new(text, trigraphs))
+}
+
+/// The directive that the lexer is inside.
+struct Line {
+    name: Range<usize>,
+    /// Where it ends, unless a comment carries it further.
+    end: usize,
+}
+
+struct Lexer<'a> {
+    spliced: &'a Spliced<'a>,
+    text: &'a [u8],
+    line: Option<Line>,
+    lexed: &'a mut Lexed,
+    traits: &'a mut Traits,
+}
+
+impl<'a> Lexer<'a> {
+    fn run(mut self) -> Result<(), BypassReason> {
+        let text = self.text;
+        let find = |kind: usize, from: usize| {
+            let found = match kind {
+                0 => memchr3(b'/', b'"', b'\'', &text[from..]),
+                1 => memchr2(b'#', b'%', &text[from..]),
+                _ => leading_underscore(text, from),
+            };
+            found.map_or(text.len(), |found| from + found)
+        };
+        let mut next = [0, 1, 2].map(|kind| find(kind, 0));
+        loop {
+            let start = next[0].min(next[1]).min(next[2]);
+            if let Some(line) = self.line.take_if(|line| line.end <= start) {
+                self.finish(&line)?;
+            }
+            let at = match text[start..] {
+                [] => return Ok(()),
+                [b'/', ..] => self.slash(start)?,
+                [b'"' | b'\'', ..] => self.literal(start)?,
+                [b'#', ..] => self.hash(start + 1)?,
+                [b'%', b':', ..] => self.hash(start + 2)?,
+                [b'_', ..] => self.word(start)?,
+                _ => start + 1,
+            };
+            if let Some(line) = self.line.as_mut().filter(|line| line.end < at) {
+                line.end = line_end(text, at);
+            }
+            for (kind, next) in next.iter_mut().enumerate().filter(|(_, next)| **next < at) {
+                *next = find(kind, at);
+            }
+        }
+    }
+
+    fn directive_name(&self) -> Option<&'a [u8]> {
+        self.line.as_ref().map(|line| &self.text[line.name.clone()])
+    }
+
+    fn slash(&self, start: usize) -> Result<usize, BypassReason> {
+        let end = tokens::comment_end(self.text, start).unwrap_or(start + 1);
+        // A message is read raw if its branch is live, and with comments if not. That matters only
+        // where the would-be comment holds more than prose.
+        if let Some(line) = self.line.as_ref().filter(|line| line.end < end)
+            && matches!(self.directive_name(), Some(b"error" | b"warning"))
+            && self.text[line.end..end].iter().any(|byte| b"#%_".contains(byte))
+        {
+            return Err(self.ambiguous(start));
+        }
+        Ok(end)
+    }
+
+    fn literal(&self, start: usize) -> Result<usize, BypassReason> {
+        let end = tokens::literal_end(self.text, start);
+        let (before, literal) = (&self.text[..start], &self.text[start..end]);
+        let prefix = before.iter().rev().take_while(|&&byte| is_word_byte(byte)).count();
+        // C++ for OpenCL has raw strings and digit separators, which end elsewhere than in C.
+        let ambiguous = match (&before[start - prefix..], literal[0]) {
+            (b"R" | b"LR" | b"uR" | b"UR" | b"u8R", b'"') => literal.contains(&b'('),
+            ([b'0'..=b'9', ..], b'\'') => literal.iter().any(|byte| b"/\"_#".contains(byte)),
+            _ => false,
+        };
+        if ambiguous { Err(self.ambiguous(start)) } else { Ok(end) }
+    }
+
+    /// Any `#` outside a directive is taken to start one. That spares judging what may precede it
+    /// on its line, and elsewhere it would be an error.
+    fn hash(&mut self, after: usize) -> Result<usize, BypassReason> {
+        let text = self.text;
+        if self.line.is_some() {
+            self.traits.pastes |= matches!(text[after..], [b'#', ..] | [b'%', b':', ..]);
+            return Ok(after);
+        }
+        let start = skip_blanks(text, after);
+        let end = word_end(text, start);
+        self.line = Some(Line { name: start..end, end: line_end(text, end) });
+        let name = &text[start..end];
+        self.traits.resumes |= name == b"include_next";
+        self.traits.once |= name == b"import"
+            || (name == b"pragma" && text[skip_blanks(text, end)..].starts_with(b"once"));
+        match name {
+            b"include" | b"include_next" | b"import" => self.operand(Use::Include, end),
+            b"embed" => self.operand(Use::Embed, end),
+            b"__include_macros" => Err(self.ambiguous(start)),
+            _ => Ok(end),
+        }
+    }
+
+    fn word(&mut self, start: usize) -> Result<usize, BypassReason> {
+        let end = word_end(self.text, start);
+        let word = &self.text[start..end];
+        self.traits.beginnings |= words::is_beginning(word);
+        match words::effect(word) {
+            Some(Effect::Time) => return Err(BypassReason::TimeMacro(lossy(word))),
+            Some(Effect::Path) => self.traits.paths = true,
+            Some(Effect::Pragma) => self.traits.once = true,
+            Some(Effect::Test) => return self.test(start..end),
+            None => {}
+        }
+        Ok(end)
+    }
+
+    fn test(&mut self, word: Range<usize>) -> Result<usize, BypassReason> {
+        let text = self.text;
+        let before = text[..word.start].trim_ascii_end();
+        let before = before.strip_suffix(b"(").unwrap_or(before).trim_ascii_end();
+        let is_subject = self.line.as_ref().is_some_and(|line| line.name.end == before.len());
+        let open = skip_blanks(text, word.end);
+        let is_called = text.get(open) == Some(&b'(');
+        match self.directive_name() {
+            Some(b"if" | b"elif") if is_called => {
+                self.traits.resumes |= text[word].ends_with(b"next");
+                self.operand(Use::Test, open + 1)
+            }
+            Some(b"error" | b"warning") => Ok(word.end),
+            _ if is_subject || (before.ends_with(b"defined") && !is_called) => Ok(word.end),
+            // Inside a macro, what it tests for and from where depend on the macro's use.
+            _ => Err(self.ambiguous(word.start)),
+        }
+    }
+
+    /// Records the operand at `from`, and says where lexing goes on.
+    fn operand(&mut self, usage: Use, from: usize) -> Result<usize, BypassReason> {
+        let text = self.text;
+        let Some(first) = next_token(text, from) else { return Ok(from) };
+        let start = first.start;
+        let literal_end = match text[start] {
+            b'"' => Some(first.end).filter(|&end| end > start + 1 && text[end - 1] == b'"'),
+            b'<' => memchr3(b'>', b'\n', b'\r', limits::NAME_BYTES.window(&text[start..]))
+                .map(|found| start + found + 1)
+                .filter(|&end| text[end - 1] == b'>'),
+            _ => None,
+        };
+        let end = match literal_end {
+            Some(end) => end,
+            None => macro_operand_end(text, start, usage)?,
+        };
+        let operand = &text[start..end];
+        limits::NAME_BYTES.check(operand.len())?;
+        if text[start] == b'<' && contains(operand, b"/*") {
+            return Err(self.ambiguous(start));
+        }
+        limits::DIRECTIVES.check(self.lexed.directives.len() + 1)?;
+        self.lexed.directives.push(Directive {
+            usage,
+            operand: operand.to_vec(),
+            uses_macros: literal_end.is_none(),
+            span: self.spliced.original_offset(start)..self.spliced.original_offset(end),
+        });
+        Ok(end)
+    }
+
+    fn finish(&mut self, line: &Line) -> Result<(), BypassReason> {
+        let name = &self.text[line.name.clone()];
+        if name == b"define" || name == b"undef" {
+            limits::DIRECTIVES.check(self.lexed.definitions.len() + 1)?;
+            let text =
+                self.text[skip_blanks(self.text, line.name.end).min(line.end)..line.end].into();
+            self.lexed.definitions.push(Definition { text, undefines: name == b"undef" });
+        }
+        Ok(())
+    }
+
+    fn ambiguous(&self, at: usize) -> BypassReason {
+        let start = memchr::memrchr2(b'\n', b'\r', &self.text[..at]).map_or(0, |end| end + 1);
+        let shown = start.max(at.saturating_sub(60))..line_end(self.text, at).min(at + 60);
+        let line = lossy(self.text[shown].trim_ascii());
+        BypassReason::UncertainInclude(format!("`{line}` can be read in more than one way"))
+    }
+}
+
+/// An operand made of macros runs to the end of the line, or to the parenthesis that closes a test.
+fn macro_operand_end(text: &[u8], start: usize, usage: Use) -> Result<usize, BypassReason> {
+    let (mut end, mut depth) = (start, 0);
+    for token in tokens::line_tokens(text, start) {
+        limits::NAME_BYTES.check(token.end - start)?;
+        match text[token.start] {
+            b'(' => depth += 1,
+            b')' if depth == 0 && usage == Use::Test => break,
+            b')' => depth -= 1,
+            _ => {}
+        }
+        end = token.end;
+    }
+    Ok(end)
+}
+
+/// How far after `from` the next word that starts with an underscore lies.
+fn leading_underscore(text: &[u8], from: usize) -> Option<usize> {
+    let mut at = from;
+    loop {
+        at += memchr(b'_', &text[at..])?;
+        if at == 0 || !is_word_byte(text[at - 1]) {
+            return Some(at - from);
+        }
+        at += 1;
+    }
+}

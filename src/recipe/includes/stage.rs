@@ -1,0 +1,178 @@
+//! Makes a program buildable from the headers recorded for it.
+//!
+//! The record may come from anywhere, so nothing rests on it: what was written is scanned afresh,
+//! and must have the fingerprint that the record promises.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::fingerprint::fingerprint;
+use super::lexer::{self, Traits, Use};
+use super::mirror::Mirror;
+use super::scan::scan;
+use super::tree::{FORCED, File, Lookup, SOURCE, Tree};
+use super::{Staged, Unit, limits, lossy, os};
+use crate::recipe::options::{Flag, Options};
+
+pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> {
+    std::fs::create_dir_all(scratch)?;
+    let directory = tree.working_directory().filter(|path| path.is_dir()).unwrap_or(scratch);
+    let mut staged = Staged {
+        source: unit.source.to_vec(),
+        options: unit.options.clone(),
+        embedded: unit.embedded.to_vec(),
+        directory: directory.to_owned(),
+    };
+    if scan(unit, Some(directory)).is_ok_and(|now| fingerprint(&now) == fingerprint(tree)) {
+        return Ok(staged);
+    }
+    if tree.paths.is_some() {
+        return Err(refusal("its paths reach the binary, so it builds only where it was recorded"));
+    }
+    if tree.driver_options.as_ref().is_some_and(|o| o.keyed() != unit.driver_options.keyed()) {
+        return Err(refusal("macros name its headers, and the driver's options have changed"));
+    }
+
+    let mirror = Mirror::create(scratch)?;
+    let working = tree.working_directory().unwrap_or(Path::new("/clstash-working-directory"));
+    let expected = Rewriter { recorded: tree, mirror: &mirror }.rewrite_all(&mut staged)?;
+    write_headers(tree, &expected.files, &mirror)?;
+    staged.directory = mirror.directory(working)?;
+    staged.options = move_paths(unit.options, tree, &mirror, working);
+
+    let Staged { source, options, embedded, directory } = &staged;
+    let unit = Unit { source, options, embedded, driver_options: unit.driver_options };
+    let written = scan(unit, Some(directory)).map_err(refusal)?;
+    if fingerprint(&written) != fingerprint(&expected) {
+        return Err(refusal(
+            "its includes would lead to other files than before, through a symbolic link, an \
+             absolute path or the driver's options",
+        ));
+    }
+    Ok(staged)
+}
+
+fn refusal(why: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("the program can't be built from its recorded headers: {why}"))
+}
+
+fn write_headers(tree: &Tree, files: &[File], mirror: &Mirror) -> io::Result<()> {
+    let mut originals: HashMap<usize, PathBuf> = HashMap::new();
+    let mut put = |node: usize, path: PathBuf| {
+        let file = tree.nodes[node].file;
+        match originals.get(&file) {
+            Some(original) => mirror.link(original, &path),
+            None => mirror.write(originals.entry(file).or_insert(path), files[file].text()),
+        }
+    };
+    for index in tree.working.iter().chain(tree.chains.iter().flatten()) {
+        mirror.directory(tree.directory(*index))?;
+    }
+    (0..tree.nodes.len()).try_for_each(|node| put(node, tree.path(node)))?;
+    let roots = tree.roots.iter().map(|lookups| (tree.working, lookups));
+    let nodes = tree.nodes.iter().map(|node| (Some(node.directory), &node.lookups));
+    for (beside, lookups) in roots.chain(nodes) {
+        for lookup in lookups.iter().filter(|lookup| !lookup.is_absolute()) {
+            for &(directory, node) in beside.zip(lookup.direct).iter().chain(&lookup.searched) {
+                put(node, tree.directory(directory).join(os::path(&lookup.name)))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn move_paths(options: &Options, tree: &Tree, mirror: &Mirror, working: &Path) -> Options {
+    options.map_paths(|flag, written| {
+        let path = if flag == Flag::Search {
+            let spelling = tree.spellings.iter().find(|spelling| spelling.path == written)?;
+            tree.directory(spelling.directory).to_owned()
+        } else {
+            let mut forced = tree.roots.get(FORCED)?.iter().filter(|lookup| lookup.is_absolute());
+            tree.path(forced.find(|lookup| lookup.name == written)?.direct?)
+        };
+        Some(mirror.option_path(&path, working))
+    })
+}
+
+/// Points includes that have absolute names into the mirror.
+struct Rewriter<'a> {
+    recorded: &'a Tree,
+    mirror: &'a Mirror,
+}
+
+impl Rewriter<'_> {
+    /// Rewrites `staged`'s texts, and gives the tree that a scan of the result should find.
+    fn rewrite_all(&self, staged: &mut Staged) -> io::Result<Tree> {
+        let mut tree = self.recorded.clone();
+        let embedded = staged.embedded.iter_mut().map(|header| &mut header.text);
+        let texts = std::iter::once(&mut staged.source).chain(embedded);
+        for (text, lookups) in texts.zip(tree.roots.iter_mut().skip(SOURCE)) {
+            *text = self.rewrite(text, &mut [lookups])?;
+        }
+        let mut by_file: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        for node in &mut tree.nodes {
+            by_file.entry(node.file).or_default().push(&mut node.lookups);
+        }
+        for (file, mut lookups) in by_file {
+            tree.files[file] = File::new(self.rewrite(tree.files[file].text(), &mut lookups)?);
+        }
+        Ok(tree)
+    }
+
+    /// Rewrites one text, given its lookups from each directory that it lies in, and drops from
+    /// those the names that it no longer has.
+    fn rewrite(&self, text: &[u8], lookups: &mut [&mut Vec<Lookup>]) -> io::Result<Vec<u8>> {
+        let mut by_directive: BTreeMap<usize, Vec<&Lookup>> = BTreeMap::new();
+        for lookup in lookups.iter().flat_map(|lookups| lookups.iter()) {
+            by_directive.entry(lookup.directive).or_default().push(lookup);
+        }
+        by_directive.retain(|_, names| names.iter().any(|lookup| lookup.is_absolute()));
+        if by_directive.is_empty() {
+            return Ok(text.to_vec());
+        }
+        limits::SOURCE_BYTES.check(text.len()).map_err(refusal)?;
+        let directives = lexer::lex(text, &mut Traits::default()).map_err(refusal)?.directives;
+        let (mut kept, mut edits) = (HashMap::new(), BTreeMap::new());
+        for (index, names) in by_directive {
+            let directive =
+                directives.get(index).ok_or_else(|| refusal("the record is damaged"))?;
+            let Some(only) = only_name(&names, directive.usage) else { continue };
+            let path = only.direct.map(|node| self.recorded.path(node));
+            let path = self.mirror.place(path.as_deref().unwrap_or(os::path(&only.name)));
+            kept.insert(index, only.name.clone());
+            edits.insert(directive.span.start, (directive.span.end, path));
+        }
+        for lookups in lookups {
+            lookups.retain(|one| kept.get(&one.directive).is_none_or(|name| *name == one.name));
+        }
+
+        let (mut rewritten, mut copied) = (Vec::new(), 0);
+        for (start, (end, path)) in edits {
+            let before = text.get(copied..start).ok_or_else(|| {
+                refusal(format!("trigraphs obscure `{}`", lossy(&text[start..end])))
+            })?;
+            rewritten.extend([before, b"\"", os::bytes(&path), b"\""].concat());
+            // Continuations stand in for the lines that the operand spanned, for `__LINE__`.
+            rewritten.extend(b"\\\n".repeat(line_breaks(&text[start..end])));
+            copied = end;
+        }
+        rewritten.extend(&text[copied..]);
+        Ok(rewritten)
+    }
+}
+
+/// The absolute name that a directive must have had, if that can be told. A program that built
+/// did not include a header that was absent, though it may well have tested for one.
+fn only_name<'a>(names: &[&'a Lookup], usage: Use) -> Option<&'a Lookup> {
+    let is_found = |lookup: &&Lookup| lookup.embedded.is_some() || lookup.nodes().next().is_some();
+    let found: Vec<_> = names.iter().copied().filter(is_found).collect();
+    let possible = if usage == Use::Test || found.is_empty() { names } else { &found };
+    let first = *possible.first()?;
+    (first.is_absolute() && possible.iter().all(|other| other.name == first.name)).then_some(first)
+}
+
+fn line_breaks(text: &[u8]) -> usize {
+    let ends_line = |&at: &usize| text[at] == b'\n' || text.get(at + 1) != Some(&b'\n');
+    memchr::memchr2_iter(b'\n', b'\r', text).filter(ends_line).count()
+}

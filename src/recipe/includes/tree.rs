@@ -1,0 +1,162 @@
+//! What a scan found: the files, and where each include leads.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::limits;
+use super::os::{self, Inode, Stamp};
+use crate::key::Digest;
+use crate::recipe::options::{Options, Reading};
+
+/// How many of [`Tree::chains`] come from the caller's options.
+pub const CALLER_CHAINS: usize = Reading::ALL.len();
+
+/// The order of [`Tree::roots`]: `-include`, the source, then each embedded header.
+pub const FORCED: usize = 0;
+pub const SOURCE: usize = 1;
+
+/// Parts refer to each other by index, which [`Tree::is_sound`] checks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tree {
+    /// Absolute paths. A directory that has several is here once, under the first met.
+    pub directories: Vec<ByteBuf>,
+    /// The working directory.
+    pub working: Option<usize>,
+    /// The directory that each `-I` path leads to.
+    pub spellings: Vec<Spelling>,
+    /// The directories searched, in order: for each reading of the caller's options, and then of
+    /// the driver's.
+    pub chains: Vec<Vec<usize>>,
+    pub files: Vec<File>,
+    pub nodes: Vec<Node>,
+    /// The lookups of the texts that are not on disk.
+    pub roots: Vec<Vec<Lookup>>,
+    /// Every path tried.
+    pub probes: Vec<Probe>,
+    /// The paths as written, if they can reach the binary.
+    pub paths: Option<Vec<ByteBuf>>,
+    /// Whether a file differs from a copy of it.
+    pub once: bool,
+    /// Whether a search can resume where another ended.
+    pub resumes: bool,
+    /// The driver's options, if macros name any header.
+    pub driver_options: Option<Options>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spelling {
+    pub path: ByteBuf,
+    pub directory: usize,
+    #[serde(skip)]
+    pub inode: Option<Inode>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct File {
+    text: Arc<ByteBuf>,
+    #[serde(skip)]
+    digest: OnceLock<Digest>,
+}
+
+impl File {
+    pub fn new(text: Vec<u8>) -> Self {
+        Self { text: Arc::new(text.into()), digest: OnceLock::new() }
+    }
+
+    pub fn text(&self) -> &[u8] {
+        &self.text
+    }
+
+    pub fn digest(&self) -> Digest {
+        *self.digest.get_or_init(|| Digest::of(&self.text))
+    }
+}
+
+/// A file in a directory. Links can put one file in two, where its includes may lead apart.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub file: usize,
+    pub directory: usize,
+    pub name: ByteBuf,
+    pub lookups: Vec<Lookup>,
+}
+
+/// One name of one directive, and every file that it may mean.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lookup {
+    /// Which of its text's directives this is. For `-include`, which reading of the options.
+    pub directive: usize,
+    pub name: ByteBuf,
+    /// The digest of an embedded header that may answer to the name.
+    pub embedded: Option<Digest>,
+    /// The node that is found with no search: by an absolute name, or beside the includer.
+    pub direct: Option<usize>,
+    /// Each searched directory that has the name, and the node there.
+    pub searched: Vec<(usize, usize)>,
+}
+
+impl Lookup {
+    pub fn is_absolute(&self) -> bool {
+        self.name.starts_with(b"/")
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = usize> {
+        self.direct.into_iter().chain(self.searched.iter().map(|&(_, node)| node))
+    }
+
+    pub fn node_in(&self, directory: usize) -> Option<usize> {
+        let found = self.searched.binary_search_by_key(&directory, |&(directory, _)| directory);
+        found.ok().map(|index| self.searched[index].1)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub path: ByteBuf,
+    pub file: Option<usize>,
+    #[serde(skip)]
+    pub stamp: Option<Stamp>,
+}
+
+impl Tree {
+    pub fn directory(&self, index: usize) -> &Path {
+        os::path(&self.directories[index])
+    }
+
+    pub fn working_directory(&self) -> Option<&Path> {
+        self.working.map(|index| self.directory(index))
+    }
+
+    pub fn path(&self, node: usize) -> PathBuf {
+        let node = &self.nodes[node];
+        self.directory(node.directory).join(os::path(&node.name))
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
+        self.roots.iter().chain(self.nodes.iter().map(|node| &node.lookups)).flatten()
+    }
+
+    /// Whether every index is in range and every count within the limits, as after any scan.
+    pub fn is_sound(&self) -> bool {
+        let searched = self.chains.iter().flatten();
+        let mut directories = (self.working.iter().chain(searched).copied())
+            .chain(self.spellings.iter().map(|spelling| spelling.directory))
+            .chain(self.nodes.iter().map(|node| node.directory))
+            .chain(self.lookups().flat_map(|lookup| &lookup.searched).map(|found| found.0));
+        let mut files = (self.nodes.iter().map(|node| node.file))
+            .chain(self.probes.iter().filter_map(|probe| probe.file));
+        let longest_chain = self.chains.iter().map(Vec::len).max().unwrap_or(0);
+        let places = self.lookups().map(|lookup| lookup.searched.len().max(longest_chain).max(1));
+        let sizes = || self.files.iter().map(|file| file.text.len());
+        directories.all(|index| index < self.directories.len())
+            && files.all(|index| index < self.files.len())
+            && self.lookups().flat_map(Lookup::nodes).all(|index| index < self.nodes.len())
+            && self.chains.len() <= 2 * CALLER_CHAINS
+            && limits::HEADERS.check(self.nodes.len()).is_ok()
+            && limits::PLACES.check(places.sum()).is_ok()
+            && limits::TOTAL_BYTES.check(sizes().sum()).is_ok()
+    }
+}

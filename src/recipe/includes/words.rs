@@ -1,0 +1,73 @@
+//! Built-in words that bring something other than the text into a program.
+
+use std::collections::HashSet;
+
+/// What a word brings in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// The clock.
+    Time,
+    /// The path of a file.
+    Path,
+    /// Whether a file exists.
+    Test,
+    /// Any pragma, and so perhaps `once`.
+    Pragma,
+}
+
+const WORDS: [(&str, Effect); 13] = [
+    ("__DATE__", Effect::Time),
+    ("__TIME__", Effect::Time),
+    ("__TIMESTAMP__", Effect::Time),
+    ("__FILE__", Effect::Path),
+    ("__BASE_FILE__", Effect::Path),
+    ("__FILE_NAME__", Effect::Path),
+    ("__builtin_FILE", Effect::Path),
+    ("__builtin_FILE_NAME", Effect::Path),
+    ("__builtin_source_location", Effect::Path),
+    ("__has_include", Effect::Test),
+    ("__has_include_next", Effect::Test),
+    ("__has_embed", Effect::Test),
+    ("_Pragma", Effect::Pragma),
+];
+
+pub fn effect(word: &[u8]) -> Option<Effect> {
+    WORDS.iter().find(|(known, _)| known.as_bytes() == word).map(|&(_, effect)| effect)
+}
+
+/// Whether pasting more to `word` could make one of the words.
+pub fn is_beginning(word: &[u8]) -> bool {
+    WORDS.iter().any(|(known, _)| known.len() > word.len() && known.as_bytes().starts_with(word))
+}
+
+/// The words that can be pasted together from two or more of `identifiers`.
+pub fn pasted<'a>(identifiers: impl Iterator<Item = &'a [u8]>) -> Vec<(&'static str, Effect)> {
+    let mut unseen = HashSet::new();
+    for word in WORDS.map(|(word, _)| word.as_bytes()) {
+        unseen.extend((1..word.len()).flat_map(|length| word.windows(length)));
+    }
+    let pieces: HashSet<&[u8]> = identifiers.filter_map(|word| unseen.take(word)).collect();
+    let can_be_made = |(word, _): &(&str, Effect)| {
+        let word = word.as_bytes();
+        let mut made = vec![0];
+        for end in 1..=word.len() {
+            let fits =
+                |&start: &usize| end - start < word.len() && pieces.contains(&word[start..end]);
+            if made.iter().any(fits) {
+                made.push(end);
+            }
+        }
+        made.ends_with(&[word.len()])
+    };
+    WORDS.into_iter().filter(can_be_made).collect()
+}
+
+/// Whether a driver may define `name` without being asked.
+pub fn may_be_predefined(name: &[u8]) -> bool {
+    const STARTS: &str = "__ _cl_ cl_ cles_ CL_ CLK_ CLANG_ LLVM_ POCL_ FLT_ DBL_ HALF_ FP_ M_ \
+        CHAR_ SCHAR_ UCHAR_ SHRT_ USHRT_ INT_ UINT_ LONG_ ULONG_ HUGE_VAL ATOMIC_";
+    const NAMES: &str = "NULL NAN INFINITY MAXFLOAT MAX_WORK_DIM NDEBUG true false inline";
+    matches!(name, [b'_', b'A'..=b'Z', ..])
+        || STARTS.split(' ').any(|start| name.starts_with(start.as_bytes()))
+        || NAMES.split(' ').any(|known| name == known.as_bytes())
+}
