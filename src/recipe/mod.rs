@@ -1,6 +1,214 @@
 //! Everything needed to build a program on any device.
 
 pub mod includes;
+mod launch;
+mod name;
 mod options;
+mod stored;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use launch::Launch;
+#[cfg(feature = "cli")]
+pub(crate) use launch::Shape;
 pub use options::Options;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use self::includes::{EmbeddedHeader, Headers, Unit};
+use crate::error::IoContext;
+use crate::key::{FieldHasher, Key};
+use crate::outcome::BypassReason;
+
+/// The most launches that a recipe keeps.
+pub const MAX_LAUNCHES: usize = 512;
+
+/// The largest source file or IL module that clstash reads for a caller.
+pub const MAX_FILE_SIZE: u64 = 256 << 20;
+
+/// What a program is made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Code {
+    /// OpenCL C, with all its strings joined.
+    Source(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// SPIR-V.
+    Il {
+        /// The module.
+        #[serde(with = "serde_bytes")]
+        module: Vec<u8>,
+        /// The values of specialisation constants, by id.
+        constants: BTreeMap<u32, ByteBuf>,
+    },
+    /// Objects and libraries to link, as they were when built.
+    Link(#[serde(deserialize_with = "stored::shallow")] Vec<Recipe>),
+}
+
+/// What is to be made of the code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Step {
+    /// `clBuildProgram`, or `clLinkProgram` for [`Code::Link`].
+    Build,
+    /// `clCompileProgram`, with these headers.
+    Compile(Vec<EmbeddedHeader>),
+}
+
+/// One value feeds both the key and the compiler, so nothing reaches the compiler unkeyed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recipe {
+    /// What people call the program. Not in the key.
+    pub name: String,
+    /// What it is made from.
+    pub code: Code,
+    /// What is made of it.
+    pub step: Step,
+    /// The caller's options.
+    pub options: Options,
+    /// How its kernels are launched. Not in the key.
+    pub launches: BTreeSet<Launch>,
+    /// Absent until the includes have been followed, and wherever they can't be.
+    headers: Option<Headers>,
+    /// For a recorded recipe, the same program as it can be compiled now, and in which directory.
+    #[serde(skip)]
+    staged: Option<Box<(Recipe, PathBuf)>>,
+}
+
+impl Recipe {
+    /// A recipe whose includes are yet to be followed.
+    pub fn new(code: Code, step: Step, options: Options) -> Self {
+        let (name, launches) = Default::default();
+        Self { name, code, step, options, launches, headers: None, staged: None }
+    }
+
+    /// Follows the includes, as a driver that adds `driver_options` might, and gives the key.
+    pub fn resolve(&mut self, driver_options: &Options) -> Result<Key, BypassReason> {
+        if let Code::Link(objects) = &self.code
+            && objects.iter().any(|object| object.headers.is_none())
+        {
+            return Err(BypassReason::CallerBinaries);
+        }
+        if self.headers.is_none() {
+            let directory = std::env::current_dir().ok();
+            self.headers = Some(Headers::scan(self.unit(driver_options), directory.as_deref())?);
+        }
+        Ok(self.key())
+    }
+
+    /// Drops what is known of the headers, so that nothing linked from this program is cached.
+    pub fn forget_headers(&mut self) {
+        self.headers = None;
+    }
+
+    /// The headers, once resolved.
+    pub fn headers(&self) -> Option<&Headers> {
+        self.headers.as_ref()
+    }
+
+    /// The key that covers every input of a resolved recipe.
+    pub fn key(&self) -> Key {
+        let mut hasher = FieldHasher::new("recipe 1");
+        self.hash_code(&mut hasher);
+        self.options.keyed().iter().for_each(|option| hasher.field("option", option));
+        if let Some(headers) = &self.headers {
+            hasher.field("headers", headers.fingerprint().0);
+        }
+        Key(hasher.finish())
+    }
+
+    pub(crate) fn hash_code(&self, hasher: &mut FieldHasher) {
+        match &self.code {
+            Code::Source(text) => hasher.field("source", text),
+            Code::Il { module, constants } => {
+                hasher.field("il", module);
+                for (id, value) in constants {
+                    hasher.field("constant", id.to_le_bytes());
+                    hasher.field("value", value);
+                }
+            }
+            Code::Link(objects) => objects.iter().for_each(|it| hasher.field("link", it.key().0.0)),
+        }
+        if let Step::Compile(embedded) = &self.step {
+            hasher.field("step", "compile");
+            for header in embedded {
+                hasher.field("embedded", &header.name);
+                hasher.field("text", &header.text);
+            }
+        }
+    }
+
+    /// The first header that is no longer what the key was made from.
+    pub fn changed_header(&self) -> Option<String> {
+        match (&self.staged, &self.code) {
+            (Some(staged), _) => staged.0.changed_header(),
+            (None, Code::Link(objects)) => objects.iter().find_map(Self::changed_header),
+            (None, _) => self.headers.as_ref()?.changed(),
+        }
+    }
+
+    /// Adds launches, up to [`MAX_LAUNCHES`]. Says whether any was new.
+    pub fn add_launches(&mut self, launches: impl IntoIterator<Item = Launch>) -> bool {
+        let before = self.launches.len();
+        for launch in launches {
+            if self.launches.len() < MAX_LAUNCHES {
+                self.launches.insert(launch);
+            }
+        }
+        self.launches.len() > before
+    }
+
+    /// Makes a recorded recipe ready to compile, writing its headers below `scratch` if their tree
+    /// is gone or has changed. Its key stays what it was.
+    pub fn stage(&mut self, driver_options: &Options, scratch: &Path) -> io::Result<()> {
+        if let Code::Link(objects) = &mut self.code {
+            return objects.iter_mut().enumerate().try_for_each(|(index, object)| {
+                object.stage(driver_options, &scratch.join(index.to_string()))
+            });
+        }
+        let Some(headers) = &self.headers else { return Ok(()) };
+        std::fs::create_dir_all(scratch)?;
+        let staged = headers.stage(self.unit(driver_options), scratch)?;
+        let code = match &self.code {
+            Code::Source(_) => Code::Source(staged.source),
+            other => other.clone(),
+        };
+        let step = match self.step {
+            Step::Build => Step::Build,
+            Step::Compile(_) => Step::Compile(staged.embedded),
+        };
+        let mut recipe = Self::new(code, step, staged.options);
+        let headers = Headers::scan(recipe.unit(driver_options), Some(&staged.directory));
+        recipe.headers = Some(headers.map_err(io::Error::other)?);
+        self.staged = Some(Box::new((recipe, staged.directory)));
+        Ok(())
+    }
+
+    /// What to give the driver. For a staged recipe this changes the process's working directory,
+    /// which is why recipes are staged only in processes that do nothing else.
+    pub fn for_driver(&self) -> crate::Result<&Self> {
+        let Some((recipe, directory)) = self.staged.as_deref() else { return Ok(self) };
+        std::env::set_current_dir(directory).at("enter", directory)?;
+        Ok(recipe)
+    }
+
+    fn unit<'a>(&'a self, driver_options: &'a Options) -> Unit<'a> {
+        let source: &[u8] = if let Code::Source(text) = &self.code { text } else { &[] };
+        let embedded: &[_] = if let Step::Compile(headers) = &self.step { headers } else { &[] };
+        Unit { source, options: &self.options, driver_options, embedded }
+    }
+}
+
+/// `text` without a leading byte order mark, which compilers reject anywhere but at the very start.
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
+}
+
+/// Reads a source file or an IL module.
+pub fn read_file(path: &Path) -> crate::Result<Vec<u8>> {
+    let (bytes, _) = crate::os::read_regular(path, MAX_FILE_SIZE).at("read", path)?;
+    if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") {
+        let problem = "it is UTF-16, which OpenCL compilers don't read; save it as UTF-8";
+        return Err(crate::Error::invalid(path.display(), problem));
+    }
+    Ok(bytes)
+}

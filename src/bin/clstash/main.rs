@@ -1,3 +1,73 @@
-//! The `clstash` executable.
+//! The `clstash` executable. Each command parses its arguments, calls the library, and prints.
 
-fn main() {}
+mod cache;
+mod devices;
+mod output;
+mod progress;
+mod settings;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use clstash::{Error, Result};
+
+use crate::output::err;
+use crate::settings::Settings;
+
+const EXAMPLES: &str = "\
+Examples:
+  clstash cache warm kernels/ --options '-I kernels'   Compile ahead, for every device
+  clstash run -- ./application                         Cache a program as it is
+  clstash explain                                      Why did the last builds miss?
+
+Exit status: 0 done, 1 a build or a check failed, 2 wrong usage or configuration.";
+
+/// A cache of compiled OpenCL programs
+#[derive(Parser)]
+#[command(name = "clstash", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fill, inspect, trim and move the cache
+    #[command(subcommand)]
+    Cache(cache::Command),
+
+    Devices(devices::Args),
+
+    #[command(name = clstash::warm::worker::COMMAND, hide = true)]
+    Worker {
+        desk: PathBuf,
+    },
+}
+
+fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Cache(command) => command.run(&settings),
+
+        Command::Devices(args) => args.run(&settings),
+
+        Command::Worker { desk } => {
+            clstash::warm::worker::run(&settings.cache()?, &desk).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        err!("clstash: {error}");
+        match error {
+            Error::Invalid { .. }
+            | Error::NoMatch { .. }
+            | Error::NoLoader(_)
+            | Error::NoDevice => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    })
+}

@@ -1,0 +1,225 @@
+//! The stores behind a cache, in the order they are asked. Here their faults become misses.
+
+use std::cmp::Reverse;
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
+
+use crate::config::{Config, Mode, StoreKind};
+use crate::entry::Entry;
+use crate::envelope::Rejection;
+use crate::error::Result;
+use crate::explain::Description;
+use crate::journal::{self, Event};
+use crate::key::Key;
+use crate::log;
+use crate::outcome::{MissReason, Tier};
+use crate::recipe::Recipe;
+use crate::store::lock::{FileLock, KeyLock};
+use crate::store::memory::Memory;
+use crate::store::{self, Kind, LocalStore, ObjectId, Root, Store};
+
+/// Memory, the cache directory, the read-only caches and the remote.
+pub struct Tiers {
+    config: Config,
+    memory: Memory,
+    local: Option<(Arc<Root>, Box<dyn LocalStore>)>,
+    read_only: Vec<Box<dyn LocalStore>>,
+    remote: Option<Box<dyn Store>>,
+    fault: OnceLock<String>,
+}
+
+impl Tiers {
+    pub(super) fn open(config: Config) -> Result<Self> {
+        if let Some(level) = config.log {
+            log::print(level);
+        }
+        let root = |dir, writable| Arc::new(Root::new(dir, config.shared, writable));
+        let open = |kind, root| store::open_local(kind, root, config.max_size);
+        let local = config.dir.as_ref().map(|dir| root(dir, config.mode.writes()));
+        let local = local.map(|root| (root.clone(), open(config.store, root)));
+        // Whoever made these may have chosen either store.
+        let read_only = (config.read_dirs.iter())
+            .flat_map(|dir| {
+                [StoreKind::Dir, StoreKind::Sled].map(|kind| open(kind, root(dir, false)))
+            })
+            .collect();
+        let memory = Memory::new(config.memory_size);
+        Ok(Self { memory, local, read_only, remote: None, fault: OnceLock::new(), config })
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The cache directory, if there is one.
+    pub fn root(&self) -> Option<&Arc<Root>> {
+        self.local.as_ref().map(|(root, _)| root)
+    }
+
+    /// The store in the cache directory, if there is one.
+    pub fn local(&self) -> Option<&dyn LocalStore> {
+        self.local.as_ref().map(|(_, store)| &**store)
+    }
+
+    /// The stores on this machine, the cache directory's first.
+    pub fn on_disk(&self) -> impl Iterator<Item = (&dyn LocalStore, Tier)> {
+        let read_only = self.read_only.iter().map(|store| (&**store, Tier::ReadOnly));
+        self.local().map(|store| (store, Tier::Local)).into_iter().chain(read_only)
+    }
+
+    pub(super) fn fault(&self) -> Option<&str> {
+        self.fault.get().map(String::as_str)
+    }
+
+    /// Warns of the first fault only, since the rest tend to share its cause.
+    fn warn(&self, fault: impl Display) -> String {
+        let fault = fault.to_string();
+        match self.fault.set(fault.clone()) {
+            Ok(()) => log::warn(format_args!("{fault}")),
+            Err(_) => log::debug(format_args!("{fault}")),
+        }
+        fault
+    }
+
+    fn read(&self, store: &dyn Store, key: Key) -> Result<Arc<Entry>, MissReason> {
+        let bytes =
+            store.get(ObjectId::entry(key)).map_err(|it| MissReason::Unavailable(self.warn(it)))?;
+        Ok(Arc::new(Entry::open(key, bytes.ok_or(MissReason::Absent)?)?))
+    }
+
+    /// The first sound entry for `key`, or else the most telling reason why there is none. The
+    /// entry and its `recipe` count as used.
+    pub(super) fn find(&self, key: Key, recipe: Key) -> Result<(Arc<Entry>, Tier), MissReason> {
+        if self.config.mode == Mode::Refresh {
+            return Err(MissReason::Refresh);
+        }
+        // A sled store opens once for both the read and the touch. A busy one costs one wait.
+        let local = self.local().map(|store| store.hold().map(|held| (store, held)));
+        let local = local.transpose().map_err(|it| MissReason::Unavailable(self.warn(it)));
+        let mut reason = local.as_ref().err().cloned().unwrap_or(MissReason::Absent);
+        let local = local.ok().flatten();
+        let usable = |(_, tier): &(_, Tier)| local.is_some() || *tier != Tier::Local;
+        let mut ask = |store: &dyn Store, tier| match self.read(store, key) {
+            Ok(entry) => Some((entry, tier)),
+            Err(why) => {
+                if reason == MissReason::Absent {
+                    reason = why;
+                }
+                None
+            }
+        };
+        let found = (self.memory.get(key).map(|entry| (entry, Tier::Memory)))
+            .or_else(|| self.on_disk().filter(usable).find_map(|(store, tier)| ask(store, tier)));
+        if let (Some((store, _)), Some((_, Tier::Memory | Tier::Local))) = (&local, &found) {
+            // A cache that can't be written is as good as any other for hits.
+            let _ = store.touch(&[ObjectId::entry(key), ObjectId::recipe(recipe)]);
+        }
+        drop(local);
+        let found = found.or_else(|| ask(self.remote.as_deref()?, Tier::Remote));
+        let (entry, tier) = found.ok_or_else(|| reason.clone())?;
+        if tier == Tier::Remote && !matches!(reason, MissReason::NewerFormat(_)) {
+            let _ = self.put_local(ObjectId::entry(key), entry.bytes());
+        }
+        self.memory.put(&entry);
+        Ok((entry, tier))
+    }
+
+    /// The entry that another thread or process has stored since [`Tiers::find`], if any.
+    pub(super) fn find_again(&self, key: Key) -> Option<Arc<Entry>> {
+        let store = self.local().filter(|_| self.config.mode == Mode::ReadWrite)?;
+        self.read(store, key).ok().inspect(|entry| self.memory.put(entry))
+    }
+
+    /// Waits, for a bounded time, for the right to compile `key`. Fails if nothing can be stored.
+    pub(super) fn lock(&self, key: Key) -> Result<Option<KeyLock>, String> {
+        if !self.config.mode.writes() {
+            return Err(format!("the mode is {}", self.config.mode));
+        }
+        let Some(root) = self.root() else {
+            self.warn("there is no home directory, so nothing is kept on disk; set CLSTASH_DIR");
+            return Ok(None);
+        };
+        let lock =
+            KeyLock::acquire(root, key, self.config.lock_timeout).map_err(|it| self.warn(it))?;
+        if lock.is_none() {
+            log::debug(format_args!("compiling {key} without its lock"));
+        }
+        Ok(lock)
+    }
+
+    fn put_local(&self, id: ObjectId, bytes: &[u8]) -> Result<(), String> {
+        let store = self.local().filter(|_| self.config.mode.writes());
+        store
+            .ok_or("there is no cache directory to write")?
+            .put(id, bytes)
+            .map_err(|it| self.warn(it))
+    }
+
+    fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<(), String> {
+        let stored = self.put_local(id, bytes);
+        if let Some(remote) = self.remote.as_ref().filter(|_| self.config.remote_write) {
+            let _ = remote.put(id, bytes).map_err(|it| self.warn(it));
+        }
+        stored
+    }
+
+    /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
+    pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
+        self.memory.put(entry);
+        self.put(ObjectId::entry(entry.key()), entry.bytes())
+    }
+
+    /// The recorded recipe with this key, from the first store on this machine that has it whole.
+    pub fn recipe(&self, key: Key) -> Option<Recipe> {
+        let get = |store: &dyn LocalStore| store.get(ObjectId::recipe(key)).ok().flatten();
+        self.on_disk().find_map(|(store, _)| Recipe::open(key, &get(store)?).ok())
+    }
+
+    /// Records a resolved recipe, whose key is `key`, adding its launches to those already
+    /// recorded. Says whether it is on record afterwards.
+    pub fn record(&self, recipe: &Recipe, key: Key) -> bool {
+        let wanted = self.config.record && self.config.mode.writes();
+        let Some((root, store)) = self.local.as_ref().filter(|_| wanted) else { return false };
+        let patience = self.config.lock_timeout.min(std::time::Duration::from_secs(1));
+        // Hits come here too, and for them a cache that can't be written is no fault.
+        let Ok(_lock) = FileLock::within(root, &format!("tmp/{key}.lock"), patience) else {
+            return false;
+        };
+        let Ok(_held) = store.hold() else { return false };
+        let (id, mut merged) = (ObjectId::recipe(key), recipe.clone());
+        let old = store.get(id).ok().flatten();
+        match old.as_ref().map(|bytes| Recipe::open(key, bytes)) {
+            Some(Err(Rejection::Newer(_))) => return false,
+            Some(Ok(known)) => {
+                merged.launches = known.launches;
+                merged.add_launches(recipe.launches.iter().cloned());
+            }
+            _ => {}
+        }
+        let new = merged.seal(key);
+        old.is_some_and(|old| old == new) || self.put(id, &new).is_ok()
+    }
+
+    /// Reports an event, and adds it to the journal where that can be written.
+    pub(super) fn note(&self, event: &Event) {
+        log::info(format_args!("{}: {}", event.name, event.outcome));
+        if let Some(root) = self.root().filter(|root| root.is_writable()) {
+            let _ = journal::append(root, self.config.max_size, event);
+        }
+    }
+
+    /// What each sound entry on this machine is for, most recently used first. Reads them all.
+    pub fn descriptions(&self) -> Vec<Description> {
+        let mut found = Vec::new();
+        for (store, _) in self.on_disk() {
+            let Ok(_held) = store.hold() else { continue };
+            for object in store.list(Kind::Entry).unwrap_or_default() {
+                let entry = self.read(store, object.id.key);
+                found.extend(entry.map(|entry| (object.used, entry.meta().description.clone())));
+            }
+        }
+        found.sort_by_key(|(used, _)| Reverse(*used));
+        found.into_iter().map(|(_, description)| description).collect()
+    }
+}

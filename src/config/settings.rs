@@ -1,0 +1,289 @@
+//! Settings as text: from the configuration file and variables, and back to variables.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use toml::{Spanned, Value};
+
+use super::{Config, Mode, Secret, Size, StoreKind, TomlFile, parse_duration};
+use crate::error::{Error, Result};
+use crate::log::LogLevel;
+
+type Parsed<T> = std::result::Result<T, String>;
+
+/// A value that a setting can have.
+trait Setting: Sized {
+    /// Relative paths start from `base`.
+    fn parse(text: &OsStr, base: &Path) -> Parsed<Self>;
+    /// Text that parses to this value, or is empty for "not set".
+    fn text(&self) -> OsString;
+}
+
+macro_rules! settings {
+    ($($field:ident),*) => {
+        const NAMES: &[&str] = &[$(stringify!($field)),*];
+
+        impl Config {
+            fn set(&mut self, name: &str, text: &OsStr, base: &Path) -> Parsed<()> {
+                match name {
+                    $(stringify!($field) => self.$field = Setting::parse(text, base)?,)*
+                    _ => return Err(format!("unknown setting; there are: {}", NAMES.join(", "))),
+                }
+                Ok(())
+            }
+
+            /// The variables that give a child process this very configuration.
+            #[doc(hidden)]
+            pub fn variables(&self) -> Vec<(String, OsString)> {
+                let no_file = (variable("config"), OsString::from("none"));
+                vec![no_file, $((variable(stringify!($field)), self.$field.text())),*]
+            }
+        }
+    };
+}
+
+settings! {
+    dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, lock_timeout,
+    remote, remote_write, remote_timeout, token, signing_key, trusted_keys, log
+}
+
+fn variable(name: &str) -> String {
+    format!("CLSTASH_{}", name.to_ascii_uppercase())
+}
+
+fn read_variable(name: &str) -> Option<OsString> {
+    env::var_os(variable(name)).filter(|text| !text.is_empty())
+}
+
+impl Config {
+    /// The defaults, overridden by the configuration file and then by `CLSTASH_*` variables.
+    ///
+    /// # Errors
+    /// A setting is unknown or has a wrong value. The error names its variable, or file and line.
+    pub fn from_env() -> Result<Self> {
+        let mut config = Self::default();
+        if let Some(path) = Self::file() {
+            config.apply_file(&TomlFile::read(&path)?)?;
+        }
+        for name in NAMES {
+            if let Some(text) = read_variable(name) {
+                let set = config.set(name, &text, Path::new(""));
+                set.map_err(|problem| Error::invalid(variable(name), problem))?;
+            }
+        }
+        Ok(config)
+    }
+
+    /// The configuration file that [`Config::from_env`] reads, if there is one.
+    pub fn file() -> Option<PathBuf> {
+        match read_variable("config") {
+            Some(path) => (path != "none").then(|| path.into()),
+            None => crate::os::config_files().find(|path| path.exists()),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn apply_file(&mut self, file: &TomlFile) -> Result<()> {
+        for (name, value) in file.parse::<BTreeMap<Spanned<String>, Value>>()? {
+            let field = name.get_ref().replace('-', "_");
+            text_of(&value)
+                .and_then(|text| self.set(&field, &text, file.directory()))
+                .map_err(|why| file.error(name.span().start, format!("{name}: {why}")))?;
+        }
+        Ok(())
+    }
+}
+
+fn text_of(value: &Value) -> Parsed<OsString> {
+    match value {
+        Value::String(text) => Ok(text.into()),
+        Value::Integer(number) => Ok(number.to_string().into()),
+        Value::Float(number) => Ok(number.to_string().into()),
+        Value::Boolean(flag) => Ok(flag.to_string().into()),
+        Value::Array(items) => {
+            let items = items.iter().map(text_of).collect::<Parsed<Vec<_>>>()?;
+            env::join_paths(items).map_err(|error| error.to_string())
+        }
+        _ => Err("expected text, a number, true, false or a list of paths".to_owned()),
+    }
+}
+
+/// A type whose values are words. Of a value's words, the first is the one that prints.
+trait Word: Copy + PartialEq + 'static {
+    const WORDS: &[(Self, &[&str])];
+
+    fn word(self) -> &'static str {
+        Self::WORDS.iter().find(|(value, _)| *value == self).map_or("", |(_, words)| words[0])
+    }
+}
+
+impl Word for bool {
+    const WORDS: &[(Self, &[&str])] =
+        &[(true, &["true", "1", "on", "yes"]), (false, &["false", "0", "off", "no"])];
+}
+
+impl Word for StoreKind {
+    const WORDS: &[(Self, &[&str])] = &[(Self::Dir, &["dir"]), (Self::Sled, &["sled"])];
+}
+
+impl Word for Mode {
+    const WORDS: &[(Self, &[&str])] = &[
+        (Self::ReadWrite, &["read-write"]),
+        (Self::ReadOnly, &["read-only"]),
+        (Self::Refresh, &["refresh"]),
+        (Self::Off, &["off"]),
+    ];
+}
+
+impl Word for LogLevel {
+    const WORDS: &[(Self, &[&str])] = &[
+        (Self::Off, &["off", "error", "clstash=off", "clstash=error"]),
+        (Self::Warn, &["warn", "clstash=warn"]),
+        (Self::Info, &["info", "clstash=info"]),
+        (Self::Debug, &["debug", "trace", "clstash", "clstash=debug", "clstash=trace"]),
+    ];
+}
+
+impl fmt::Display for StoreKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.word())
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.word())
+    }
+}
+
+impl<T: Word> Setting for T {
+    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
+        let word = text.to_string_lossy().trim().to_ascii_lowercase();
+        let found = Self::WORDS.iter().find(|(_, words)| words.contains(&word.as_str()));
+        found.map(|(value, _)| *value).ok_or_else(|| {
+            let choices: Vec<_> = Self::WORDS.iter().map(|(_, words)| words[0]).collect();
+            format!("{text:?} is not one of: {}", choices.join(", "))
+        })
+    }
+
+    fn text(&self) -> OsString {
+        self.word().into()
+    }
+}
+
+impl<T: Setting> Setting for Option<T> {
+    fn parse(text: &OsStr, base: &Path) -> Parsed<Self> {
+        (!text.is_empty()).then(|| T::parse(text, base)).transpose()
+    }
+
+    fn text(&self) -> OsString {
+        self.as_ref().map(T::text).unwrap_or_default()
+    }
+}
+
+impl Setting for PathBuf {
+    fn parse(text: &OsStr, base: &Path) -> Parsed<Self> {
+        // No shell has expanded a `~` in a file, a Dockerfile or a service unit.
+        let path = match (Path::new(text).strip_prefix("~"), env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => base.join(text),
+        };
+        Ok(std::path::absolute(&path).unwrap_or(path))
+    }
+
+    fn text(&self) -> OsString {
+        self.into()
+    }
+}
+
+impl Setting for Vec<PathBuf> {
+    fn parse(text: &OsStr, base: &Path) -> Parsed<Self> {
+        let paths = env::split_paths(text).filter(|path| !path.as_os_str().is_empty());
+        paths.map(|path| PathBuf::parse(path.as_os_str(), base)).collect()
+    }
+
+    fn text(&self) -> OsString {
+        env::join_paths(self).unwrap_or_default()
+    }
+}
+
+impl Setting for Size {
+    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
+        text.to_string_lossy().parse()
+    }
+
+    fn text(&self) -> OsString {
+        self.0.to_string().into()
+    }
+}
+
+impl Setting for Duration {
+    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
+        parse_duration(&text.to_string_lossy())
+    }
+
+    fn text(&self) -> OsString {
+        self.as_secs_f64().to_string().into()
+    }
+}
+
+impl Setting for Secret {
+    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
+        Ok(text.to_str().ok_or("it is not UTF-8")?.trim().into())
+    }
+
+    fn text(&self) -> OsString {
+        self.expose().into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from_file(text: &str) -> Result<Config> {
+        let mut config = Config::default();
+        config.apply_file(&TomlFile::new(Path::new("/etc/é d/config.toml"), text.as_bytes())?)?;
+        Ok(config)
+    }
+
+    #[test]
+    fn a_file_with_a_bom_and_crlf_sets_paths_relative_to_itself() {
+        let config = from_file("\u{feff}dir = 'c'\r\nread-dirs = ['a', '/b']\r\nshared = true\r\n");
+        let config = config.unwrap();
+        assert_eq!(config.dir, Some("/etc/é d/c".into()));
+        assert_eq!(config.read_dirs, [Path::new("/etc/é d/a"), Path::new("/b")]);
+        assert!(config.shared);
+    }
+
+    #[test]
+    fn a_wrong_setting_is_named_with_its_line() {
+        let error = |text| from_file(text).unwrap_err().to_string();
+        assert!(error("\n\nmax_sise = 1").contains("line 3: max_sise: unknown setting"));
+        assert!(
+            error("mode = 'fast'").contains("line 1: mode: \"fast\" is not one of: read-write")
+        );
+    }
+
+    #[test]
+    fn variables_carry_every_setting_to_a_child() {
+        let parent = from_file(
+            "dir = 'c'\nstore = 'sled'\nmode = 'refresh'\nmax_size = '3MB'\nrecord = false\n\
+             lock_timeout = '250ms'\ntoken = 't'\ntrusted_keys = ['a', 'b']\nlog = 'info'",
+        );
+        let (parent, mut child) = (parent.unwrap(), Config::default());
+        for (name, (_, text)) in NAMES.iter().zip(&parent.variables()[1..]) {
+            child.set(name, text, Path::new("")).unwrap();
+        }
+        assert_eq!(child, parent);
+    }
+
+    #[test]
+    fn a_token_never_prints() {
+        assert!(!format!("{:?}", from_file("token = 'hunter2'")).contains("hunter2"));
+    }
+}

@@ -1,0 +1,193 @@
+//! What the stores and the configuration need from the operating system. A port starts here.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, Read};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, UTIME_NOW};
+use rustix::process::{Pid, Signal, getegid, geteuid};
+
+/// The user's cache directory, by the XDG convention.
+pub fn user_cache_dir() -> Option<PathBuf> {
+    xdg_dir("XDG_CACHE_HOME", ".cache")
+}
+
+/// Where a configuration file may be, the user's own first.
+pub fn config_files() -> impl Iterator<Item = PathBuf> {
+    let dirs = xdg_dir("XDG_CONFIG_HOME", ".config").into_iter().chain([PathBuf::from("/etc")]);
+    dirs.map(|dir| dir.join("clstash/config.toml"))
+}
+
+fn xdg_dir(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    absolute(variable).or_else(|| Some(absolute("HOME")?.join(below_home)))
+}
+
+/// The bytes of a path or a variable's value.
+pub fn bytes_of(text: &OsStr) -> &[u8] {
+    text.as_bytes()
+}
+
+/// The path or value that has these bytes.
+pub fn text_of(bytes: Vec<u8>) -> OsString {
+    OsString::from_vec(bytes)
+}
+
+/// Who may use the files in a cache: the permission bits of its directories.
+#[derive(Clone, Copy, Debug)]
+pub struct Access(u32);
+
+impl Access {
+    /// For a new cache: its user alone, or its group too.
+    pub fn initial(shared: bool) -> Self {
+        Self(if shared { 0o2770 } else { 0o700 })
+    }
+
+    /// For what goes into an existing cache: as open as the cache is, but writable by others only
+    /// if it is shared.
+    pub fn inside(root: &Metadata, shared: bool) -> Self {
+        Self(root.mode() & if shared { 0o2777 } else { 0o755 } | 0o700)
+    }
+
+    /// Makes one directory, whatever the umask. It may exist already.
+    pub fn create_dir(self, path: &Path) -> io::Result<()> {
+        match DirBuilder::new().mode(self.0).create(path) {
+            Ok(()) => {
+                // Some mounts have fixed permissions.
+                let _ = std::fs::set_permissions(path, Permissions::from_mode(self.0));
+                Ok(())
+            }
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Opens a file, making it if need be, whatever the umask. Never follows a link or blocks.
+    pub fn create_file(self, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+        let mode = self.0 & 0o666;
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = options.create(true).mode(mode).custom_flags(flags).open(path)?;
+        if mode != 0o600 {
+            // Fails on another user's file, which has its mode already.
+            let _ = file.set_permissions(Permissions::from_mode(mode));
+        }
+        Ok(file)
+    }
+}
+
+/// Who else, root aside, can change the file at `path`.
+pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
+    let me = geteuid().as_raw();
+    // Distributions that give each user a group of their own also set a umask that lets it write.
+    let own_group = me != 0 && metadata.gid() == me && getegid().as_raw() == me;
+    let writer = if metadata.uid() != me && metadata.uid() != 0 {
+        format!("its owner, user {}", metadata.uid())
+    } else if metadata.mode() & 0o002 != 0 {
+        "every user".to_owned()
+    } else if metadata.mode() & 0o020 != 0 && !own_group {
+        format!("group {}", metadata.gid())
+    } else {
+        return None;
+    };
+    let mount = rustix::fs::statvfs(path);
+    (!mount.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))).then_some(writer)
+}
+
+/// Whether this process may write to `path`.
+pub fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+/// Bytes free on the file system that holds `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let stats = rustix::fs::statvfs(path)?;
+    // File systems that can't tell report no blocks at all.
+    Ok(if stats.f_blocks == 0 { u64::MAX } else { stats.f_bavail.saturating_mul(stats.f_frsize) })
+}
+
+/// Reads a regular file of at most `limit` bytes. A FIFO or a device is an error, not a wait.
+pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> {
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    if metadata.len() > limit {
+        let problem = format!("it is larger than the limit of {}", crate::Size(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+    }
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    (&file).take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok((bytes, metadata))
+}
+
+/// Fills `buffer` from `offset`.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// Writes `bytes` at `offset`.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+/// Sets a file's modification time to now.
+pub fn touch(path: &Path) -> io::Result<()> {
+    let set = |time| {
+        let times = Timestamps { last_access: time, last_modification: time };
+        rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
+    };
+    // The kernel's own "now" is too coarse to order uses, but only an owner may give another.
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    set(Timespec { tv_sec: now.as_secs() as _, tv_nsec: now.subsec_nanos().into() })
+        .or_else(|_| set(Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }))
+        .map_err(Into::into)
+}
+
+/// Whether `path` still names the open `file`.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), path.symlink_metadata()) {
+        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+        _ => false,
+    }
+}
+
+/// Names the calling thread among all that may share a file system, in other containers and on
+/// other machines too.
+pub fn thread_name() -> String {
+    let host = rustix::system::uname();
+    let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{:?} {namespace:?} {}", host.nodename(), rustix::thread::gettid().as_raw_nonzero())
+}
+
+/// A new directory in `parent` that only its user can enter, removed when dropped.
+pub fn private_temp_dir(parent: &Path) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("clstash-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+/// Has this process killed if the thread that started it ends first.
+pub fn die_with_parent() {
+    let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+}
+
+/// Has `command` lead a process group of its own, out of reach of the terminal's Ctrl-C.
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// Kills a child that leads a group and has not been waited for, with all that it started.
+pub fn kill_group(child: &Child) {
+    let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
+}
+
+/// Whether programs may be run from the file system that holds `path`.
+pub fn allows_execution(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
+}

@@ -1,0 +1,324 @@
+//! Opens sled safely: beside other processes, after a kill, after `fork`, and where it can't write.
+
+use std::fs::{self, File};
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+use tempfile::TempDir;
+
+use super::Root;
+use super::lock::FileLock;
+use crate::config::Size;
+use crate::error::{Error, IoContext, Result, if_present};
+use crate::os;
+
+/// The longest wait for any one holder of a database, and for a whole queue of them.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(3);
+const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// sled hangs on a full disk, so it isn't let near one.
+const RESERVE: u64 = 4 << 20;
+
+/// sled frees space a segment at a time, so its default of 512 KiB swamps a small cache.
+const SEGMENT_SIZE: usize = 32 << 10;
+
+/// The process whose threads sled uses. In a forked child they don't exist, and sled waits forever.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+fn is_forked() -> bool {
+    let me = std::process::id();
+    OWNER.compare_exchange(0, me, Ordering::Relaxed, Ordering::Relaxed).is_err_and(|it| it != me)
+}
+
+/// A sled database in a cache directory. It is open only while someone has a [`Session`].
+pub struct Database {
+    root: Arc<Root>,
+    name: &'static str,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    session: Weak<Session>,
+    /// When a wait for another process last ran out.
+    gave_up: Option<Instant>,
+}
+
+impl Database {
+    /// The database in the directory `name`.
+    pub fn new(root: Arc<Root>, name: &'static str) -> Self {
+        Self { root, name, state: Mutex::default() }
+    }
+
+    /// Whether it has ever been written.
+    pub fn exists(&self) -> Result<bool> {
+        let names = [self.name.to_owned(), format!("{}.new", self.name)];
+        Ok(self.root.exists()? && names.iter().any(|name| self.root.path(name).exists()))
+    }
+
+    /// Opens it, or joins this process's session. Where it can't be written, opens a copy.
+    pub fn open(&self) -> Result<Arc<Session>> {
+        if is_forked() {
+            return Err(Error::store(&self.root, "sled can't be used in a forked process"));
+        }
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(session) = state.session.upgrade() {
+            return Ok(session);
+        }
+        // A holder that outlasted one wait would cost another at each step of each build.
+        let patient = state.gave_up.is_none_or(|when| when.elapsed() > QUEUE_PATIENCE);
+        let Some(lock) = self.lock(patient).transpose() else {
+            state.gave_up = if patient { Some(Instant::now()) } else { state.gave_up };
+            return Err(self.busy());
+        };
+        let session = Arc::new(self.start(lock)?);
+        *state = State { session: Arc::downgrade(&session), gave_up: None };
+        Ok(session)
+    }
+
+    fn start(&self, lock: Result<FileLock>) -> Result<Session> {
+        let path = self.root.path(self.name);
+        if let Some(metadata) = if_present(path.metadata()).at("open", &path)? {
+            self.root.check_trusted(&path, &metadata)?;
+        }
+        let mut session = Session { db: RwLock::default(), path, copy: None, lock: None };
+        let obstacle = match lock {
+            Ok(lock) => {
+                session.lock = Some(lock);
+                session.recover().at("recover", &session.path)?;
+                check_room(&self.root.path(""), 0)
+                    .and_then(|()| self.root.create_dir(self.name))
+                    .err()
+            }
+            Err(error) => Some(error),
+        };
+        let db = match obstacle {
+            None => open_sled(&session.path)?,
+            Some(error) => {
+                let (copy, db) = open_copy(&session.path)?;
+                session.copy = Some((copy, error.to_string()));
+                db
+            }
+        };
+        session.db = RwLock::new(Some(db));
+        Ok(session)
+    }
+
+    /// Each holder stamps the lock file, so a queue that moves can be told from a holder that stays.
+    fn lock(&self, patient: bool) -> Result<Option<FileLock>> {
+        let start = Instant::now();
+        let mut holder = (None, start);
+        let lock = FileLock::acquire(&self.root, &format!("{}.lock", self.name), |file| {
+            let since = file.metadata().and_then(|it| it.modified()).ok();
+            if since != holder.0 {
+                holder = (since, Instant::now());
+            }
+            patient && holder.1.elapsed() < HOLDER_PATIENCE && start.elapsed() < QUEUE_PATIENCE
+        })?;
+        if let Some(lock) = &lock {
+            let _ = lock.file().set_modified(SystemTime::now());
+        }
+        Ok(lock)
+    }
+
+    fn busy(&self) -> Error {
+        let problem = "another process holds this database; use the dir store to share a cache";
+        Error::store(self.root.path(self.name).display(), problem)
+    }
+
+    /// Deletes it without opening it. This process must have no session.
+    pub fn destroy(&self) -> Result<()> {
+        if !self.exists()? {
+            return Ok(());
+        }
+        let _lock = self.lock(true)?.ok_or_else(|| self.busy())?;
+        let path = self.root.path(self.name);
+        [path.with_extension("new"), path.with_extension("old"), path]
+            .iter()
+            .try_for_each(|path| remove_tree(path).at("remove", path))
+    }
+}
+
+/// An open database, which other processes wait for.
+pub struct Session {
+    db: RwLock<Option<sled::Db>>,
+    path: PathBuf,
+    /// The copy that is open in the database's stead, and why.
+    copy: Option<(TempDir, String)>,
+    lock: Option<FileLock>,
+}
+
+impl Session {
+    /// Runs `action`. What it writes is lost if the database is a copy.
+    pub fn with<T>(&self, action: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+        let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
+        let db = db.as_ref().ok_or_else(|| Error::store(self.path.display(), "it is closed"))?;
+        guarded(&self.path, || action(db))
+    }
+
+    /// Fails unless `size` more bytes can be written for good.
+    pub fn check_writable(&self, size: u64) -> Result<()> {
+        match &self.copy {
+            Some((_, why)) => Err(Error::store(self.path.display(), why)),
+            None => check_room(&self.path, size),
+        }
+    }
+
+    /// Replaces the database with what `fill` copies from it into an empty one, about `size` bytes.
+    /// Nothing else gives disk space back. Until the last step, a kill leaves the old one whole.
+    pub fn rewrite(
+        &self,
+        size: u64,
+        fill: impl FnOnce(&sled::Db, &sled::Db) -> sled::Result<()>,
+    ) -> Result<()> {
+        if self.lock.is_none() {
+            return self.check_writable(0);
+        }
+        let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
+        let Some(old) = db.as_ref() else { return Ok(()) };
+        let (next, previous) = (self.path.with_extension("new"), self.path.with_extension("old"));
+        // On a full disk the new database is made elsewhere, and takes the old one's room.
+        let elsewhere = check_room(&self.path, size).err().map(|_| scratch(size)).transpose()?;
+        let target = elsewhere.as_ref().map_or(next.as_path(), TempDir::path);
+        let permissions = self.path.metadata().at("open", &self.path)?.permissions();
+        remove_tree(&next).at("remove", &next)?;
+        let new = open_sled(target)?;
+        guarded(target, || fill(old, &new).and_then(|()| new.flush()))?;
+        close(Some(new), target);
+        close(db.take(), &self.path);
+        match &elsewhere {
+            Some(made) => remove_tree(&self.path).and_then(|()| copy_tree(made.path(), &next)),
+            None => fs::rename(&self.path, previous),
+        }
+        .and_then(|()| fs::set_permissions(&next, permissions))
+        .and_then(|()| self.recover())
+        .at("replace", &self.path)?;
+        *db = Some(match &self.copy {
+            None => open_sled(&self.path)?,
+            // The disk may still be too full to open it on.
+            Some((copy, _)) => {
+                remove_tree(copy.path())
+                    .and_then(|()| copy_tree(&self.path, copy.path()))
+                    .at("copy", &self.path)?;
+                open_sled(copy.path())?
+            }
+        });
+        Ok(())
+    }
+
+    /// Completes or undoes a rewrite.
+    fn recover(&self) -> io::Result<()> {
+        let next = self.path.with_extension("new");
+        if !self.path.exists() {
+            if_present(fs::rename(&next, &self.path))?;
+        }
+        remove_tree(&next).and_then(|()| remove_tree(&self.path.with_extension("old")))
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let db = self.db.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        if is_forked() {
+            // They are the parent's to close, delete and unlock.
+            std::mem::forget((db, self.copy.take(), self.lock.take()));
+        } else {
+            close(db, self.copy.as_ref().map_or(&self.path, |(copy, _)| copy.path()));
+        }
+    }
+}
+
+/// Writing can take several times the size of what is written.
+fn check_room(path: &Path, size: u64) -> Result<()> {
+    let free = os::free_space(path).at("examine", path)?;
+    if free < RESERVE.saturating_add(size.saturating_mul(3)) {
+        let source = io::Error::new(
+            io::ErrorKind::StorageFull,
+            format!("the disk is full ({} free)", Size(free)),
+        );
+        return Err(source).at("write", path);
+    }
+    Ok(())
+}
+
+fn scratch(size: u64) -> Result<TempDir> {
+    let parent = std::env::temp_dir();
+    check_room(&parent, size)?;
+    os::private_temp_dir(&parent).at("make a directory in", parent)
+}
+
+fn open_copy(path: &Path) -> Result<(TempDir, sled::Db)> {
+    let copy = scratch(0)?;
+    if_present(copy_tree(path, copy.path())).at("copy", path)?;
+    check_room(copy.path(), 0)?;
+    let db = open_sled(copy.path())?;
+    Ok((copy, db))
+}
+
+fn open_sled(path: &Path) -> Result<sled::Db> {
+    // A kill during `open` leaves one of these, and it can make the next `open` fail.
+    for file in fs::read_dir(path).into_iter().flatten().flatten() {
+        if file.path().extension().is_some_and(|extension| extension == "generating") {
+            let _ = fs::remove_file(file.path());
+        }
+    }
+    await_release(path);
+    let config = sled::Config::new().path(path).segment_size(SEGMENT_SIZE);
+    guarded(path, || config.cache_capacity(64 << 20).flush_every_ms(None).open())
+}
+
+fn close(db: Option<sled::Db>, path: &Path) {
+    if let Some(db) = db {
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
+        await_release(path);
+    }
+}
+
+/// sled's threads, and with them its own lock, can outlive the handle for a moment.
+fn await_release(path: &Path) {
+    let Ok(file) = File::open(path.join("db")) else { return };
+    let start = Instant::now();
+    while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+        && start.elapsed() < HOLDER_PATIENCE
+    {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    let _ = file.unlock();
+}
+
+/// sled panics on some kinds of damage.
+fn guarded<T>(path: &Path, action: impl FnOnce() -> sled::Result<T>) -> Result<T> {
+    let damaged = |how: &dyn std::fmt::Display| {
+        let problem = format!("the database is damaged ({how}); `clstash cache clear` resets it");
+        Error::store(path.display(), problem)
+    };
+    match catch_unwind(AssertUnwindSafe(action)) {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(sled::Error::Io(error))) => Err(error).at("use", path),
+        Ok(Err(error)) => Err(damaged(&error)),
+        Err(_) => Err(damaged(&"sled panicked")),
+    }
+}
+
+fn remove_tree(path: &Path) -> io::Result<()> {
+    if_present(fs::remove_dir_all(path)).map(drop)
+}
+
+/// The copies are writable, whatever the originals are.
+fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for file in fs::read_dir(from)? {
+        let file = file?;
+        let (kind, target) = (file.file_type()?, to.join(file.file_name()));
+        if kind.is_dir() {
+            copy_tree(&file.path(), &target)?;
+        } else if kind.is_file() {
+            io::copy(&mut File::open(file.path())?, &mut File::create(target)?)?;
+        }
+    }
+    Ok(())
+}

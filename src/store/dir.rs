@@ -1,0 +1,196 @@
+//! The `dir` store: one immutable file for each object, published by rename.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::ledger::{self, Ledger, Record};
+use super::lock::FileLock;
+use super::{Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, Store, stamp};
+use crate::config::Size;
+use crate::error::{Error, IoContext, Result, if_present};
+use crate::key::Digest;
+use crate::os;
+
+/// A writer holds the ledger for microseconds. One that holds it this long has been stopped.
+const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Added to the rank of a pinned object.
+const PINNED: u64 = 1 << 63;
+
+/// Many processes may read and write one of these at once. Readers take no lock.
+pub struct DirStore {
+    root: Arc<Root>,
+    limit: Size,
+    durable: bool,
+}
+
+/// What a file of `size` bytes takes on most file systems.
+fn on_disk(size: u64) -> u64 {
+    size.next_multiple_of(4096)
+}
+
+impl DirStore {
+    /// The store in `root`, which evicts to stay within `limit`.
+    pub fn new(root: Arc<Root>, limit: Size) -> Self {
+        Self { root, limit, durable: false }
+    }
+
+    /// Has `put` return only once the object would survive a power cut. Otherwise a cut may damage
+    /// the newest objects, which costs a compile each.
+    #[must_use]
+    pub fn durable(self) -> Self {
+        Self { durable: true, ..self }
+    }
+
+    fn path(&self, id: ObjectId) -> PathBuf {
+        self.root.path(id.to_string())
+    }
+
+    /// Writes `bytes` to a file that stays locked, so that a sweep knows it from a leftover.
+    fn write_aside(&self, id: ObjectId, bytes: &[u8]) -> Result<FileLock> {
+        let unique = Digest::of(format!("{}{:?}", os::thread_name(), SystemTime::now()).as_bytes());
+        let name = format!("tmp/{}.{unique:.16}.part", id.key);
+        let part = FileLock::within(&self.root, &name, LEDGER_PATIENCE)?
+            .ok_or_else(|| Error::store(&self.root, format!("{name} is locked")))?;
+        let mut file = part.file();
+        file.write_all(bytes)
+            .and_then(|()| file.set_modified(SystemTime::now()))
+            .and_then(|()| if self.durable { file.sync_all() } else { Ok(()) })
+            .at("write", self.path(id))?;
+        Ok(part)
+    }
+
+    fn publish(&self, part: &Path, id: ObjectId) -> Result<()> {
+        let path = self.path(id);
+        if if_present(fs::rename(part, &path)).at("write", &path)?.is_none() {
+            self.root.create_dir(id.kind.directory())?;
+            fs::rename(part, &path).at("write", &path)?;
+        }
+        Ok(())
+    }
+
+    /// Books a new object, which replaced one of size `replaced`, and evicts to make room.
+    fn book(&self, mut ledger: Ledger, new: Object, replaced: Option<u64>) -> io::Result<()> {
+        let others = ledger.total.saturating_sub(replaced.map_or(0, on_disk));
+        ledger.total = others.saturating_add(on_disk(new.size));
+        if replaced.is_none() {
+            ledger.push(Record { rank: stamp(new.used), id: new.id })?;
+        }
+        self.evict(ledger)
+    }
+
+    /// Fails if the ledger turns out not to match the files.
+    fn evict(&self, mut ledger: Ledger) -> io::Result<()> {
+        while ledger.total > self.limit.0 {
+            let Record { rank, id } = ledger.pop()?.ok_or(io::ErrorKind::InvalidData)?;
+            let metadata = fs::symlink_metadata(self.path(id))?;
+            let pinned = self.root.is_pinned(id.key);
+            let true_rank = stamp(metadata.modified()?) | if pinned { PINNED } else { 0 };
+            if true_rank > rank {
+                ledger.push(Record { rank: true_rank, id })?;
+                continue;
+            }
+            fs::remove_file(self.path(id))?;
+            if pinned {
+                let _ = self.root.remove_file(format!("pins/{}", id.key));
+            }
+            ledger.total = ledger.total.saturating_sub(on_disk(metadata.len()));
+        }
+        ledger.commit()
+    }
+
+    /// The one scan of the store, after a kill or a change made behind the ledger's back.
+    fn count_anew(&self, file: &File) -> Result<()> {
+        let objects = self.list_all()?;
+        let records = objects.iter().map(|it| Record { rank: stamp(it.used), id: it.id }).collect();
+        let total = objects.iter().map(|it| on_disk(it.size)).sum();
+        Ledger::anew(file, records, total)
+            .and_then(|ledger| self.evict(ledger))
+            .at("keep the size limit in", self.root.dir())
+    }
+}
+
+impl Store for DirStore {
+    fn get(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
+        if !self.root.exists()? {
+            return Ok(None);
+        }
+        let path = self.path(id);
+        let file = if_present(os::read_regular(&path, MAX_OBJECT_SIZE)).at("read", &path)?;
+        file.map(|(bytes, metadata)| self.root.check_trusted(&path, &metadata).map(|()| bytes))
+            .transpose()
+    }
+
+    fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<()> {
+        super::check_fits(&self.root, bytes.len(), self.limit)?;
+        if self.root.is_writable() && self.root.exists()? {
+            self.root.sweep();
+        }
+        let part = self.write_aside(id, bytes)?;
+        if let Some(lock) = FileLock::within(&self.root, ledger::FILE, LEDGER_PATIENCE)? {
+            let ledger = Ledger::begin(lock.file());
+            let replaced = fs::symlink_metadata(self.path(id)).ok().map(|it| it.len());
+            let used =
+                part.file().metadata().and_then(|it| it.modified()).at("read", part.path())?;
+            self.publish(part.path(), id)?;
+            let new = Object { id, size: bytes.len() as u64, used };
+            if ledger.is_none_or(|ledger| self.book(ledger, new, replaced).is_err()) {
+                self.count_anew(lock.file())?;
+            }
+        } else {
+            // Leave the stopped holder its file. The next writer makes another.
+            self.publish(part.path(), id)?;
+            self.root.remove_file(ledger::FILE)?;
+        }
+        if self.durable {
+            let dir = self.root.path(id.kind.directory());
+            File::open(&dir).and_then(|dir| dir.sync_all()).at("sync", &dir)?;
+        }
+        Ok(())
+    }
+
+    fn list(&self, kind: Kind) -> Result<Vec<Object>> {
+        if !self.root.exists()? {
+            return Ok(Vec::new());
+        }
+        let files = self.root.keyed_files(kind.directory())?;
+        let objects = files.into_iter().filter_map(|(key, file)| {
+            // Another process may have evicted it since.
+            let metadata = file.metadata().ok().filter(|it| !it.is_dir())?;
+            let used = metadata.modified().ok()?;
+            Some(Object { id: ObjectId { kind, key }, size: metadata.len(), used })
+        });
+        Ok(objects.collect())
+    }
+}
+
+impl LocalStore for DirStore {
+    fn touch(&self, ids: &[ObjectId]) -> Result<()> {
+        let mut paths = ids.iter().filter(|_| self.root.is_writable()).map(|id| self.path(*id));
+        paths.try_for_each(|path| if_present(os::touch(&path)).map(drop).at("touch", &path))
+    }
+
+    // Writes nothing, so it works on a full disk.
+    fn remove(&self, ids: &[ObjectId]) -> Result<()> {
+        if !self.root.exists()? {
+            return Ok(());
+        }
+        let removed = ids.iter().try_for_each(|id| {
+            self.root.remove_file(id.to_string()).and_then(|()| self.root.unpin(id.key))
+        });
+        self.root.remove_file(ledger::FILE)?;
+        self.root.sweep();
+        removed
+    }
+
+    fn clear(&self) -> Result<()> {
+        self.remove(&self.list_all()?.iter().map(|object| object.id).collect::<Vec<_>>())
+    }
+
+    fn hold(&self) -> Result<Hold> {
+        Ok(Hold::NOTHING)
+    }
+}

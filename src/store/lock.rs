@@ -1,0 +1,99 @@
+//! File locks with bounded waits. The system drops a lock when its process dies.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::Root;
+use crate::error::Result;
+use crate::key::{Digest, Key};
+use crate::os;
+
+/// An exclusive lock on a file in a cache. Where the file system has no locks, it excludes nobody.
+pub struct FileLock {
+    file: File,
+    path: PathBuf,
+    temporary: bool,
+}
+
+impl FileLock {
+    /// Locks the file `name`, asking `keep_waiting` each time that it is found locked.
+    pub fn acquire(
+        root: &Root,
+        name: &str,
+        mut keep_waiting: impl FnMut(&File) -> bool,
+    ) -> Result<Option<Self>> {
+        let path = root.path(name);
+        let mut pause = Duration::from_micros(100);
+        loop {
+            let file = root.create_file(name, OpenOptions::new().read(true).write(true))?;
+            match file.try_lock() {
+                // A lock on a file that its last holder has just removed excludes nobody.
+                Ok(()) if !os::is_at(&file, &path) && keep_waiting(&file) => {}
+                Err(TryLockError::WouldBlock) if keep_waiting(&file) => {
+                    std::thread::sleep(pause);
+                    pause = (pause * 2).min(Duration::from_millis(20));
+                }
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                _ => return Ok(Some(Self { file, path, temporary: name.starts_with("tmp/") })),
+            }
+        }
+    }
+
+    /// Locks the file `name`, unless that takes longer than `patience`.
+    pub fn within(root: &Root, name: &str, patience: Duration) -> Result<Option<Self>> {
+        let start = Instant::now();
+        Self::acquire(root, name, |_| start.elapsed() < patience)
+    }
+
+    /// The locked file.
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Where the file was when it was locked.
+    pub fn path(&self) -> &std::path::Path {
+        &self.path
+    }
+}
+
+impl Drop for FileLock {
+    fn drop(&mut self) {
+        if self.temporary && os::is_at(&self.file, &self.path) {
+            let _ = std::fs::remove_file(&self.path);
+        }
+        // Closing is not enough: a child forked meanwhile shares the open file.
+        let _ = self.file.unlock();
+    }
+}
+
+/// The right to compile one key. Its file holds a digest that names the holder, and one byte more
+/// once somebody is waiting.
+pub struct KeyLock(FileLock);
+
+impl KeyLock {
+    /// Takes the key's lock. Gives `None` after `patience`, or at once if this thread has it, as it
+    /// does when the library builds in a process that also has the layer.
+    pub fn acquire(root: &Root, key: Key, patience: Duration) -> Result<Option<Self>> {
+        let me = Digest::of(os::thread_name().as_bytes()).0;
+        let start = Instant::now();
+        let lock = FileLock::acquire(root, &format!("tmp/{key}.lock"), |file| {
+            let mut holder = [0; 32];
+            if os::read_at(file, &mut holder, 0).is_ok() && holder == me {
+                return false;
+            }
+            let _ = os::write_at(file, b"w", 32);
+            start.elapsed() < patience
+        })?;
+        if let Some(lock) = &lock {
+            // This fails on a full disk, where the lock still works.
+            let _ = os::write_at(lock.file(), &me, 0);
+        }
+        Ok(lock.map(Self))
+    }
+
+    /// Whether another thread or process is waiting for this key.
+    pub fn has_waiters(&self) -> bool {
+        self.0.file().metadata().is_ok_and(|metadata| metadata.len() > 32)
+    }
+}

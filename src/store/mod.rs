@@ -1,0 +1,169 @@
+//! Where entries and recipes live. A store holds bytes; whoever reads them verifies them.
+
+pub mod database;
+mod dir;
+mod ledger;
+pub mod lock;
+pub mod memory;
+mod root;
+mod sled;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use root::Root;
+use serde::{Deserialize, Serialize};
+
+pub use self::dir::DirStore;
+pub use self::sled::SledStore;
+use crate::config::{Size, StoreKind};
+use crate::error::{Error, Result};
+use crate::key::{Digest, Key};
+
+/// The largest entry or recipe.
+pub const MAX_OBJECT_SIZE: u64 = 512 << 20;
+
+/// What a stored object is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Kind {
+    /// An [`Entry`](crate::entry::Entry).
+    Entry = 1,
+    /// A [`Recipe`](crate::recipe::Recipe).
+    Recipe = 2,
+}
+
+impl Kind {
+    /// Both kinds.
+    pub const ALL: [Self; 2] = [Self::Entry, Self::Recipe];
+
+    /// The directory that holds this kind, in a cache, a bundle or a URL.
+    pub fn directory(self) -> &'static str {
+        match self {
+            Self::Entry => "entries",
+            Self::Recipe => "recipes",
+        }
+    }
+
+    pub(crate) fn from_byte(byte: u8) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| *kind as u8 == byte)
+    }
+}
+
+/// Names one stored object. Prints as `entries/KEY` or `recipes/KEY`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId {
+    /// What it is.
+    pub kind: Kind,
+    /// Its key.
+    pub key: Key,
+}
+
+impl ObjectId {
+    /// The entry with this key.
+    pub fn entry(key: Key) -> Self {
+        Self { kind: Kind::Entry, key }
+    }
+
+    /// The recipe with this key.
+    pub fn recipe(key: Key) -> Self {
+        Self { kind: Kind::Recipe, key }
+    }
+
+    pub(crate) fn to_bytes(self) -> [u8; 33] {
+        let mut bytes = [self.kind as u8; 33];
+        bytes[1..].copy_from_slice(&self.key.0.0);
+        bytes
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let (kind, key) = bytes.split_first()?;
+        Some(Self { kind: Kind::from_byte(*kind)?, key: Key(Digest(key.try_into().ok()?)) })
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.directory(), self.key)
+    }
+}
+
+/// One line of a store's listing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Object {
+    /// Its name.
+    pub id: ObjectId,
+    /// Its length in bytes.
+    pub size: u64,
+    /// When it was last stored or used.
+    pub used: SystemTime,
+}
+
+/// Somewhere that entries and recipes live.
+pub trait Store: Send + Sync {
+    /// The object's bytes, unverified, if it is there.
+    fn get(&self, id: ObjectId) -> Result<Option<Vec<u8>>>;
+
+    /// Stores or replaces an object. Readers see the old bytes or the new, never a mixture.
+    fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<()>;
+
+    /// Every object of one kind, in no order.
+    fn list(&self, kind: Kind) -> Result<Vec<Object>>;
+}
+
+/// A store on this machine, which keeps to a size limit by least recent use.
+pub trait LocalStore: Store {
+    /// Notes that these objects were used just now.
+    fn touch(&self, ids: &[ObjectId]) -> Result<()>;
+
+    /// Removes these objects and any leftovers, and gives their disk space back.
+    fn remove(&self, ids: &[ObjectId]) -> Result<()>;
+
+    /// Removes every object, even if the store is too damaged to list them.
+    fn clear(&self) -> Result<()>;
+
+    /// Keeps the store open between calls. A sled store shuts other processes out meanwhile.
+    fn hold(&self) -> Result<Hold>;
+
+    /// Every entry and recipe, in no order.
+    fn list_all(&self) -> Result<Vec<Object>> {
+        let _held = self.hold()?;
+        Ok([self.list(Kind::Entry)?, self.list(Kind::Recipe)?].concat())
+    }
+}
+
+/// Keeps a store open until dropped. See [`Cache::hold`](crate::Cache::hold).
+#[must_use]
+pub struct Hold(
+    #[expect(dead_code, reason = "kept for its drop")] Option<Arc<dyn Any + Send + Sync>>,
+);
+
+impl Hold {
+    pub(crate) const NOTHING: Self = Self(None);
+}
+
+/// The store of this kind in `root`. Nothing is read or made yet.
+pub fn open_local(kind: StoreKind, root: Arc<Root>, limit: Size) -> Box<dyn LocalStore> {
+    match kind {
+        StoreKind::Dir => Box::new(DirStore::new(root, limit)),
+        StoreKind::Sled => Box::new(SledStore::new(root, limit)),
+    }
+}
+
+/// Refuses an object that would not fit even if it were alone.
+fn check_fits(root: &Root, size: usize, limit: Size) -> Result<()> {
+    let (size, limit) = (Size(size as u64), limit.min(Size(MAX_OBJECT_SIZE)));
+    if size > limit {
+        return Err(Error::store(
+            root,
+            format!("an object of {size} is past the limit of {limit}"),
+        ));
+    }
+    Ok(())
+}
+
+/// Nanoseconds since 1970.
+fn stamp(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().min(i64::MAX as u128) as u64)
+}

@@ -1,0 +1,212 @@
+//! A cache directory: its layout, who may write to it, its temporary files and its pins.
+//!
+//! ```text
+//! v1/entries/KEY  v1/recipes/KEY  v1/ledger     the dir store
+//! v1/sled/  v1/sled.lock                        the sled store
+//! v1/journal  v1/journal.old  v1/catalogue/     history
+//! v1/pins/KEY                                   what eviction takes last
+//! v1/tmp/KEY.*                                  locks, and files being written
+//! ```
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::fs::{self, DirEntry, File, Metadata, OpenOptions, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::error::{Error, IoContext, Result, if_present};
+use crate::key::Key;
+use crate::os::{self, Access};
+
+const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# clstash can rebuild this.\n";
+
+/// Where locks can't show that a temporary file is abandoned, its age does.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// A cache directory, which need not exist until something is written.
+#[derive(Debug)]
+pub struct Root {
+    dir: PathBuf,
+    shared: bool,
+    writable: bool,
+    access: OnceLock<Access>,
+}
+
+impl Root {
+    /// The cache in `dir`. If `shared`, it is used even though other users can write to it.
+    pub fn new(dir: &Path, shared: bool, writable: bool) -> Self {
+        // The application may change directory later.
+        let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
+        Self { dir, shared, writable, access: OnceLock::new() }
+    }
+
+    /// The directory as it was configured.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// Whether this process means to write here.
+    pub fn is_writable(&self) -> bool {
+        self.writable
+    }
+
+    /// The path of `name` within this release's format.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.join("v1").join(name)
+    }
+
+    /// Whether the directory exists. It is an error if it may not be loaded from.
+    pub fn exists(&self) -> Result<bool> {
+        match if_present(fs::metadata(&self.dir)).at("open", &self.dir)? {
+            Some(metadata) => self.check_trusted(&self.dir, &metadata).map(|()| true),
+            None => Ok(false),
+        }
+    }
+
+    /// Entries are executable code, so whoever can write them can run code as this user.
+    pub fn check_trusted(&self, path: &Path, metadata: &Metadata) -> Result<()> {
+        match os::other_writer(path, metadata).filter(|_| !self.shared) {
+            None => Ok(()),
+            Some(writer) => Err(Error::store(
+                path.display(),
+                format!(
+                    "not used, because it can be written by {writer}, and entries are executable \
+                     code. Make it yours or root's and `chmod -R go-w` it, or set CLSTASH_SHARED=1"
+                ),
+            )),
+        }
+    }
+
+    fn access(&self) -> Result<Access> {
+        if !self.writable {
+            return Err(Error::store(self, "the cache is read-only in this mode"));
+        }
+        if let Some(access) = self.access.get() {
+            return Ok(*access);
+        }
+        self.create()?;
+        let metadata = fs::metadata(&self.dir).at("open", &self.dir)?;
+        self.check_trusted(&self.dir, &metadata)?;
+        Ok(*self.access.get_or_init(|| Access::inside(&metadata, self.shared)))
+    }
+
+    fn create(&self) -> Result<()> {
+        if let Some(parent) = self.dir.parent() {
+            fs::create_dir_all(parent).at("create", parent)?;
+        }
+        Access::initial(self.shared).create_dir(&self.dir).at("create", &self.dir)
+    }
+
+    /// Makes the directory `name` and all above it, which someone may have deleted meanwhile.
+    pub fn create_dir(&self, name: impl AsRef<Path>) -> Result<PathBuf> {
+        let access = self.access()?;
+        self.create()?;
+        let path = self.path(name);
+        for dir in [&self.path(""), &path] {
+            access.create_dir(dir).at("create", dir)?;
+        }
+        let tag = self.path("CACHEDIR.TAG");
+        if !tag.exists() {
+            let file = access.create_file(&tag, OpenOptions::new().write(true));
+            // Only backup programs read it.
+            let _ = file.and_then(|file| os::write_at(&file, TAG.as_bytes(), 0));
+        }
+        Ok(path)
+    }
+
+    /// Opens the file `name`, making it and its directory if need be.
+    pub fn create_file(&self, name: impl AsRef<Path>, options: &mut OpenOptions) -> Result<File> {
+        let (access, path) = (self.access()?, self.path(&name));
+        if let Some(file) = if_present(access.create_file(&path, options)).at("write", &path)? {
+            return Ok(file);
+        }
+        self.create_dir(name.as_ref().parent().unwrap_or(Path::new("")))?;
+        access.create_file(&path, options).at("write", &path)
+    }
+
+    /// Removes the file `name`, if it is there.
+    pub fn remove_file(&self, name: impl AsRef<Path>) -> Result<()> {
+        self.access()?;
+        let path = self.path(name);
+        if_present(fs::remove_file(&path)).map(drop).at("remove", &path)
+    }
+
+    /// The files in the directory `name` that are named by a key. No other is clstash's.
+    pub fn keyed_files(&self, name: &str) -> Result<Vec<(Key, DirEntry)>> {
+        self.files(name, |file| file.parse().ok())
+    }
+
+    fn files<T>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Vec<(T, DirEntry)>> {
+        let path = self.path(name);
+        let mut found = Vec::new();
+        for file in if_present(fs::read_dir(&path)).at("list", &path)?.into_iter().flatten() {
+            let file = file.at("list", &path)?;
+            found.extend(file.file_name().to_str().and_then(&parse).map(|it| (it, file)));
+        }
+        Ok(found)
+    }
+
+    /// Removes the temporary files and locks of processes that have died. The directory holds
+    /// little else, so this is no scan of the cache.
+    pub fn sweep(&self) {
+        let ours = |name: &str| {
+            let (key, suffix) = name.split_once('.')?;
+            (suffix == "lock" || suffix.ends_with("part")).then(|| key.parse::<Key>().ok())?
+        };
+        for (_, file) in self.files("tmp", ours).unwrap_or_default() {
+            let _ = remove_if_abandoned(&file);
+        }
+    }
+
+    /// Whether eviction leaves this key until last.
+    pub fn is_pinned(&self, key: Key) -> bool {
+        self.path(format!("pins/{key}")).exists()
+    }
+
+    /// The keys that eviction leaves until last.
+    pub fn pins(&self) -> Result<BTreeSet<Key>> {
+        Ok(self.keyed_files("pins")?.into_iter().map(|(key, _)| key).collect())
+    }
+
+    /// Has eviction leave this key until last.
+    pub fn pin(&self, key: Key) -> Result<()> {
+        self.create_file(format!("pins/{key}"), OpenOptions::new().write(true)).map(drop)
+    }
+
+    /// Undoes [`Root::pin`].
+    pub fn unpin(&self, key: Key) -> Result<()> {
+        if self.is_pinned(key) {
+            self.remove_file(format!("pins/{key}"))?;
+            // The ledger may have ranked the key as pinned.
+            self.remove_file(super::ledger::FILE)?;
+        }
+        Ok(())
+    }
+}
+
+fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
+    let metadata = entry.metadata()?;
+    if !metadata.is_file() {
+        return Ok(());
+    }
+    let path = entry.path();
+    let file = OpenOptions::new().write(true).open(&path)?;
+    let abandoned = match file.try_lock() {
+        Ok(()) => os::is_at(&file, &path),
+        Err(TryLockError::WouldBlock) => false,
+        Err(_) => metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER),
+    };
+    if abandoned { fs::remove_file(path) } else { Ok(()) }
+}
+
+impl fmt::Display for Root {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.dir.display().fmt(f)
+    }
+}

@@ -1,0 +1,66 @@
+//! Finished entries leave PoCL nothing to compile at the first launch.
+
+mod common;
+
+use common::app::source;
+use common::{Driver, Run, Sandbox, assert_has};
+
+const MANIFEST: &str = "[[program]]\nsources = ['k.cl']\n";
+
+fn both_pocls() -> impl Iterator<Item = Sandbox> {
+    [Driver::Pocl, Driver::Pocl7].into_iter().map(|driver| Sandbox::new().driver(driver))
+}
+
+#[test]
+fn a_manifests_launch_sizes_are_generated_for_their_own_kernel_alone() {
+    for sandbox in both_pocls() {
+        let program = source("kernel void other(global int *x) { x[0] = 0; }", "7");
+        sandbox.write("k.cl", &program);
+        sandbox.write("plain.toml", MANIFEST);
+        sandbox.clstash(["cache", "warm", "plain.toml"]).ok();
+        let plain = sandbox.build(&program, "");
+        assert!(plain.outcome.is_hit() && plain.compiled_at_launch, "{plain:?}");
+
+        sandbox.write(
+            "sized.toml",
+            format!("{MANIFEST}launches = [{{ kernel = 'k', global = [1] }}]"),
+        );
+        assert_has(&sandbox.clstash(["cache", "warm", "sized.toml"]).ok().stdout, "finished k.cl");
+        let finished = sandbox.build(&program, "");
+        assert!(finished.outcome.is_hit() && !finished.compiled_at_launch, "{finished:?}");
+        assert_eq!(finished.value, 7);
+
+        let entry = std::fs::read(sandbox.path("cache/v1/entries").join(finished.key.unwrap()));
+        let entry = String::from_utf8_lossy(&entry.unwrap()).into_owned();
+        assert!(entry.contains("/k/1-1-1") && !entry.contains("/other/1-1-1"));
+        assert_has(&sandbox.clstash(["cache", "warm", "sized.toml"]).ok().stdout, "hit      k.cl");
+    }
+}
+
+#[test]
+fn what_a_library_application_launched_is_picked_up_and_kept_for_the_next_driver() {
+    for sandbox in Sandbox::each_store() {
+        let (program, machine) = (source("", "8"), sandbox.path("machine"));
+        assert!(
+            sandbox
+                .app(&program, "")
+                .env("POCL_CACHE_DIR", &machine)
+                .ok()
+                .reply()
+                .outcome
+                .is_miss()
+        );
+        let warm = ["cache", "warm", "--recorded", "--json"];
+        assert_eq!(
+            sandbox.clstash(warm).env("POCL_CACHE_DIR", &machine).ok().counts(),
+            [1, 0, 0, 0]
+        );
+        let hit = sandbox.build(&program, "");
+        assert!(hit.outcome.is_hit() && !hit.compiled_at_launch && hit.value == 8, "{hit:?}");
+
+        let upgraded = sandbox.driver(Driver::Pocl7);
+        assert_eq!(upgraded.clstash(warm).ok().counts(), [0, 1, 0, 0]);
+        let hit = upgraded.build(&program, "");
+        assert!(hit.outcome.is_hit() && !hit.compiled_at_launch && hit.value == 8, "{hit:?}");
+    }
+}
