@@ -120,6 +120,10 @@ impl<'a> Expander<'a> {
             token.spaced |= std::mem::take(&mut spaced);
             let Some(replacement) = self.replace(&token, &mut input, depth)? else {
                 output.push(token);
+                // Unless the operand opens with `<`, its first token settles it.
+                if depth == 0 && !output[0].is("<") {
+                    break;
+                }
                 continue;
             };
             spaced = token.spaced;

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2, memchr3};
+use memchr::{memchr2, memchr3};
 
 use super::splice::{Spliced, has_trigraphs};
 use super::tokens::{self, contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
@@ -281,13 +281,26 @@ fn macro_operand_end(text: &[u8], start: usize, usage: Use) -> Result<usize, Byp
 }
 
 /// How far after `from` the next word that starts with an underscore lies.
+///
+/// Underscores inside words are too common to stop at. Testing a whole block without a branch lets
+/// the compiler use vector instructions.
 fn leading_underscore(text: &[u8], from: usize) -> Option<usize> {
-    let mut at = from;
-    loop {
-        at += memchr(b'_', &text[at..])?;
-        if at == 0 || !is_word_byte(text[at - 1]) {
-            return Some(at - from);
-        }
-        at += 1;
+    const BLOCK: usize = 128;
+    let leads = |before: u8, byte: u8| (byte == b'_') & !is_word_byte(before);
+    if from == 0 && text.starts_with(b"_") {
+        return Some(0);
     }
+    let mut at = from.saturating_sub(1);
+    while let Some(block) = text[at..].first_chunk::<{ BLOCK + 1 }>() {
+        let mut found = false;
+        for index in 0..BLOCK {
+            found |= leads(block[index], block[index + 1]);
+        }
+        if found {
+            break;
+        }
+        at += BLOCK;
+    }
+    let mut pairs = text[at..].windows(2);
+    pairs.position(|pair| leads(pair[0], pair[1])).map(|before| at + before + 1 - from)
 }

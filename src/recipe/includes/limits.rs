@@ -21,7 +21,7 @@ pub const DIRECTIVES: Limit = Limit { most: 1 << 20, of: "includes and definitio
 pub const PLACES: Limit = Limit { most: 1 << 18, of: "places to look for headers" };
 pub const PATH_BYTES: Limit = Limit { most: 32 << 20, of: "bytes of paths to headers" };
 pub const EXPANSIONS: Limit = Limit { most: 1024, of: "ways to expand one include" };
-pub const EXPANSION_DEPTH: Limit = Limit { most: 64, of: "nested macros in an include" };
+pub const EXPANSION_DEPTH: Limit = Limit { most: 32, of: "nested macros in an include" };
 pub const EXPANSION_WORK: Limit = Limit { most: 1 << 21, of: "steps of macro expansion" };
 
 impl Limit {

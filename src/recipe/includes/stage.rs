@@ -153,8 +153,9 @@ impl Rewriter<'_> {
                 refusal(format!("trigraphs obscure `{}`", lossy(&text[start..end])))
             })?;
             rewritten.extend([before, b"\"", os::bytes(&path), b"\""].concat());
-            // Continuations stand in for the lines that the operand spanned, for `__LINE__`.
-            rewritten.extend(b"\\\n".repeat(line_breaks(&text[start..end])));
+            // Continuations stand in for the lines that the operand spanned, for `__LINE__`. Clang
+            // 14 misreads a test whose `)` follows one with no space between.
+            rewritten.extend(b"\\\n ".repeat(line_breaks(&text[start..end])));
             copied = end;
         }
         rewritten.extend(&text[copied..]);

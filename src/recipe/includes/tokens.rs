@@ -5,7 +5,9 @@ use std::ops::Range;
 use memchr::{memchr2, memchr3, memmem};
 
 pub fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$'
+    // Free of branches, so that loops over it vectorise.
+    let is_letter = (byte | 0x20).wrapping_sub(b'a') < 26;
+    is_letter | (byte.wrapping_sub(b'0') < 10) | (byte == b'_') | (byte == b'$')
 }
 
 pub fn is_identifier(token: &[u8]) -> bool {

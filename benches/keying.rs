@@ -1,0 +1,89 @@
+//! The time to key a program with its headers, against reading and hashing the same files once.
+//!
+//! Run with `cargo bench --bench keying`, after `scripts/test` has unpacked the kernels.
+
+#[path = "../tests/includes/packages.rs"]
+mod packages;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use clstash::key::Digest;
+use clstash::recipe::Options;
+use clstash::recipe::includes::{Headers, Unit};
+
+const SAMPLES: usize = 21;
+
+fn main() {
+    println!("package    kernels  files     kB  read+hash ms  key ms  ratio  worst ratio");
+    for (name, package, step) in
+        [("hashcat", packages::hashcat(), 20), ("darktable", packages::darktable(), 1)]
+    {
+        let options = Options::new(package.options);
+        let rows: Vec<_> =
+            package.kernels.iter().step_by(step).map(|k| measure(k, &options)).collect();
+        let column = |value: fn(&Row) -> f64| median(rows.iter().map(value).collect());
+        println!(
+            "{name:<10} {:>7} {:>6} {:>6.0} {:>13.3} {:>7.3} {:>6.2} {:>12.2}",
+            rows.len(),
+            column(|row| row.files as f64),
+            column(|row| row.bytes as f64 / 1e3),
+            column(|row| row.floor),
+            column(|row| row.keying),
+            column(Row::ratio),
+            rows.iter().map(Row::ratio).fold(0.0, f64::max),
+        );
+    }
+}
+
+/// One kernel's medians, in milliseconds.
+struct Row {
+    files: usize,
+    bytes: u64,
+    floor: f64,
+    keying: f64,
+}
+
+impl Row {
+    fn ratio(&self) -> f64 {
+        self.keying / self.floor
+    }
+}
+
+fn measure(kernel: &Path, options: &Options) -> Row {
+    let working = std::env::current_dir().unwrap();
+    let key = || {
+        let source = fs::read(kernel).unwrap();
+        let unit =
+            Unit { source: &source, options, driver_options: &Options::default(), embedded: &[] };
+        let headers = Headers::scan(unit, Some(&working)).unwrap();
+        black_box((Digest::of(&source), options.keyed(), headers.fingerprint()));
+        headers
+    };
+    let found = key().sought().into_iter().flat_map(|sought| sought.found);
+    let files: BTreeSet<PathBuf> =
+        found.map(|(path, _)| path.into()).chain([kernel.into()]).collect();
+    let floor = || {
+        for path in &files {
+            black_box(Digest::of(&fs::read(path).unwrap()));
+        }
+    };
+    // The two alternate, so that a busy machine slows both alike.
+    let (floors, keyings) = (0..SAMPLES).map(|_| (millis(floor), millis(|| drop(key())))).unzip();
+    let bytes = files.iter().map(|path| path.metadata().unwrap().len()).sum();
+    Row { files: files.len(), bytes, floor: median(floors), keying: median(keyings) }
+}
+
+fn millis(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
