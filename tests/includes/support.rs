@@ -174,6 +174,8 @@ pub fn preprocess(
         .args(["-E", "-P", "-w", "-nostdinc", "-MD", "-MF"])
         .args([&rule, &input])
         .args(options.split_whitespace())
+        // GCC fails on `__has_include_next` unless some directory comes next.
+        .args(["-idirafter".as_ref(), directory.as_path()])
         .current_dir(working)
         .stderr(Stdio::null())
         .output()
