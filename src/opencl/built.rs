@@ -51,8 +51,9 @@ impl BuiltProgram {
         if devices.len() != binaries.len() || binaries.iter().any(|it| it.1.is_empty()) {
             return Err(Error::invalid("binaries", "each device needs exactly one, not empty"));
         }
-        let pairs: Vec<_> =
-            devices.iter().zip(binaries).map(|(device, it)| (*device, it.1)).collect();
+        let own =
+            |device: &RawDevice| Some((*device, binaries.iter().find(|it| it.0 == device.id())?.1));
+        let pairs: Vec<_> = devices.iter().filter_map(own).collect();
         // SAFETY: the caller vouches for the binaries.
         let program = unsafe { raw_context(context)?.program_from_binaries(&pairs) }?;
         program.build(&devices, &c_string("options", options.as_bytes())?)?;
@@ -76,7 +77,7 @@ impl BuiltProgram {
         self.raw().id()
     }
 
-    /// The devices that it was built for. The other per-device methods follow this order.
+    /// The devices that it was built for, in the context's order, which the other methods follow.
     pub fn devices(&self) -> Vec<cl_device_id> {
         self.devices.iter().map(|device| device.id()).collect()
     }

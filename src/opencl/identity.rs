@@ -18,11 +18,11 @@ const TEXTS: [(&str, cl_device_info); 6] = [
 ];
 
 /// Nothing that varies with a machine's size: a sub-device, or a node with more cores, matches.
-const NUMBERS: [(&str, cl_device_info); 4] = [
+/// Nor the vendor id, which PoCL 3.1 counts up from one device to the next.
+const NUMBERS: [(&str, cl_device_info); 3] = [
     ("device address width", CL_DEVICE_ADDRESS_BITS),
     ("little-endian", CL_DEVICE_ENDIAN_LITTLE),
     ("image support", CL_DEVICE_IMAGE_SUPPORT),
-    ("vendor id", CL_DEVICE_VENDOR_ID),
 ];
 
 /// The identity of `device` in this process's environment.

@@ -33,15 +33,16 @@ pub fn raw_context(context: &Context) -> Result<RawContext> {
     Ok(unsafe { RawContext::new(Api::system()?, context.get()) })
 }
 
-/// `devices` without repeats, once they are known to be some of `context`'s.
+/// `devices` in `context`'s order and without repeats, once they are known to be some of its own.
+/// PoCL pairs binaries with a build's list of devices, and others with the context's.
 pub fn in_context(context: &Context, devices: &[cl_device_id]) -> Result<Vec<RawDevice>> {
     if devices.is_empty() || !devices.iter().all(|device| context.devices().contains(device)) {
         return Err(Error::invalid("devices", "give one or more of the context's devices"));
     }
     let api = Api::system()?;
-    let first_mentions = devices.iter().enumerate().filter(|(at, id)| !devices[..*at].contains(id));
+    let chosen = context.devices().iter().filter(|id| devices.contains(id));
     // SAFETY: the context keeps its devices alive, and a program keeps its context.
-    Ok(first_mentions.map(|(_, id)| unsafe { RawDevice::new(api, *id) }).collect())
+    Ok(chosen.map(|id| unsafe { RawDevice::new(api, *id) }).collect())
 }
 
 /// The identity of one of the machine's devices. Needs no context.

@@ -47,6 +47,14 @@ impl Launch {
         Self { offset: offset.iter().any(|it| *it != 0), ..self }
     }
 
+    /// The work-group size, unless the driver chooses it.
+    pub fn local(&self) -> Option<[usize; 3]> {
+        match self.shape {
+            Shape::Local { size, .. } => Some(size.map(|side| side as usize)),
+            Shape::Global(_) => None,
+        }
+    }
+
     /// The kernel's name.
     pub fn kernel(&self) -> &str {
         &self.kernel

@@ -20,7 +20,8 @@ pub fn bar(doing: &'static str, total: usize) -> ProgressBar {
     bar
 }
 
-/// A flag that Ctrl-C and SIGTERM set from now on, rather than end the process.
+/// A flag that Ctrl-C and SIGTERM set from now on, rather than end the process. Call this before
+/// a driver is loaded: LLVM's handlers pass a signal on to whatever was there before them.
 pub fn interruption() -> Arc<AtomicBool> {
     let flag = Arc::default();
     for signal in [SIGINT, SIGTERM] {

@@ -67,8 +67,8 @@ impl Args {
         if !self.check {
             settings::writable(&cache)?.0.create_dir("tmp")?;
         }
-        let tasks = self.tasks(&cache)?;
         let stop = progress::interruption();
+        let tasks = self.tasks(&cache)?;
         let mut pool = Pool::new(cache.config(), &stop);
         pool.goal = match (self.check, self.pin) {
             (true, _) => Goal::Check,
