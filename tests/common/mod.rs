@@ -87,7 +87,8 @@ pub struct Sandbox {
     machines: AtomicUsize,
 }
 
-fn is_child() -> bool {
+/// Whether this process was started by [`Sandbox::process`].
+pub fn is_child() -> bool {
     env::var_os(STEP).is_some()
 }
 
@@ -185,9 +186,9 @@ impl Sandbox {
     }
 
     /// Runs `body` in a new process. That process passes over the test's other calls of this, but
-    /// repeats all else before this one except [`Sandbox::write`].
+    /// repeats all else before this one except [`Sandbox::write`]. Gives what it printed.
     #[track_caller]
-    pub fn process(&self, body: impl FnOnce()) {
+    pub fn process(&self, body: impl FnOnce()) -> String {
         let step = STEPS.replace(STEPS.get() + 1).to_string();
         match env::var(STEP) {
             Ok(asked) if asked == step => {
@@ -195,10 +196,11 @@ impl Sandbox {
                 println!("step {step} is done");
                 std::process::exit(0);
             }
-            Ok(_) => {}
+            Ok(_) => String::new(),
             Err(_) => {
                 let ran = self.this_test().env(STEP, &step).env(HOME, &self.root).ok();
                 assert!(ran.stdout.contains(&format!("step {step} is done")), "{ran:#?}");
+                ran.stdout
             }
         }
     }
