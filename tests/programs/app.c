@@ -1,0 +1,184 @@
+/* An application that carries out its arguments in order.
+ *
+ *     source TEXT          create a program whose kernel `k` writes one int
+ *     il FILE VALUE        create one from SPIR-V, with specialisation constant 1 set to VALUE
+ *     build OPTIONS        build it; prints "build STATUS" if that fails
+ *     link HEADER          compile it with HEADER embedded as "h.h", and go on with it linked
+ *     reload               go on with a program made from its binary
+ *     launch LOCAL         launch `k` as one group of LOCAL; prints "value N"
+ *     enqueue COUNT        launch it COUNT times; prints "millis N"
+ *     cycles COUNT         create, build, launch and release it COUNT times; prints "heap BYTES"
+ *     threads COUNT        do five such cycles on each of COUNT threads at once
+ *     tasks                prints "tasks N": how many threads the process has
+ *     fork                 a child process queries and releases the program while a thread is busy
+ *     system COMMAND       run a shell command
+ */
+#include "common.h"
+#include <dirent.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+static Gear gear;
+static const char *source;
+static cl_program program;
+static atomic_int forking;
+
+static cl_program create(const char *text) {
+    cl_int status;
+    cl_program made = clCreateProgramWithSource(gear.context, 1, &text, NULL, &status);
+    CHECK(status);
+    return made;
+}
+
+static int launch(cl_program built, size_t local, long count, double *millis) {
+    cl_int status, value = 0;
+    cl_kernel kernel = clCreateKernel(built, "k", &status);
+    CHECK(status);
+    cl_mem out = buffer_of(gear.context, &value, sizeof value);
+    CHECK(clSetKernelArg(kernel, 0, sizeof out, &out));
+    double start = now_ms();
+    for (long i = 1; i <= count; i++) {
+        CHECK(clEnqueueNDRangeKernel(gear.queue, kernel, 1, NULL, &local, &local, 0, NULL, NULL));
+        if (i % 256 == 0) CHECK(clFinish(gear.queue));
+    }
+    CHECK(clEnqueueReadBuffer(gear.queue, out, CL_TRUE, 0, sizeof value, &value, 0, NULL, NULL));
+    if (millis) *millis = now_ms() - start;
+    CHECK(clReleaseMemObject(out));
+    CHECK(clReleaseKernel(kernel));
+    return value;
+}
+
+static void *cycles(void *count) {
+    intptr_t sum = 0;
+    for (intptr_t i = 0; i < (intptr_t)count; i++) {
+        cl_program made = create(source);
+        CHECK(clBuildProgram(made, 0, NULL, "", NULL, NULL));
+        sum += launch(made, 1, 1, NULL);
+        CHECK(clReleaseProgram(made));
+    }
+    return (void *)sum;
+}
+
+static void threads(int count) {
+    pthread_t ids[count];
+    intptr_t total = 0;
+    for (int i = 0; i < count; i++) CHECK(pthread_create(&ids[i], NULL, cycles, (void *)5));
+    for (int i = 0; i < count; i++) {
+        void *sum;
+        CHECK(pthread_join(ids[i], &sum));
+        total += (intptr_t)sum;
+    }
+    printf("total %ld\n", (long)total);
+}
+
+static void from_il(const char *path, cl_int value) {
+    static char module[1 << 16];
+    cl_int status;
+    FILE *file = fopen(path, "rb");
+    CHECK(!file);
+    program = clCreateProgramWithIL(gear.context, module, fread(module, 1, sizeof module, file), &status);
+    CHECK(status);
+    CHECK(clSetProgramSpecializationConstant(program, 1, sizeof value, &value));
+    fclose(file);
+}
+
+static void compile_and_link(const char *text) {
+    cl_int status;
+    const char *name = "h.h";
+    cl_program header = create(text), object = program;
+    CHECK(clCompileProgram(object, 0, NULL, "", 1, &header, &name, NULL, NULL));
+    program = clLinkProgram(gear.context, 0, NULL, "", 1, &object, NULL, NULL, &status);
+    CHECK(status);
+    CHECK(clReleaseProgram(header));
+    CHECK(clReleaseProgram(object));
+}
+
+static void reload(void) {
+    cl_int status;
+    size_t size;
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+    const unsigned char *binary = malloc(size);
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+    program = clCreateProgramWithBinary(gear.context, 1, &gear.device, &size, &binary, NULL, &status);
+    CHECK(status);
+}
+
+/* The driver takes no lock for this query, so only a layer's could be inherited. */
+static void *query(void *unused) {
+    cl_context context;
+    do CHECK(clGetProgramInfo(program, CL_PROGRAM_CONTEXT, sizeof context, &context, NULL));
+    while (forking);
+    return unused;
+}
+
+static void fork_often(void) {
+    pthread_t busy;
+    forking = 1;
+    CHECK(pthread_create(&busy, NULL, query, NULL));
+    for (int i = 0, status; i < 100; i++) {
+        if (fork() == 0) {
+            forking = 0;
+            alarm(60);
+            query(NULL);
+            _exit(0);
+        }
+        wait(&status);
+        CHECK(status);
+    }
+    forking = 0;
+    CHECK(pthread_join(busy, NULL));
+}
+
+static int tasks(void) {
+    int count = 0;
+    DIR *dir = opendir("/proc/self/task");
+    for (struct dirent *task; (task = readdir(dir));) count += task->d_name[0] != '.';
+    closedir(dir);
+    return count;
+}
+
+int main(int argc, char **argv) {
+    gear = gear_for(first_device());
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    for (char **word = argv + 1; word < argv + argc;) {
+        const char *verb = *word++;
+#define IS(name) (!strcmp(verb, name))
+        if (IS("source")) {
+            program = create(source = *word++);
+        } else if (IS("il")) {
+            from_il(word[0], atoi(word[1]));
+            word += 2;
+        } else if (IS("build")) {
+            cl_int status = clBuildProgram(program, 0, NULL, *word++, NULL, NULL);
+            if (status) printf("build %d\n", status);
+        } else if (IS("link")) {
+            compile_and_link(*word++);
+        } else if (IS("reload")) {
+            reload();
+        } else if (IS("launch")) {
+            printf("value %d\n", launch(program, atoi(*word++), 1, NULL));
+        } else if (IS("enqueue")) {
+            double millis;
+            launch(program, 1, atol(*word++), &millis);
+            printf("millis %.3f\n", millis);
+        } else if (IS("cycles")) {
+            cycles((void *)atol(*word++));
+            struct mallinfo2 heap = mallinfo2();
+            printf("heap %zu\n", heap.uordblks + heap.hblkhd);
+        } else if (IS("threads")) {
+            threads(atoi(*word++));
+        } else if (IS("tasks")) {
+            printf("tasks %d\n", tasks());
+        } else if (IS("fork")) {
+            fork_often();
+        } else if (IS("system")) {
+            CHECK(system(*word++));
+        } else {
+            fprintf(stderr, "unknown word: %s\n", verb);
+            return 2;
+        }
+    }
+    return 0;
+}
