@@ -44,6 +44,8 @@ pub mod identity;
 pub mod journal;
 #[doc(hidden)]
 pub mod key;
+#[cfg(feature = "layer")]
+mod layer;
 #[doc(hidden)]
 pub mod log;
 #[doc(hidden)]
@@ -56,6 +58,12 @@ pub mod outcome;
 pub mod recipe;
 #[doc(hidden)]
 pub mod report;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod run;
+#[cfg(any(feature = "cli", feature = "layer"))]
+#[doc(hidden)]
+pub mod spool;
 #[doc(hidden)]
 pub mod store;
 #[cfg(feature = "cli")]

@@ -191,3 +191,18 @@ pub fn kill_group(child: &Child) {
 pub fn allows_execution(path: &Path) -> bool {
     rustix::fs::statvfs(path).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }
+
+/// Opens a regular file of this user's for appending, if it exists.
+pub fn open_own_to_append(path: &Path) -> Option<File> {
+    let file = OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    file.metadata().is_ok_and(|it| it.is_file() && it.uid() == geteuid().as_raw()).then_some(file)
+}
+
+/// The path of the library in this process whose file name starts with `name`.
+pub fn loaded_library(name: &str) -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    maps.split(|byte| *byte == b'\n').find_map(|line| {
+        let path = Path::new(OsStr::from_bytes(&line[memchr::memchr(b'/', line)?..]));
+        path.file_name()?.as_bytes().starts_with(name.as_bytes()).then(|| path.to_owned())
+    })
+}

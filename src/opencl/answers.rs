@@ -19,7 +19,11 @@ pub fn collect(program: &RawProgram, device: RawDevice) -> Result<Answers> {
     for name in [CL_PROGRAM_NUM_KERNELS, CL_PROGRAM_KERNEL_NAMES] {
         answers.program.insert(Query::Program(name), answer(program.info(name)));
     }
-    for name in [CL_PROGRAM_BINARY_TYPE, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE] {
+    for name in [
+        CL_PROGRAM_BUILD_OPTIONS,
+        CL_PROGRAM_BINARY_TYPE,
+        CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE,
+    ] {
         answers.program.insert(Query::Build(name), answer(program.build_info(device, name)));
     }
     // An object or a library has no kernels to ask, though some drivers list them.

@@ -64,6 +64,7 @@ fn open_loader() -> Result<(Api, Library), String> {
         clCreateProgramWithBinary clSetProgramSpecializationConstant clBuildProgram clCompileProgram
         clLinkProgram clGetProgramInfo clGetProgramBuildInfo clRetainProgram clReleaseProgram
         clCreateKernel clGetKernelInfo clGetKernelArgInfo clGetKernelWorkGroupInfo clReleaseKernel
+        clGetContextInfo
     }
     Ok((Api(table), library))
 }

@@ -80,11 +80,40 @@ pub struct RawContext {
     id: cl_context,
 }
 
+// SAFETY: a context handle may be used from any thread.
+unsafe impl Send for RawContext {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for RawContext {}
+
+/// The devices in a driver's answer, which the object that was asked keeps alive.
+fn devices_in(api: &'static Api, answer: &[u8]) -> Vec<RawDevice> {
+    api::sizes(answer).into_iter().map(|id| RawDevice { api, id: id as cl_device_id }).collect()
+}
+
 impl RawContext {
     /// # Safety
     /// `id` is a context of `api` for as long as the result is used.
     pub unsafe fn new(api: &'static Api, id: cl_context) -> Self {
         Self { api, id }
+    }
+
+    /// The handle.
+    pub fn id(self) -> cl_context {
+        self.id
+    }
+
+    /// `clGetContextInfo`.
+    pub fn info(self, name: cl_context_info) -> Result<Vec<u8>> {
+        let get = entry!(self.api, clGetContextInfo);
+        // SAFETY: the context is live, and `query` passes a buffer with its size.
+        query("clGetContextInfo", |size, value, ret| unsafe {
+            get(self.id, name, size, value, ret)
+        })
+    }
+
+    /// Its devices.
+    pub fn devices(self) -> Result<Vec<RawDevice>> {
+        Ok(devices_in(self.api, &self.info(CL_CONTEXT_DEVICES)?))
     }
 
     fn create(
@@ -209,6 +238,28 @@ impl RawProgram {
     /// The handle.
     pub fn id(&self) -> cl_program {
         self.id
+    }
+
+    /// Another reference to the same program.
+    pub fn share(&self) -> Result<Self> {
+        // SAFETY: this value keeps the program alive.
+        unsafe { Self::retain(self.api, self.id) }
+    }
+
+    /// Gives up the reference without releasing it.
+    pub fn into_id(self) -> cl_program {
+        std::mem::ManuallyDrop::new(self).id
+    }
+
+    /// Its context, for use while the program lives.
+    pub fn context(&self) -> Result<RawContext> {
+        let id = api::number(&self.info(CL_PROGRAM_CONTEXT)?) as usize as cl_context;
+        Ok(RawContext { api: self.api, id })
+    }
+
+    /// The devices that it can be built for.
+    pub fn devices(&self) -> Result<Vec<RawDevice>> {
+        Ok(devices_in(self.api, &self.info(CL_PROGRAM_DEVICES)?))
     }
 
     /// `clSetProgramSpecializationConstant`.

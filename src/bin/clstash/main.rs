@@ -2,8 +2,10 @@
 
 mod cache;
 mod devices;
+mod layer;
 mod output;
 mod progress;
+mod run;
 mod settings;
 
 use std::path::PathBuf;
@@ -39,6 +41,15 @@ enum Command {
     #[command(subcommand)]
     Cache(cache::Command),
 
+    Run(run::Args),
+
+    /// Use the loader layer without `run`
+    #[command(subcommand)]
+    Layer(layer::Command),
+
+    #[command(name = run::FINISH, hide = true)]
+    Finish,
+
     Devices(devices::Args),
 
     #[command(name = clstash::warm::worker::COMMAND, hide = true)]
@@ -50,6 +61,10 @@ enum Command {
 fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cache(command) => command.run(&settings),
+
+        Command::Run(args) => args.run(&settings),
+        Command::Layer(command) => command.run(&settings),
+        Command::Finish => run::finish(&settings),
 
         Command::Devices(args) => args.run(&settings),
 

@@ -1,0 +1,78 @@
+//! `clstash layer`, and the layer that this executable carries.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clstash::error::IoContext;
+use clstash::run::{self, loader::Loader};
+use clstash::{Error, Result, os};
+
+use crate::output::{self, err, out};
+use crate::settings::Settings;
+
+/// The layer's shared library.
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.so"));
+
+const FILE_NAME: &str = "libclstash_layer.so";
+
+const EXAMPLES: &str = "\
+Examples:
+  export OPENCL_LAYERS=\"$(clstash layer install)\"   Cache everything started from this shell
+  clstash layer install /usr/local/lib              For a Dockerfile or a service unit
+
+Install it again after upgrading clstash.";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write the layer to a stable path, for OPENCL_LAYERS, and print that path
+    #[command(after_help = EXAMPLES)]
+    Install {
+        /// A file named *.so, or a directory for libclstash_layer.so [default: ~/.local/lib]
+        path: Option<PathBuf>,
+    },
+}
+
+impl Command {
+    pub fn run(self, settings: &Settings) -> Result<ExitCode> {
+        let Self::Install { path } = self;
+        let path = path.or_else(|| Some(std::env::home_dir()?.join(".local/lib")));
+        let path =
+            path.ok_or_else(|| Error::invalid("PATH", "there is no home directory; give one"))?;
+        let mut path = std::path::absolute(&path).at("find", path)?;
+        if path.is_dir() || path.extension().is_none_or(|it| it != "so") {
+            path.push(FILE_NAME);
+        }
+        if os::bytes_of(path.as_ref()).contains(&b':') {
+            return Err(Error::invalid(
+                path.display(),
+                "OPENCL_LAYERS can't hold a path with a colon",
+            ));
+        }
+        if path.symlink_metadata().is_ok() && !run::is_clstash(&path) {
+            return Err(Error::invalid(path.display(), "it exists, and is not a clstash layer"));
+        }
+        let dir = path.parent().unwrap_or(&path);
+        std::fs::create_dir_all(dir).at("make", dir)?;
+        if !os::allows_execution(dir) {
+            return Err(Error::invalid(
+                dir.display(),
+                "it is mounted noexec, so no loader could load the layer",
+            ));
+        }
+        run::publish(&path, LIBRARY, 0o755)?;
+
+        let loader = Loader::find();
+        if let Loader::Replaced { first, by } = &loader {
+            let (first, by) = (first.display(), by.display());
+            err!("clstash: warning: {first} has no support for layers; also set LD_PRELOAD={by}");
+        } else if let Some(problem) = loader.problem() {
+            err!("clstash: warning: {problem}");
+        }
+        if settings.json {
+            output::json(&serde_json::json!({ "path": path.to_string_lossy() }));
+        } else {
+            out!("{}", path.display());
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,107 @@
+//! Makes and finishes the entries for what a command built, once it has ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus, Stdio};
+use std::sync::atomic::Ordering;
+
+use clstash::envelope::{decode, encode};
+use clstash::error::IoContext;
+use clstash::report::Verdict;
+use clstash::run::process::Relay;
+use clstash::spool::{self, Job, Setting};
+use clstash::warm::{Origin, Pool, Task};
+use clstash::{Config, Error, Mode, Result, opencl};
+
+use crate::output::err;
+use crate::progress;
+use crate::settings::Settings;
+
+/// The hidden subcommand that calls [`finish`].
+pub const FINISH: &str = "finish-run";
+
+const LATER: &str = "`clstash cache warm --recorded` completes the work";
+
+/// Runs [`finish`] in each setting that the command's processes had.
+pub fn start(jobs: BTreeMap<Setting, Vec<Job>>, config: &Config, relay: &mut Relay) {
+    for (setting, jobs) in jobs {
+        if relay.asked_to_end() {
+            return err!("clstash: interrupted before the entries were finished; {LATER}");
+        }
+        match start_in(&setting, &jobs, config, relay) {
+            Ok(status) if status.success() => {}
+            Ok(_) => err!("clstash: warning: some entries were not finished; {LATER}"),
+            Err(error) => err!("clstash: warning: can't finish the entries: {error}; {LATER}"),
+        }
+    }
+}
+
+fn start_in(
+    setting: &Setting,
+    jobs: &[Job],
+    config: &Config,
+    relay: &mut Relay,
+) -> io::Result<ExitStatus> {
+    let mut input = tempfile::tempfile()?;
+    input.write_all(&encode(&jobs)).and_then(|()| input.rewind())?;
+    let mut command = Command::new(std::env::current_exe()?);
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(Setting::covers))
+    {
+        command.env_remove(name);
+    }
+    // A setting leaves the remote out, since its URL may hold a password.
+    command.envs(config.remote.iter().map(|url| ("CLSTASH_REMOTE", url.expose())));
+    command.envs(&setting.variables).env(spool::SWITCH, "off").env_remove(spool::LAYERS);
+    if let Some(directory) = setting.directory.as_ref().filter(|it| Path::new(it).is_dir()) {
+        command.current_dir(directory);
+    }
+    relay.run(command.arg(FINISH).stdin(input).stdout(Stdio::null()))
+}
+
+/// Does the jobs on stdin, for the devices that this process sees.
+pub fn finish(settings: &Settings) -> Result<ExitCode> {
+    let mut input = Vec::new();
+    io::stdin().read_to_end(&mut input).at("read", "stdin")?;
+    let jobs: Vec<Job> = decode(&input).map_err(|why| Error::invalid("stdin", why))?;
+    let mut config = settings.config()?;
+    // The command has refreshed its entries already.
+    if config.mode == Mode::Refresh {
+        config.mode = Mode::ReadWrite;
+    }
+
+    let devices = clstash::devices()?;
+    let identities: Vec<_> = devices.iter().map(|it| opencl::identify(it).ok()).collect();
+    let mut tasks = Vec::new();
+    for Job { name, recipe, identity, .. } in &jobs {
+        match identities.iter().position(|it| it.as_ref() == Some(identity)) {
+            Some(device) => tasks.push(Task {
+                name: name.clone(),
+                origin: Origin::Recorded(*recipe),
+                device,
+                device_name: devices[device].name.clone(),
+            }),
+            None => err!("clstash: warning: {name}: {} is not seen from here", identity.device()),
+        }
+    }
+
+    let (stop, bar) = (progress::interruption(), progress::bar("clstash: finishing", tasks.len()));
+    let mut warned = BTreeSet::new();
+    let results = Pool::new(&config, &stop).run(&tasks, |done| {
+        let row = &done.row;
+        let failure = row.reason.as_ref().filter(|_| row.outcome == Verdict::Failed);
+        let failure = failure.map(|why| format!("{} on {}: {why}", row.name, row.device));
+        if let Some(warning) =
+            failure.or(done.warning.take()).filter(|it| warned.insert(it.clone()))
+        {
+            bar.suspend(|| err!("clstash: warning: {warning}"));
+        }
+        bar.set_message(row.name.clone());
+        bar.inc(1);
+    });
+    bar.finish_and_clear();
+    // A task that failed would fail again; one that was never tried can be left for later.
+    let tried = results?.len();
+    Ok(crate::output::status(tried == jobs.len() && !stop.load(Ordering::Relaxed)))
+}

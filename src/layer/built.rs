@@ -1,0 +1,109 @@
+//! A build that went through the cache.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+use opencl_sys::{CL_DEVICE_PARENT_DEVICE, cl_device_id};
+
+use crate::cache::{Build, Served};
+use crate::entry::{Answer, Answers, Entry, Query};
+use crate::opencl::api::number;
+use crate::opencl::driver::ClDriver;
+use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
+use crate::recipe::{Launch, Recipe};
+
+/// What the layer keeps of a build, for as long as its program or a kernel of it lives.
+pub struct Built {
+    /// What was built.
+    pub recipe: Recipe,
+    /// The devices that it was built for.
+    pub devices: Vec<RawDevice>,
+    /// How each was served.
+    pub served: Vec<Served>,
+    /// Whether the driver was given binaries, and so lacks what only the entries can answer.
+    pub loaded: bool,
+    /// The program that stands in for the application's, if any.
+    pub hidden: Option<Hidden>,
+    /// The launches that have been seen.
+    pub launches: Mutex<BTreeSet<Launch>>,
+    answers: Vec<OnceLock<Option<Answers>>>,
+}
+
+/// A program loaded from binaries, in place of the application's.
+pub struct Hidden {
+    /// The loaded program.
+    pub program: RawProgram,
+    /// The application's, which must outlive the loaded one's kernels as it would its own.
+    pub original: RawProgram,
+    /// The context of both.
+    pub context: RawContext,
+    replayed: AtomicBool,
+}
+
+impl Built {
+    /// For a program of `context` that the application has, which may or may not be `build`'s.
+    pub fn new(
+        build: Build<RawProgram>,
+        devices: Vec<RawDevice>,
+        context: RawContext,
+        original: RawProgram,
+    ) -> Self {
+        let Build { program, loaded, recipe, devices: served } = build;
+        let hidden = (program.id() != original.id()).then(|| Hidden {
+            program,
+            original,
+            context,
+            replayed: false.into(),
+        });
+        let answers = served.iter().map(|_| OnceLock::new()).collect();
+        Self { recipe, devices, served, loaded, hidden, launches: Mutex::default(), answers }
+    }
+
+    /// Makes the build that a hit skipped, so that the driver can take over.
+    pub fn replay(&self) {
+        if let Some(Hidden { original, context, replayed, .. }) = &self.hidden
+            && !replayed.swap(true, Ordering::Relaxed)
+        {
+            // Should it fail now, the driver's answers to the next call say so.
+            let _ = ClDriver::new(*context).run_step(original, &self.recipe, &self.devices);
+        }
+    }
+
+    /// The place among the build's devices of `device`, which is valid, or of its parent.
+    pub fn place(&self, device: RawDevice) -> Option<usize> {
+        place(&self.devices, device)
+    }
+
+    /// The entry that was loaded for the device at `place`.
+    pub fn entry(&self, place: usize) -> Option<&Entry> {
+        self.served[place].entry.as_deref().filter(|_| self.loaded)
+    }
+
+    fn answers(&self, place: usize) -> Option<&Answers> {
+        let entry = self.entry(place)?;
+        self.answers[place].get_or_init(|| entry.answers().ok()).as_ref()
+    }
+
+    /// What the source build said of itself, if the driver has only binaries.
+    pub fn answer(&self, place: usize, query: Query) -> Option<&Answer> {
+        self.answers(place)?.program.get(&query)
+    }
+
+    /// What the source build said of a kernel, if the driver has only binaries.
+    pub fn kernel_answer(&self, place: usize, kernel: &str, query: Query) -> Option<&Answer> {
+        self.answers(place)?.kernels.get(kernel)?.get(&query)
+    }
+}
+
+/// The place among `devices` of `device`, which is valid. PoCL builds for a sub-device's parent.
+pub fn place(devices: &[RawDevice], device: RawDevice) -> Option<usize> {
+    devices.iter().position(|it| it.id() == device.id()).or_else(|| {
+        let parent = number(&device.info(CL_DEVICE_PARENT_DEVICE).ok()?) as usize as cl_device_id;
+        // SAFETY: a sub-device keeps its parent alive.
+        place(
+            devices,
+            (!parent.is_null()).then(|| unsafe { RawDevice::new(super::api(), parent) })?,
+        )
+    })
+}

@@ -1,0 +1,137 @@
+//! The application's live programs and kernels.
+//!
+//! The lock is never held across a call to the driver, which may call back into the application.
+//! So whatever owns a driver's object leaves the table as a value, to be dropped after the lock.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use opencl_sys::{cl_kernel, cl_program};
+
+use super::built::Built;
+use crate::opencl::handle::RawDevice;
+use crate::recipe::Code;
+
+/// A program that the application made from source or IL, or linked from such.
+#[derive(Default)]
+pub struct Program {
+    /// How many references the application has.
+    pub references: usize,
+    /// How many of its kernels the application has.
+    pub kernels: usize,
+    /// What it was made from, or why that can't be cached. None if it was linked.
+    pub code: Option<Result<Arc<Code>, &'static str>>,
+    /// Every device that a build has been asked for.
+    pub asked_for: Vec<RawDevice>,
+    /// Its last build, if that went through the cache.
+    pub built: Option<Arc<Built>>,
+}
+
+/// A kernel of a [`Program`].
+#[derive(Clone)]
+pub struct Kernel {
+    references: usize,
+    /// The application's handle of its program.
+    pub program: usize,
+    /// Its name.
+    pub name: Arc<str>,
+    /// The build that it is from, if that went through the cache.
+    pub built: Option<Arc<Built>>,
+}
+
+/// Programs and kernels by handle. One leaves before the driver frees it, and reuses its handle.
+pub struct Table {
+    programs: BTreeMap<usize, Program>,
+    kernels: BTreeMap<usize, Kernel>,
+}
+
+static TABLE: Mutex<Table> =
+    Mutex::new(Table { programs: BTreeMap::new(), kernels: BTreeMap::new() });
+
+fn lock() -> MutexGuard<'static, Table> {
+    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Looks at or changes the table.
+pub fn with<T>(work: impl FnOnce(&mut Table) -> T) -> T {
+    work(&mut lock())
+}
+
+/// The last build of `program`, if that went through the cache.
+pub fn built(program: cl_program) -> Option<Arc<Built>> {
+    with(|table| table.program(program)?.built.clone())
+}
+
+/// What is known of `kernel`.
+pub fn kernel(kernel: cl_kernel) -> Option<Kernel> {
+    with(|table| table.kernels.get(&(kernel as usize)).cloned())
+}
+
+impl Table {
+    pub fn program(&mut self, program: cl_program) -> Option<&mut Program> {
+        self.programs.get_mut(&(program as usize))
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.programs.values()
+    }
+
+    pub fn add_program(&mut self, handle: cl_program, program: Program) {
+        self.programs.insert(handle as usize, Program { references: 1, ..program });
+    }
+
+    /// Gives the program if that was the last use of it.
+    pub fn release_program(&mut self, handle: cl_program) -> Option<Program> {
+        let program = self.program(handle)?;
+        program.references = program.references.saturating_sub(1);
+        self.remove_if_unused(handle)
+    }
+
+    fn remove_if_unused(&mut self, handle: cl_program) -> Option<Program> {
+        self.program(handle).filter(|it| it.references == 0 && it.kernels == 0)?;
+        self.programs.remove(&(handle as usize))
+    }
+
+    /// Does nothing if the program is not in the table.
+    pub fn add_kernel(&mut self, handle: cl_kernel, program: cl_program, name: Arc<str>) {
+        let Some(owner) = self.program(program) else { return };
+        owner.kernels += 1;
+        let built = owner.built.clone();
+        let kernel = Kernel { references: 1, program: program as usize, name, built };
+        self.kernels.insert(handle as usize, kernel);
+    }
+
+    pub fn retain_kernel(&mut self, handle: cl_kernel) {
+        self.kernels.entry(handle as usize).and_modify(|kernel| kernel.references += 1);
+    }
+
+    /// Gives the kernel if that was the last use of it, and its program likewise.
+    pub fn release_kernel(&mut self, handle: cl_kernel) -> Option<(Kernel, Option<Program>)> {
+        let kernel = self.kernels.get_mut(&(handle as usize))?;
+        kernel.references -= 1;
+        if kernel.references > 0 {
+            return None;
+        }
+        let kernel = self.kernels.remove(&(handle as usize))?;
+        let owner = kernel.program as cl_program;
+        self.programs.entry(kernel.program).and_modify(|program| program.kernels -= 1);
+        Some((kernel, self.remove_if_unused(owner)))
+    }
+}
+
+/// Has `fork` wait for the lock, which a child could otherwise inherit from a thread that it lacks.
+pub fn guard_forks() {
+    // With no destructor, this is still there while a thread exits.
+    type Held = Option<ManuallyDrop<MutexGuard<'static, Table>>>;
+    thread_local!(static HELD: Cell<Held> = const { Cell::new(None) });
+    extern "C" fn before() {
+        HELD.set(Some(ManuallyDrop::new(lock())));
+    }
+    extern "C" fn after() {
+        drop(HELD.take().map(ManuallyDrop::into_inner));
+    }
+    // SAFETY: the handlers only take and drop a lock, and the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+}

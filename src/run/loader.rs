@@ -1,0 +1,90 @@
+//! Finds an OpenCL loader that takes layers. The one in the CUDA toolkit doesn't.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::opencl::platform::LOADER;
+use crate::{os, spool};
+
+/// The loader that a command gets, unless it brings its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Loader {
+    /// There is none in the search path.
+    Absent,
+    /// It takes layers.
+    Capable(PathBuf),
+    /// It takes none, so another is preloaded.
+    Replaced {
+        /// The one in the search path.
+        first: PathBuf,
+        /// The one that takes layers.
+        by: PathBuf,
+    },
+    /// It takes none, and the system holds no other that does.
+    Incapable(PathBuf),
+}
+
+impl Loader {
+    /// Looks without starting a driver: loaders do that at their first call.
+    pub fn find() -> Self {
+        // SAFETY: opening an OpenCL loader runs only its own initialisers.
+        let library = unsafe { libloading::Library::new(LOADER) };
+        let Some(first) = library.as_ref().ok().and_then(|_| os::loaded_library("libOpenCL.so"))
+        else {
+            return Self::Absent;
+        };
+        if takes_layers(&first) {
+            return Self::Capable(first);
+        }
+        // LD_PRELOAD has no way to quote its separators.
+        let fits = |path: &PathBuf| {
+            !os::bytes_of(path.as_ref()).iter().any(|byte| b": ".contains(byte))
+                && architecture(path) == architecture(&first)
+                && takes_layers(path)
+        };
+        match installed().find(fits) {
+            Some(by) => Self::Replaced { first, by },
+            None => Self::Incapable(first),
+        }
+    }
+
+    /// Why no layer can be loaded, and what to do about it.
+    pub fn problem(&self) -> Option<String> {
+        let Self::Incapable(path) = self else { return None };
+        Some(format!(
+            "the OpenCL loader {} has no support for layers, and no other was found, so nothing is \
+             cached. Install ocl-icd 2.3 or later: on Debian and Ubuntu, \
+             `apt install ocl-icd-libopencl1`",
+            path.display()
+        ))
+    }
+}
+
+fn takes_layers(loader: &Path) -> bool {
+    super::holds(loader, spool::LAYERS)
+}
+
+/// An ELF file's word size and machine.
+fn architecture(path: &Path) -> Option<[u8; 3]> {
+    let mut header = [0; 20];
+    os::read_at(&File::open(path).ok()?, &mut header, 0).ok()?;
+    Some([header[4], header[18], header[19]])
+}
+
+/// Every loader that the dynamic linker knows, in its order.
+fn installed() -> impl Iterator<Item = PathBuf> {
+    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let searched = std::env::split_paths(&search_path).filter(|dir| dir.is_absolute());
+    let searched: Vec<_> = searched.map(|dir| dir.join(LOADER)).collect();
+    let listing = Command::new("/sbin/ldconfig").arg("-p").stderr(Stdio::null()).output();
+    let listing =
+        String::from_utf8_lossy(&listing.map(|it| it.stdout).unwrap_or_default()).into_owned();
+    let listed = listing.lines().filter(|line| line.trim_start().starts_with(LOADER));
+    let listed: Vec<_> =
+        listed.filter_map(|line| Some(line.split_once(" => ")?.1.into())).collect();
+    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let usual = [&multiarch, "/usr/lib64", "/usr/lib"].map(|dir| Path::new(dir).join(LOADER));
+    searched.into_iter().chain(listed).chain(usual)
+}
