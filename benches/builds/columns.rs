@@ -148,6 +148,7 @@ impl Bench {
     /// `program` on a machine whose home is `home`, with its driver's cache in `driver`.
     fn command(&self, program: impl AsRef<Path>, home: &Path, driver: &Path) -> Command {
         let mut command = Command::new(program.as_ref());
+        command.envs(clstash::opencl::api::loader_variables());
         command.current_dir(home).env("HOME", home).env_remove("XDG_CACHE_HOME");
         command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", home.join("clstash"));
         command.envs(

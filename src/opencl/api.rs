@@ -4,7 +4,7 @@
 //! table that its loader gave it. So both the library and the layer call through one of these.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{OsString, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
@@ -43,7 +43,16 @@ impl Api {
     }
 }
 
+/// The loader's lists as they were before it ran. Loaders split them in place, so a child process
+/// would otherwise inherit only the first driver and the first layer.
+pub fn loader_variables() -> impl Iterator<Item = (&'static str, &'static OsString)> {
+    static WHOLE: OnceLock<[(&str, Option<OsString>); 2]> = OnceLock::new();
+    let read = || ["OCL_ICD_FILENAMES", "OPENCL_LAYERS"].map(|name| (name, std::env::var_os(name)));
+    WHOLE.get_or_init(read).iter().filter_map(|(name, value)| Some((*name, value.as_ref()?)))
+}
+
 fn open_loader() -> Result<(Api, Library), String> {
+    let _ = loader_variables();
     // SAFETY: opening an OpenCL loader runs only its own initialisers.
     let open = |name: &str| unsafe { Library::new(name) };
     let chosen = std::env::var("OPENCL_DYLIB_PATH").unwrap_or_default();

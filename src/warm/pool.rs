@@ -15,6 +15,7 @@ use crate::config::{Config, Mode};
 use crate::envelope::{decode, encode};
 use crate::error::{IoContext, Result};
 use crate::log::LogLevel;
+use crate::opencl::api::loader_variables;
 use crate::opencl::vendor::pocl;
 use crate::os;
 
@@ -101,6 +102,7 @@ impl<'a> Pool<'a> {
             .arg(worker::COMMAND)
             .arg(desk.path())
             .envs(config.variables())
+            .envs(loader_variables())
             // Finishing needs true source builds, even where the layer is installed for all.
             .env("CLSTASH_LAYER", "off")
             // It also rearranges PoCL's cache, which no application may see.

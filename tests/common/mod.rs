@@ -68,8 +68,12 @@ impl Driver {
             Self::Rusticl => {
                 vec![("OCL_ICD_VENDORS", system("rusticl")), ("RUSTICL_ENABLE", "llvmpipe".into())]
             }
-            // Not every loader takes one file in `OCL_ICD_VENDORS`, so tests select `gpu`.
-            Self::Nvidia => vec![("CLSTASH_TEST_DEVICE", "gpu".into())],
+            // The CUDA toolkit's loader may be the one in use. It can't be limited to one driver,
+            // and containers name NVIDIA's to it by a variable.
+            Self::Nvidia => {
+                let listed = env::var_os("OCL_ICD_FILENAMES").map(|it| ("OCL_ICD_FILENAMES", it));
+                listed.into_iter().chain([("CLSTASH_TEST_DEVICE", "gpu".into())]).collect()
+            }
         }
     }
 }
