@@ -112,6 +112,24 @@ fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
     bytes.get(at..)?.first_chunk().copied()
 }
 
+/// The signer that an envelope names, if any. Nothing is verified.
+pub fn claimed_signer(bytes: &[u8]) -> Option<[u8; 32]> {
+    array(bytes, SIGNER_AT).filter(|signer| *signer != [0; 32])
+}
+
+/// Whether more bytes could still make an envelope of these, so that a download is worth going on.
+pub fn may_continue(start: &[u8]) -> bool {
+    let fits = |length| (start.len() as u64..=MAX_OBJECT_SIZE).contains(&length);
+    array(start, LENGTH_AT)
+        .is_none_or(|it| start.starts_with(MAGIC) && fits(u64::from_le_bytes(it)))
+}
+
+/// The first section, if the start of an envelope holds all of it. Nothing is verified.
+pub fn first_section(start: &[u8]) -> Option<&[u8]> {
+    let length = usize::try_from(u64::from_le_bytes(array(start, SECTIONS_AT)?)).ok()?;
+    start[SECTIONS_AT + 8..].get(..length)
+}
+
 impl<'a> Envelope<'a> {
     /// Verifies `bytes` as the object `id`.
     pub fn open(id: ObjectId, bytes: &'a [u8]) -> Result<Self, Rejection> {
@@ -159,8 +177,7 @@ impl<'a> Envelope<'a> {
 
     /// The signature that the envelope carries, unverified.
     pub fn signature(self) -> Option<Signature> {
-        let signer = array(self.0, SIGNER_AT).filter(|signer| *signer != [0; 32])?;
-        Some(Signature { signer, bytes: array(self.0, SIGNATURE_AT)? })
+        Some(Signature { signer: claimed_signer(self.0)?, bytes: array(self.0, SIGNATURE_AT)? })
     }
 
     /// The same object, carrying `signature`.

@@ -24,6 +24,9 @@
 
 // These modules are public for the executable, the tests and the fuzz targets. Only what is
 // exported below is the library's interface.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod bundle;
 #[doc(hidden)]
 pub mod cache;
 #[doc(hidden)]
@@ -61,11 +64,19 @@ pub mod report;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod run;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod service;
+#[doc(hidden)]
+pub mod signing;
 #[cfg(any(feature = "cli", feature = "layer"))]
 #[doc(hidden)]
 pub mod spool;
 #[doc(hidden)]
 pub mod store;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod transfer;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod warm;

@@ -206,3 +206,27 @@ pub fn loaded_library(name: &str) -> Option<PathBuf> {
         path.file_name()?.as_bytes().starts_with(name.as_bytes()).then(|| path.to_owned())
     })
 }
+
+/// Makes a file that only its user can read. It must not exist yet.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// A temporary file in `dir` with the permissions of an ordinary new file, to be renamed into place.
+pub fn ordinary_temp_file(dir: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".clstash-").permissions(Permissions::from_mode(0o666)).tempfile_in(dir)
+}
+
+/// Ends at the first SIGTERM or Ctrl-C from now on. Needs a running runtime.
+#[cfg(feature = "cli")]
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut term, mut int) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = term.recv() => {}
+            _ = int.recv() => {}
+        }
+    })
+}

@@ -1,8 +1,14 @@
 //! The stores behind a cache, in the order they are asked. Here their faults become misses.
 
+#[cfg(feature = "remote")]
+mod patience;
+#[cfg(feature = "remote")]
+mod remote;
+
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::config::{Config, Mode, StoreKind};
 use crate::entry::Entry;
@@ -14,6 +20,7 @@ use crate::key::Key;
 use crate::log;
 use crate::outcome::{MissReason, Tier};
 use crate::recipe::Recipe;
+use crate::signing::{self, Standing, Trust};
 use crate::store::lock::{FileLock, KeyLock};
 use crate::store::memory::Memory;
 use crate::store::{self, Kind, LocalStore, ObjectId, Root, Store};
@@ -24,7 +31,11 @@ pub struct Tiers {
     memory: Memory,
     local: Option<(Arc<Root>, Box<dyn LocalStore>)>,
     read_only: Vec<Box<dyn LocalStore>>,
-    remote: Option<Box<dyn Store>>,
+    #[cfg(feature = "remote")]
+    remote: Option<remote::RemoteTier>,
+    trust: Trust,
+    /// The keys of objects in use that nobody vouches for. What is made from them is marked too.
+    unvouched: OnceLock<Mutex<BTreeSet<Key>>>,
     fault: OnceLock<String>,
 }
 
@@ -44,7 +55,21 @@ impl Tiers {
             })
             .collect();
         let memory = Memory::new(config.memory_size);
-        Ok(Self { memory, local, read_only, remote: None, fault: OnceLock::new(), config })
+        let tiers = Self {
+            memory,
+            local,
+            read_only,
+            #[cfg(feature = "remote")]
+            remote: remote::RemoteTier::new(&config)?,
+            trust: Trust::new(&config)?,
+            unvouched: OnceLock::new(),
+            fault: OnceLock::new(),
+            config,
+        };
+        if cfg!(not(feature = "remote")) && tiers.config.remote.is_some() {
+            tiers.warn("the remote is not used: clstash was built without its `remote` feature");
+        }
+        Ok(tiers)
     }
 
     /// The settings in force.
@@ -68,6 +93,17 @@ impl Tiers {
         self.local().map(|store| (store, Tier::Local)).into_iter().chain(read_only)
     }
 
+    /// The keys that are trusted, and the one that signs.
+    pub fn trust(&self) -> &Trust {
+        &self.trust
+    }
+
+    /// Whether this process has given up on the remote.
+    #[cfg(feature = "remote")]
+    pub fn remote_is_given_up(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.verdict().is_some())
+    }
+
     pub(super) fn fault(&self) -> Option<&str> {
         self.fault.get().map(String::as_str)
     }
@@ -85,7 +121,38 @@ impl Tiers {
     fn read(&self, store: &dyn Store, key: Key) -> Result<Arc<Entry>, MissReason> {
         let bytes =
             store.get(ObjectId::entry(key)).map_err(|it| MissReason::Unavailable(self.warn(it)))?;
-        Ok(Arc::new(Entry::open(key, bytes.ok_or(MissReason::Absent)?)?))
+        self.open_entry(key, bytes.ok_or(MissReason::Absent)?)
+    }
+
+    fn open_entry(&self, key: Key, stored: Vec<u8>) -> Result<Arc<Entry>, MissReason> {
+        let entry = Entry::open(key, stored)?;
+        self.take_up(key, entry.bytes()).map(|()| Arc::new(entry))
+    }
+
+    /// Refuses a sound object that is not trusted, and remembers one that nobody vouches for.
+    fn take_up(&self, key: Key, stored: &[u8]) -> Result<(), MissReason> {
+        if self.trust.standing(stored)? == Standing::Unvouched {
+            locked(self.unvouched.get_or_init(Mutex::default)).insert(key);
+        }
+        Ok(())
+    }
+
+    /// The remote's entry for `key`. Every reason but its absence is worth a warning.
+    #[cfg(feature = "remote")]
+    fn fetch(&self, key: Key) -> Result<Arc<Entry>, MissReason> {
+        let remote = self.remote.as_ref().ok_or(MissReason::Absent)?;
+        let stored =
+            remote.fetch(&self.trust, ObjectId::entry(key)).inspect_err(|why| match why {
+                MissReason::Absent => {}
+                MissReason::Unavailable(_) => drop(self.warn(why)),
+                _ => drop(self.warn(format_args!("at the remote, {why}"))),
+            })?;
+        self.open_entry(key, stored)
+    }
+
+    #[cfg(not(feature = "remote"))]
+    fn fetch(&self, _: Key) -> Result<Arc<Entry>, MissReason> {
+        Err(MissReason::Absent)
     }
 
     /// The first sound entry for `key`, or else the most telling reason why there is none. The
@@ -116,8 +183,12 @@ impl Tiers {
             let _ = store.touch(&[ObjectId::entry(key), ObjectId::recipe(recipe)]);
         }
         drop(local);
-        let found = found.or_else(|| ask(self.remote.as_deref()?, Tier::Remote));
-        let (entry, tier) = found.ok_or_else(|| reason.clone())?;
+        let (entry, tier) = match found.map_or_else(|| Ok((self.fetch(key)?, Tier::Remote)), Ok) {
+            Ok(found) => found,
+            // The remote's newer entry is no reason to keep this machine's out of the local store.
+            Err(MissReason::NewerFormat(_)) if reason == MissReason::Absent => return Err(reason),
+            Err(why) => return Err(if reason == MissReason::Absent { why } else { reason }),
+        };
         if tier == Tier::Remote && !matches!(reason, MissReason::NewerFormat(_)) {
             let _ = self.put_local(ObjectId::entry(key), entry.bytes());
         }
@@ -156,10 +227,17 @@ impl Tiers {
             .map_err(|it| self.warn(it))
     }
 
-    fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<(), String> {
+    /// Stores an object that was made here, from the recipe whose key is `recipe`.
+    fn put(&self, id: ObjectId, recipe: Key, bytes: &[u8]) -> Result<(), String> {
+        let derived = (self.unvouched.get().map(locked))
+            .is_some_and(|keys| keys.contains(&id.key) || keys.contains(&recipe));
+        let marked = derived.then(|| signing::marked(id, bytes)).transpose();
+        let marked = marked.map_err(|why| why.to_string())?;
+        let bytes = marked.as_deref().unwrap_or(bytes);
         let stored = self.put_local(id, bytes);
-        if let Some(remote) = self.remote.as_ref().filter(|_| self.config.remote_write) {
-            let _ = remote.put(id, bytes).map_err(|it| self.warn(it));
+        #[cfg(feature = "remote")]
+        if let Some(Err(why)) = self.remote.as_ref().map(|it| it.write(&self.trust, id, bytes)) {
+            self.warn(why);
         }
         stored
     }
@@ -167,13 +245,17 @@ impl Tiers {
     /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
     pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
         self.memory.put(entry);
-        self.put(ObjectId::entry(entry.key()), entry.bytes())
+        self.put(ObjectId::entry(entry.key()), entry.meta().description.recipe, entry.bytes())
     }
 
-    /// The recorded recipe with this key, from the first store on this machine that has it whole.
+    /// The recorded recipe with this key, from the first store on this machine that has it whole
+    /// and trusted.
     pub fn recipe(&self, key: Key) -> Option<Recipe> {
         let get = |store: &dyn LocalStore| store.get(ObjectId::recipe(key)).ok().flatten();
-        self.on_disk().find_map(|(store, _)| Recipe::open(key, &get(store)?).ok())
+        self.on_disk().find_map(|(store, _)| {
+            let stored = get(store)?;
+            Recipe::open(key, &stored).ok().filter(|_| self.take_up(key, &stored).is_ok())
+        })
     }
 
     /// Records a resolved recipe, whose key is `key`, adding its launches to those already
@@ -189,16 +271,20 @@ impl Tiers {
         let Ok(_held) = store.hold() else { return false };
         let (id, mut merged) = (ObjectId::recipe(key), recipe.clone());
         let old = store.get(id).ok().flatten();
-        match old.as_ref().map(|bytes| Recipe::open(key, bytes)) {
-            Some(Err(Rejection::Newer(_))) => return false,
-            Some(Ok(known)) => {
+        match old.as_ref().map(|bytes| (Recipe::open(key, bytes), bytes)) {
+            Some((Err(Rejection::Newer(_)), _)) => return false,
+            Some((Ok(known), stored)) if self.trust.standing(stored).is_ok() => {
                 merged.launches = known.launches;
-                merged.add_launches(recipe.launches.iter().cloned());
+                let grew = merged.add_launches(recipe.launches.iter().cloned());
+                // Writing a signed recipe again would lose its signature.
+                if !grew && signing::signer(stored).is_some() {
+                    return true;
+                }
             }
             _ => {}
         }
         let new = merged.seal(key);
-        old.is_some_and(|old| old == new) || self.put(id, &new).is_ok()
+        old.is_some_and(|old| old == new) || self.put(id, key, &new).is_ok()
     }
 
     /// Reports an event, and adds it to the journal where that can be written.
@@ -222,4 +308,8 @@ impl Tiers {
         found.sort_by_key(|(used, _)| Reverse(*used));
         found.into_iter().map(|(_, description)| description).collect()
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

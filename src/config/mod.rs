@@ -46,6 +46,10 @@ pub struct Config {
     pub remote_timeout: Duration,
     /// The bearer token for the remote.
     pub token: Option<Secret>,
+    /// For `clstash serve`, a second token, which may only read.
+    pub read_token: Option<Secret>,
+    /// The certificates that an `https://` remote must chain to, in place of the system's.
+    pub ca_file: Option<PathBuf>,
     /// The key that signs what is pushed or exported.
     pub signing_key: Option<PathBuf>,
     /// Public key files. With any, only what they signed is taken from a remote or a bundle.
@@ -71,6 +75,8 @@ impl Default for Config {
             remote_write: false,
             remote_timeout: Duration::from_secs(2),
             token: None,
+            read_token: None,
+            ca_file: None,
             signing_key: None,
             trusted_keys: Vec::new(),
             log: None,

@@ -48,7 +48,7 @@ macro_rules! settings {
 
 settings! {
     dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, lock_timeout,
-    remote, remote_write, remote_timeout, token, signing_key, trusted_keys, log
+    remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log
 }
 
 fn variable(name: &str) -> String {
@@ -65,7 +65,12 @@ impl Config {
     /// # Errors
     /// A setting is unknown or has a wrong value. The error names its variable, or file and line.
     pub fn from_env() -> Result<Self> {
-        let mut config = Self::default();
+        Self::from_env_over(Self::default())
+    }
+
+    /// As [`Config::from_env`], for a command that has defaults of its own.
+    #[doc(hidden)]
+    pub fn from_env_over(mut config: Self) -> Result<Self> {
         if let Some(path) = Self::file() {
             config.apply_file(&TomlFile::read(&path)?)?;
         }

@@ -171,19 +171,19 @@ impl Condition {
         }
     }
 
-    fn holds(&self, device: &DeviceInfo) -> bool {
-        let named = |text: &str| device.name.to_lowercase().contains(text);
+    /// Only a `device` of this machine has a type and an index.
+    fn holds(&self, platform: &str, name: &str, device: Option<&DeviceInfo>) -> bool {
+        let named = |text: &str| name.to_lowercase().contains(text);
         // PoCL is known by a name that its platform doesn't give.
-        let platform = device
-            .platform
+        let platform = platform
             .to_lowercase()
             .replace("portable computing language", "portable computing language pocl");
         match self {
             Self::Platform(text) => platform.contains(text),
             Self::Name(text) => named(text),
             Self::Either(text) => named(text) || platform.contains(text),
-            Self::Type(kind) => device.device_type == *kind,
-            Self::Index(index) => device.index == *index,
+            Self::Type(kind) => device.is_some_and(|it| it.device_type == *kind),
+            Self::Index(index) => device.is_some_and(|it| it.index == *index),
         }
     }
 }
@@ -206,7 +206,13 @@ impl FromStr for Selector {
 impl Selector {
     /// Whether it chooses `device`.
     pub fn matches(&self, device: &DeviceInfo) -> bool {
-        self.conditions.iter().all(|condition| condition.holds(device))
+        self.conditions.iter().all(|it| it.holds(&device.platform, &device.name, Some(device)))
+    }
+
+    /// Whether it chooses, by names alone, a device that this machine need not have.
+    #[doc(hidden)]
+    pub fn matches_names(&self, platform: &str, name: &str) -> bool {
+        self.conditions.iter().all(|it| it.holds(platform, name, None))
     }
 
     /// The machine's devices that it chooses.

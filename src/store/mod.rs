@@ -5,6 +5,10 @@ mod dir;
 mod ledger;
 pub mod lock;
 pub mod memory;
+#[cfg(feature = "remote")]
+pub mod merge;
+#[cfg(feature = "remote")]
+pub mod remote;
 mod root;
 mod sled;
 
@@ -86,6 +90,16 @@ impl ObjectId {
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.directory(), self.key)
+    }
+}
+
+impl std::str::FromStr for ObjectId {
+    type Err = crate::key::ParseKeyError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (directory, key) = text.split_once('/').ok_or(crate::key::ParseKeyError)?;
+        let kind = Kind::ALL.into_iter().find(|kind| kind.directory() == directory);
+        Ok(Self { kind: kind.ok_or(crate::key::ParseKeyError)?, key: key.parse()? })
     }
 }
 

@@ -131,8 +131,8 @@ fn recipe(cache: &Cache, task: &Task) -> Result<Recipe> {
             (paths, directory, options, launches)
         }
         Origin::Recorded(key) => {
-            let gone =
-                "its recipe is damaged or has been evicted; `clstash cache verify` finds damage";
+            let gone = "its recipe is damaged, evicted, or from elsewhere with no trusted \
+                        signature; `clstash cache verify` finds damage";
             return cache.tiers().recipe(*key).ok_or_else(|| Error::store(&task.name, gone));
         }
     };

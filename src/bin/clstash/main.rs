@@ -2,10 +2,12 @@
 
 mod cache;
 mod devices;
+mod keygen;
 mod layer;
 mod output;
 mod progress;
 mod run;
+mod serve;
 mod settings;
 
 use std::path::PathBuf;
@@ -50,6 +52,9 @@ enum Command {
     #[command(name = run::FINISH, hide = true)]
     Finish,
 
+    Serve(serve::Args),
+    Keygen(keygen::Args),
+
     Devices(devices::Args),
 
     #[command(name = clstash::warm::worker::COMMAND, hide = true)]
@@ -65,6 +70,9 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Run(args) => args.run(&settings),
         Command::Layer(command) => command.run(&settings),
         Command::Finish => run::finish(&settings),
+
+        Command::Serve(args) => args.run(&settings),
+        Command::Keygen(args) => args.run(&settings),
 
         Command::Devices(args) => args.run(&settings),
 

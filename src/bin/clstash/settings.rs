@@ -31,7 +31,12 @@ fn store_kinds() -> impl TypedValueParser<Value = StoreKind> {
 
 impl Settings {
     pub fn config(&self) -> Result<Config> {
-        let mut config = Config::from_env()?;
+        self.config_over(Config::default())
+    }
+
+    /// As [`Settings::config`], for a command that has defaults of its own.
+    pub fn config_over(&self, defaults: Config) -> Result<Config> {
+        let mut config = Config::from_env_over(defaults)?;
         if let Some(dir) = &self.dir {
             config.dir =
                 Some(std::path::absolute(dir).map_err(|why| Error::invalid("--dir", why))?);

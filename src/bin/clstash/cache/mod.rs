@@ -1,5 +1,11 @@
 //! `clstash cache`.
 
+mod export;
+mod import;
+mod pin;
+mod pull;
+mod push;
+mod transfer;
 mod warm;
 
 use std::process::ExitCode;
@@ -11,12 +17,26 @@ use crate::settings::Settings;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Warm(warm::Args),
+    Export(export::Args),
+    Import(import::Args),
+    Push(push::Args),
+    Pull(pull::Args),
+    /// Have eviction take other entries before those that are cached now
+    Pin(pin::Args),
+    /// Let eviction take pinned entries like any other
+    Unpin(pin::Args),
 }
 
 impl Command {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         match self {
             Self::Warm(args) => args.run(settings),
+            Self::Export(args) => args.run(settings),
+            Self::Import(args) => args.run(settings),
+            Self::Push(args) => args.run(settings),
+            Self::Pull(args) => args.run(settings),
+            Self::Pin(args) => args.run(settings, true),
+            Self::Unpin(args) => args.run(settings, false),
         }
     }
 }

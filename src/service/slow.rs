@@ -1,0 +1,107 @@
+//! Drops clients that send or take a body too slowly. hyper has a limit only for heads.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, Sleep, sleep, timeout_at};
+
+/// A client must move this much within each timeout.
+const STEP: usize = 64 << 10;
+
+/// Reads a whole body, unless it passes `limit` bytes, stalls or breaks off.
+pub(super) async fn read(
+    mut body: Incoming,
+    limit: usize,
+    timeout: Duration,
+) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut deadline) = (Vec::new(), Instant::now() + timeout);
+    while let Some(frame) = timeout_at(deadline, body.frame()).await? {
+        let data = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        if (bytes.len() + data.len()) / STEP > bytes.len() / STEP {
+            deadline = Instant::now() + timeout;
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes)
+}
+
+/// A connection whose writes fail once the client has fallen behind.
+pub(super) struct Watched {
+    stream: TcpStream,
+    timeout: Duration,
+    /// Once a write has had to wait: its deadline, and how much has been written since.
+    behind: Option<(Pin<Box<Sleep>>, usize)>,
+}
+
+impl Watched {
+    pub fn new(stream: TcpStream, timeout: Duration) -> Self {
+        Self { stream, timeout, behind: None }
+    }
+}
+
+impl AsyncRead for Watched {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Watched {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Self { stream, timeout, behind } = &mut *self;
+        let result = Pin::new(stream).poll_write_vectored(context, parts);
+        match (&result, &mut *behind) {
+            (Poll::Pending, _) => {
+                let (deadline, _) = behind.get_or_insert_with(|| (Box::pin(sleep(*timeout)), 0));
+                return deadline
+                    .as_mut()
+                    .poll(context)
+                    .map(|()| Err(io::ErrorKind::TimedOut.into()));
+            }
+            (Poll::Ready(Ok(count)), Some((_, since))) => {
+                *since += count;
+                if *since >= STEP || *count == parts.iter().map(|part| part.len()).sum::<usize>() {
+                    *behind = None;
+                }
+            }
+            _ => {}
+        }
+        result
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,122 @@
+//! The `AWS_*` variables and profile files, as AWS's own tools read them.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::PathBuf;
+
+use rusty_s3::Credentials;
+
+use crate::error::{Error, Result};
+
+const MAX_FILE_SIZE: u64 = 4 << 20;
+
+pub(super) struct Settings {
+    pub credentials: Option<Credentials>,
+    pub region: String,
+    pub endpoint: Option<String>,
+    /// Whether the bucket goes in the host's name, if the profile says.
+    pub virtual_hosts: Option<bool>,
+    pub ca_bundle: Option<PathBuf>,
+}
+
+type Profile = BTreeMap<String, String>;
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
+}
+
+impl Settings {
+    pub fn from_env() -> Result<Self> {
+        let profile = read_profile()?;
+        let setting = |variables: &[&str], name: &str| {
+            variables.iter().find_map(|it| variable(it)).or_else(|| profile.get(name).cloned())
+        };
+        // A key from one place is never paired with a secret or a token from the other.
+        let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+        let parts = match names.map(variable) {
+            [None, None, _] => names.map(|name| profile.get(&name.to_lowercase()).cloned()),
+            given => given,
+        };
+        let credentials = match parts {
+            [Some(key), Some(secret), None] => Some(Credentials::new(key, secret)),
+            [Some(key), Some(secret), Some(token)] => {
+                Some(Credentials::new_with_token(key, secret, token))
+            }
+            [None, None, _] => None,
+            _ => return Err(Error::invalid(names[..2].join(" and "), "only one of them is set")),
+        };
+        Ok(Self {
+            credentials,
+            region: setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
+                .unwrap_or_else(|| "us-east-1".to_owned()),
+            endpoint: setting(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url"),
+            virtual_hosts: match profile.get("addressing_style").map(String::as_str) {
+                Some("virtual") => Some(true),
+                Some("path") => Some(false),
+                _ => None,
+            },
+            ca_bundle: setting(&["AWS_CA_BUNDLE"], "ca_bundle").map(PathBuf::from),
+        })
+    }
+}
+
+/// The chosen profile's settings, with the credentials file's over the configuration file's.
+fn read_profile() -> Result<Profile> {
+    let chosen = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
+    let name = chosen.as_deref().unwrap_or("default");
+    let files = [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")];
+    let found = files.into_iter().filter_map(|(setting, file)| {
+        let path = env::var_os(setting).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let path = path.or_else(|| Some(env::home_dir()?.join(".aws").join(file)))?;
+        let (bytes, _) = crate::os::read_regular(&path, MAX_FILE_SIZE).ok()?;
+        section(&String::from_utf8_lossy(crate::recipe::without_bom(&bytes)), name)
+    });
+    match found.collect::<Vec<_>>() {
+        found if found.is_empty() && name != "default" => Err(Error::invalid(
+            "AWS_PROFILE",
+            format!("no readable AWS configuration or credentials file has a profile {name:?}"),
+        )),
+        found => Ok(found.into_iter().flatten().collect()),
+    }
+}
+
+/// The settings under `[name]` or `[profile name]`, with those nested under `s3 =`.
+fn section(text: &str, name: &str) -> Option<Profile> {
+    let (mut found, mut inside, mut other_service) = (None::<Profile>, false, false);
+    for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
+        if let Some((title, _)) = line.trim().strip_prefix('[').and_then(|it| it.split_once(']')) {
+            let title = title.trim();
+            inside = title.strip_prefix("profile ").unwrap_or(title).trim() == name;
+            other_service = false;
+            if inside {
+                found.get_or_insert_default();
+            }
+        } else if let (true, Some(profile), Some((key, value))) =
+            (inside, &mut found, line.split_once('='))
+        {
+            let (key, value) = (key.trim().to_lowercase(), value.trim());
+            if !line.starts_with([' ', '\t']) {
+                other_service = value.is_empty() && key != "s3";
+            }
+            if !value.is_empty() && !other_service {
+                profile.insert(key, value.to_owned());
+            }
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::section;
+
+    #[test]
+    fn a_profile_takes_its_own_settings_and_those_for_s3() {
+        let text = "[default]\nregion = a\n[profile ci] # ours\nRegion=b\n; region = c\nsts =\n  \
+                    region = d\ns3 =\n  addressing_style = path\nkey = x=y\n[other]\nregion = e";
+        let found = Vec::from_iter(section(text, "ci").unwrap());
+        let found: Vec<_> = found.iter().map(|(key, value)| format!("{key}:{value}")).collect();
+        assert_eq!(found, ["addressing_style:path", "key:x=y", "region:b"]);
+        assert_eq!(section(text, "absent"), None);
+    }
+}

@@ -1,0 +1,181 @@
+//! One HTTP exchange, bounded in time and memory, on the caller's thread.
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use ureq::http::{self, StatusCode, header};
+use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector};
+use ureq::{Agent, Proxy};
+use url::{Host, Url};
+
+use super::pace::{Pace, PacedConnector};
+use super::resolve::Names;
+use crate::config::Secret;
+use crate::envelope;
+use crate::error::{Error, Result};
+
+const PEEK_SIZE: usize = 16 << 10;
+const MAX_PAGE_SIZE: usize = 256 << 20;
+const MAX_ERROR_SIZE: usize = 16 << 10;
+
+/// A server that refuses a body larger than this might hang up before its reason could be read.
+const ASK_FIRST_SIZE: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Method {
+    Get,
+    /// A GET of the object's start.
+    Peek,
+    /// A GET of a listing.
+    List,
+    Put,
+}
+
+pub(super) struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub token: Option<Secret>,
+}
+
+pub(super) struct Reply {
+    pub status: StatusCode,
+    pub server: Option<String>,
+    /// Cut short once it is clear that it is not what was asked for.
+    pub body: Vec<u8>,
+}
+
+pub(super) struct Client {
+    tls: bool,
+    loopback: bool,
+    roots: Option<RootCerts>,
+    /// Made on first use, since a process that hits locally needs no certificates.
+    agent: OnceLock<Agent>,
+    process: u32,
+}
+
+impl Client {
+    /// A client for the server of `url`.
+    pub fn new(url: &Url, ca_file: Option<&Path>) -> Result<Self> {
+        let loopback = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            other => other == Some(Host::Domain("localhost")),
+        };
+        Ok(Self {
+            tls: url.scheme() == "https",
+            loopback,
+            roots: ca_file.map(read_roots).transpose()?,
+            agent: OnceLock::new(),
+            process: std::process::id(),
+        })
+    }
+
+    fn new_agent(&self) -> Agent {
+        let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(cryptography());
+        if self.tls {
+            tls = tls.root_certs(self.roots.clone().unwrap_or_else(system_roots));
+        }
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .max_idle_connections(32)
+            .max_idle_connections_per_host(32)
+            // The service closes idle connections, and one must not be reused just then.
+            .max_idle_age(std::time::Duration::from_secs(4))
+            .user_agent(concat!("clstash/", env!("CARGO_PKG_VERSION")))
+            .proxy(Proxy::try_from_env().filter(|_| !self.loopback))
+            .tls_config(tls.build());
+        let connector = ().chain(ConnectProxyConnector::default());
+        let connector = connector.chain(PacedConnector).chain(RustlsConnector::default());
+        Agent::with_parts(config.build(), connector, Names::default())
+    }
+
+    /// An error says what went wrong in words that hold no secret.
+    pub fn send(&self, request: &Request, body: &[u8], pace: Pace) -> Result<Reply, String> {
+        // A forked child must not speak on its parent's connections.
+        let agent = match std::process::id() == self.process {
+            true => self.agent.get_or_init(|| self.new_agent()).clone(),
+            false => self.new_agent(),
+        };
+        pace.start();
+        exchange(&agent, request, body).map_err(describe)
+    }
+}
+
+fn exchange(agent: &Agent, request: &Request, body: &[u8]) -> Result<Reply, ureq::Error> {
+    let mut head = http::Request::builder().uri(request.url.as_str());
+    if let Some(token) = &request.token {
+        head = head.header(header::AUTHORIZATION, format!("Bearer {}", token.expose()));
+    }
+    if body.len() > ASK_FIRST_SIZE {
+        head = head.header(header::EXPECT, "100-continue");
+    }
+    let response = match request.method {
+        Method::Put => agent.run(head.method("PUT").body(body)?),
+        Method::Peek => {
+            agent.run(head.header(header::RANGE, format!("bytes=0-{}", PEEK_SIZE - 1)).body(())?)
+        }
+        Method::Get | Method::List => agent.run(head.body(())?),
+    };
+    let (head, body) = response?.into_parts();
+    let wants_more = |so_far: &[u8]| match request.method {
+        Method::Get if head.status.is_success() => envelope::may_continue(so_far),
+        Method::Peek if head.status.is_success() => so_far.len() <= PEEK_SIZE,
+        Method::List if head.status.is_success() => so_far.len() <= MAX_PAGE_SIZE,
+        _ => so_far.len() <= MAX_ERROR_SIZE,
+    };
+    let (mut reader, mut body) = (body.into_reader(), Vec::new());
+    while wants_more(&body) && reader.by_ref().take(32 << 10).read_to_end(&mut body)? > 0 {}
+    let server = head.headers.get(header::SERVER).and_then(|it| it.to_str().ok());
+    Ok(Reply { status: head.status, server: server.map(str::to_owned), body })
+}
+
+/// Some of ureq's messages quote the URL or what the server sent.
+fn describe(error: ureq::Error) -> String {
+    use ureq::Error::*;
+    let text = match error {
+        Timeout(ureq::Timeout::Resolve) => return "timed out looking up its name".to_owned(),
+        Timeout(_) => return "timed out".to_owned(),
+        Io(error) => error.to_string(),
+        Rustls(_) | Tls(_) | HostNotFound | ConnectionFailed => error.to_string(),
+        ConnectProxyFailed(_) | InvalidProxyUrl => "the proxy did not connect".to_owned(),
+        BadUri(_) | Http(_) => "its URL can't be sent".to_owned(),
+        _ => "its answer is not valid HTTP".to_owned(),
+    };
+    match text.contains("UnknownIssuer") {
+        true => format!("{text}; for a private authority, set CLSTASH_CA_FILE"),
+        false => text,
+    }
+}
+
+/// For TLS on both sides. The process's default provider is the application's to choose.
+pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "the alternative adds a large C library to every application")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn read_roots(path: &Path) -> Result<RootCerts> {
+    let invalid = |why| Error::invalid(format_args!("the CA file {}", path.display()), why);
+    let (pem, _) = crate::os::read_regular(path, 16 << 20).map_err(|it| invalid(it.to_string()))?;
+    let roots = parse_pem(crate::recipe::without_bom(&pem)).map_while(Result::ok);
+    let roots = roots.filter_map(|item| match item {
+        PemItem::Certificate(certificate) => Some(certificate),
+        _ => None,
+    });
+    match roots.collect::<Vec<_>>() {
+        roots if roots.is_empty() => Err(invalid("it holds no PEM certificate".to_owned())),
+        roots => Ok(roots.into()),
+    }
+}
+
+/// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or the system's, or in a bare container Mozilla's.
+fn system_roots() -> RootCerts {
+    let found = rustls_native_certs::load_native_certs().certs;
+    let chosen = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
+    if found.is_empty() && !chosen {
+        return RootCerts::WebPki;
+    }
+    found.iter().map(|der| Certificate::from_der(der).to_owned()).into()
+}

@@ -1,0 +1,114 @@
+//! `clstash serve`, or any server that takes GET and PUT.
+
+use serde::Deserialize;
+use ureq::http::StatusCode;
+use url::Url;
+
+use super::client::{Method, Reply, Request};
+use super::{Dialect, Page};
+use crate::config::Secret;
+use crate::error::{Error, Result};
+use crate::store::{Kind, ObjectId};
+
+pub(super) struct Http {
+    /// A user and password in it are sent as Basic credentials, and its query with each request.
+    base: Url,
+    token: Option<Secret>,
+}
+
+/// The service's listing, or nginx's with `autoindex_format json`.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Listing {
+    Nginx(Vec<Line>),
+    Service { objects: Vec<Line>, next: Option<String> },
+}
+
+#[derive(Deserialize)]
+struct Line {
+    #[serde(alias = "name")]
+    key: String,
+    #[serde(default)]
+    size: u64,
+}
+
+/// Whether a header can carry `text` as a bearer token.
+pub fn is_token(text: &str) -> bool {
+    !text.trim().is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+}
+
+impl Http {
+    pub fn new(base: &Url, token: Option<&Secret>) -> Result<Self> {
+        if token.is_some_and(|it| !is_token(it.expose())) {
+            return Err(Error::invalid(
+                "CLSTASH_TOKEN",
+                "it must be printable ASCII, and not blank",
+            ));
+        }
+        Ok(Self { base: base.clone(), token: token.cloned() })
+    }
+
+    fn request(&self, method: Method, path: &str) -> Request {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
+        url.set_fragment(None);
+        Request { method, url, token: self.token.clone() }
+    }
+}
+
+impl Dialect for Http {
+    fn object(&self, method: Method, id: ObjectId) -> Request {
+        self.request(method, &id.to_string())
+    }
+
+    fn page(&self, kind: Kind, from: Option<&str>) -> Request {
+        let mut request = self.request(Method::List, &format!("{}/", kind.directory()));
+        if let Some(from) = from {
+            request.url.query_pairs_mut().append_pair("after", from);
+        }
+        request
+    }
+
+    fn parse_page(&self, _: Kind, body: &str) -> Option<Page> {
+        let (lines, next) = match serde_json::from_str(body) {
+            Ok(Listing::Service { objects, next }) => (objects, next),
+            Ok(Listing::Nginx(lines)) => (lines, None),
+            Err(_) => return parse_index(body),
+        };
+        let objects = lines.iter().filter_map(|line| Some((line.key.parse().ok()?, line.size)));
+        Some(Page { objects: objects.collect(), next })
+    }
+
+    fn is_absent(&self, reply: &Reply) -> bool {
+        reply.status == StatusCode::NOT_FOUND
+    }
+
+    fn explain(&self, reply: &Reply) -> Option<String> {
+        // Other servers' error pages may quote the request, credentials and all.
+        let own = reply.server.as_deref() == Some("clstash");
+        let text = String::from_utf8_lossy(&reply.body);
+        let secrets =
+            [self.token.as_ref().map(Secret::expose), self.base.password(), self.base.query()];
+        if own && !secrets.iter().flatten().any(|secret| text.contains(secret)) {
+            return Some(text.chars().filter(|it| !it.is_control()).take(300).collect());
+        }
+        let advice = match reply.status.as_u16() {
+            300..=399 => "redirects are not followed; give the final URL",
+            401 => "check CLSTASH_TOKEN",
+            403 => "check CLSTASH_TOKEN; to be listed, nginx needs `autoindex on`",
+            405 => "to be written to, nginx needs `dav_methods PUT`",
+            413 => "raise the server's limit; in nginx, `client_max_body_size`",
+            _ => return None,
+        };
+        Some(advice.to_owned())
+    }
+}
+
+/// The keys that a stock server's HTML directory page links to.
+fn parse_index(html: &str) -> Option<Page> {
+    let links = html.split("href=\"").skip(1).filter_map(|rest| rest.split('"').next());
+    let keys = links.filter_map(|link| link.rsplit('/').next()?.parse().ok());
+    let objects: Vec<_> = keys.map(|key| (key, 0)).collect();
+    let is_index = ["Index of", "Directory listing"].iter().any(|title| html.contains(title));
+    (is_index || !objects.is_empty()).then_some(Page { objects, next: None })
+}

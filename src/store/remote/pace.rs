@@ -1,0 +1,108 @@
+//! One deadline for a whole exchange, from the name lookup to the last byte, that moves back as
+//! bytes do. ureq's own limits are for single steps or are fixed, so they either let a server drip
+//! for ever or cut off a large entry.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use ureq::unversioned::transport::{
+    Buffers, ConnectionDetails, Connector, NextTimeout, TcpConnector, Transport,
+};
+use ureq::{Error, Timeout};
+
+/// How long an exchange may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// What it may take if no bytes move. Also the longest silence.
+    pub wait: Duration,
+    /// It gets a second more for each time that this many bytes have moved.
+    pub bytes_per_second: u32,
+    /// What it may take however many do.
+    pub at_most: Duration,
+}
+
+impl Pace {
+    /// The time that moving `bytes` earns.
+    pub fn earned(self, bytes: usize) -> Duration {
+        Duration::from_secs(bytes as u64) / self.bytes_per_second
+    }
+
+    /// Holds this thread's exchanges to this pace, counted from now.
+    pub(super) fn start(self) {
+        EXCHANGE.set(Some(Exchange { pace: self, started: Instant::now(), moved: 0 }));
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Exchange {
+    pace: Pace,
+    started: Instant,
+    moved: usize,
+}
+
+// A pooled connection outlives its exchange, and ureq runs an exchange on the caller's thread.
+thread_local!(static EXCHANGE: Cell<Option<Exchange>> = const { Cell::new(None) });
+
+/// `timeout`, cut to what this thread's exchange has left.
+pub(super) fn limit(timeout: NextTimeout) -> Result<NextTimeout, Error> {
+    let Some(Exchange { pace, started, moved }) = EXCHANGE.get() else { return Ok(timeout) };
+    let allowed = (pace.wait + pace.earned(moved)).min(pace.at_most);
+    match allowed.saturating_sub(started.elapsed()).min(pace.wait) {
+        Duration::ZERO => Err(Error::Timeout(Timeout::Global)),
+        left if *timeout.after < left => Ok(timeout),
+        left => Ok(NextTimeout { after: left.into(), reason: Timeout::Global, ..timeout }),
+    }
+}
+
+fn count(bytes: usize) {
+    EXCHANGE.set(EXCHANGE.get().map(|it| Exchange { moved: it.moved + bytes, ..it }));
+}
+
+/// Opens TCP connections that keep to the pace. TLS goes on top, so its handshake does too.
+#[derive(Debug)]
+pub(super) struct PacedConnector;
+
+impl<In: Transport> Connector<In> for PacedConnector {
+    type Out = PacedTransport<<TcpConnector as Connector<In>>::Out>;
+
+    fn connect(
+        &self,
+        details: &ConnectionDetails,
+        chained: Option<In>,
+    ) -> Result<Option<Self::Out>, Error> {
+        let details = ConnectionDetails {
+            addrs: details.addrs.clone(),
+            now: (details.current_time)(),
+            timeout: limit(details.timeout)?,
+            current_time: details.current_time.clone(),
+            run_connector: details.run_connector.clone(),
+            register_shutdown: details.register_shutdown.clone(),
+            ..*details
+        };
+        Ok(TcpConnector::default().connect(&details, chained)?.map(PacedTransport))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct PacedTransport<T>(T);
+
+impl<T: Transport> Transport for PacedTransport<T> {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        self.0.buffers()
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        self.0.transmit_output(amount, limit(timeout)?).inspect(|()| count(amount))
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        let before = self.0.buffers().input().len();
+        let progress = self.0.await_input(limit(timeout)?)?;
+        count(self.0.buffers().input().len().saturating_sub(before));
+        Ok(progress)
+    }
+
+    fn is_open(&mut self) -> bool {
+        self.0.is_open()
+    }
+}
