@@ -79,6 +79,37 @@ impl Access {
         }
         Ok(file)
     }
+
+    /// Gives these permissions to everything below `dir` that this user owns.
+    pub fn impose_below(self, dir: &Path) {
+        for file in std::fs::read_dir(dir).into_iter().flatten().flatten() {
+            let Some(metadata) = file.metadata().ok().filter(|it| !it.is_symlink()) else {
+                continue;
+            };
+            let mode = if metadata.is_dir() { self.0 } else { self.0 & 0o666 };
+            if metadata.mode() & 0o7777 != mode {
+                let _ = std::fs::set_permissions(file.path(), Permissions::from_mode(mode));
+            }
+            if metadata.is_dir() {
+                self.impose_below(&file.path());
+            }
+        }
+    }
+
+    /// Whether other users are kept out altogether.
+    pub fn is_private(self) -> bool {
+        self.0 & 0o077 == 0
+    }
+}
+
+/// Makes `link` stand for the file `original`.
+pub fn link(original: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(original, link)
+}
+
+/// Where temporary files may go, the usual place first.
+pub fn temp_dirs() -> [PathBuf; 3] {
+    [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()]
 }
 
 /// Who else, root aside, can change the file at `path`.

@@ -1,5 +1,6 @@
 //! The `dir` store: one immutable file for each object, published by rename.
 
+use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use super::ledger::{self, Ledger, Record};
 use super::lock::FileLock;
-use super::{Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, Store, stamp};
+use super::{Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, Store, on_disk};
 use crate::config::Size;
 use crate::error::{Error, IoContext, Result, if_present};
 use crate::key::Digest;
@@ -17,19 +18,11 @@ use crate::os;
 /// A writer holds the ledger for microseconds. One that holds it this long has been stopped.
 const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Added to the rank of a pinned object.
-const PINNED: u64 = 1 << 63;
-
 /// Many processes may read and write one of these at once. Readers take no lock.
 pub struct DirStore {
     root: Arc<Root>,
     limit: Size,
     durable: bool,
-}
-
-/// What a file of `size` bytes takes on most file systems.
-fn on_disk(size: u64) -> u64 {
-    size.next_multiple_of(4096)
 }
 
 impl DirStore {
@@ -77,7 +70,7 @@ impl DirStore {
         let others = ledger.total.saturating_sub(replaced.map_or(0, on_disk));
         ledger.total = others.saturating_add(on_disk(new.size));
         if replaced.is_none() {
-            ledger.push(Record { rank: stamp(new.used), id: new.id })?;
+            ledger.push(Record::new(new.id, new.used, false))?;
         }
         self.evict(ledger)
     }
@@ -88,27 +81,39 @@ impl DirStore {
             let Record { rank, id } = ledger.pop()?.ok_or(io::ErrorKind::InvalidData)?;
             let metadata = fs::symlink_metadata(self.path(id))?;
             let pinned = self.root.is_pinned(id.key);
-            let true_rank = stamp(metadata.modified()?) | if pinned { PINNED } else { 0 };
-            if true_rank > rank {
-                ledger.push(Record { rank: true_rank, id })?;
+            let now = Record::new(id, metadata.modified()?, pinned);
+            if now.rank > rank {
+                ledger.push(now)?;
                 continue;
             }
-            fs::remove_file(self.path(id))?;
-            if pinned {
-                let _ = self.root.remove_file(format!("pins/{}", id.key));
-            }
+            self.discard(id, pinned)?;
             ledger.total = ledger.total.saturating_sub(on_disk(metadata.len()));
         }
         ledger.commit()
     }
 
+    fn discard(&self, id: ObjectId, pinned: bool) -> io::Result<()> {
+        if pinned {
+            let _ = self.root.remove_file(format!("pins/{}", id.key));
+        }
+        // Where there are no locks, another process may be evicting too.
+        if_present(fs::remove_file(self.path(id))).map(drop)
+    }
+
     /// The one scan of the store, after a kill or a change made behind the ledger's back.
     fn count_anew(&self, file: &File) -> Result<()> {
-        let objects = self.list_all()?;
-        let records = objects.iter().map(|it| Record { rank: stamp(it.used), id: it.id }).collect();
-        let total = objects.iter().map(|it| on_disk(it.size)).sum();
-        Ledger::anew(file, records, total)
-            .and_then(|ledger| self.evict(ledger))
+        let (mut objects, pins) = (self.list_all()?, self.root.pins()?);
+        let record = |it: &Object| Record::new(it.id, it.used, pins.contains(&it.id.key));
+        objects.sort_by_cached_key(|object| Reverse(record(object)));
+        let mut total: u64 = objects.iter().map(|it| on_disk(it.size)).sum();
+        while total > self.limit.0
+            && let Some(Object { id, size, .. }) = objects.pop()
+        {
+            self.discard(id, pins.contains(&id.key)).at("remove", self.path(id))?;
+            total -= on_disk(size);
+        }
+        Ledger::anew(file, objects.iter().map(record).collect(), total)
+            .and_then(Ledger::commit)
             .at("keep the size limit in", self.root.dir())
     }
 }
@@ -173,11 +178,13 @@ impl LocalStore for DirStore {
         paths.try_for_each(|path| if_present(os::touch(&path)).map(drop).at("touch", &path))
     }
 
-    // Writes nothing, so it works on a full disk.
+    // Needs to write nothing, so it works on a full disk.
     fn remove(&self, ids: &[ObjectId]) -> Result<()> {
         if !self.root.exists()? {
             return Ok(());
         }
+        // A writer that is counting the files would book those that are about to go.
+        let _lock = FileLock::within(&self.root, ledger::FILE, LEDGER_PATIENCE);
         let removed = ids.iter().try_for_each(|id| {
             self.root.remove_file(id.to_string()).and_then(|()| self.root.unpin(id.key))
         });

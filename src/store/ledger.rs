@@ -11,8 +11,9 @@
 
 use std::fs::File;
 use std::io;
+use std::time::SystemTime;
 
-use super::ObjectId;
+use super::{ObjectId, stamp};
 use crate::os;
 
 pub(super) const FILE: &str = "ledger";
@@ -28,6 +29,11 @@ pub(super) struct Record {
 }
 
 impl Record {
+    /// A pinned object outranks all others.
+    pub fn new(id: ObjectId, used: SystemTime, pinned: bool) -> Self {
+        Self { rank: stamp(used) | u64::from(pinned) << 63, id }
+    }
+
     fn to_bytes(self) -> Vec<u8> {
         [&self.rank.to_le_bytes()[..], &self.id.to_bytes()].concat()
     }

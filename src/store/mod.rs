@@ -14,6 +14,7 @@ mod sled;
 
 use std::any::Any;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -142,7 +143,6 @@ pub trait LocalStore: Store {
 
     /// Every entry and recipe, in no order.
     fn list_all(&self) -> Result<Vec<Object>> {
-        let _held = self.hold()?;
         Ok([self.list(Kind::Entry)?, self.list(Kind::Recipe)?].concat())
     }
 }
@@ -175,6 +175,20 @@ fn check_fits(root: &Root, size: usize, limit: Size) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// What a file of `size` bytes takes on most file systems.
+pub fn on_disk(size: u64) -> u64 {
+    size.next_multiple_of(4096)
+}
+
+/// What the files below `dir` take.
+pub fn disk_use(dir: &Path) -> u64 {
+    let size = |file: std::fs::DirEntry| match file.metadata() {
+        Ok(metadata) if metadata.is_dir() => disk_use(&file.path()),
+        metadata => metadata.map_or(0, |it| on_disk(it.len())),
+    };
+    std::fs::read_dir(dir).into_iter().flatten().flatten().map(size).sum()
 }
 
 /// Nanoseconds since 1970.

@@ -79,7 +79,7 @@ impl Root {
         }
     }
 
-    fn access(&self) -> Result<Access> {
+    pub(super) fn access(&self) -> Result<Access> {
         if !self.writable {
             return Err(Error::store(self, "the cache is read-only in this mode"));
         }

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 pub mod app;
+pub mod fake;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

@@ -1,30 +1,28 @@
 //! Opens sled safely: beside other processes, after a kill, after `fork`, and where it can't write.
 
-use std::fs::{self, File};
+mod files;
+
+use std::fs;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use tempfile::TempDir;
 
+pub use self::files::is_damage;
+use self::files::{
+    Blobs, check_room, close, copy_tree, guarded, open_copy, open_sled, remove_tree, scratch,
+};
 use super::Root;
 use super::lock::FileLock;
-use crate::config::Size;
 use crate::error::{Error, IoContext, Result, if_present};
-use crate::os;
+use crate::os::Access;
 
 /// The longest wait for any one holder of a database, and for a whole queue of them.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(3);
 const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
-
-/// sled hangs on a full disk, so it isn't let near one.
-const RESERVE: u64 = 4 << 20;
-
-/// sled frees space a segment at a time, so its default of 512 KiB swamps a small cache.
-const SEGMENT_SIZE: usize = 32 << 10;
 
 /// The process whose threads sled uses. In a forked child they don't exist, and sled waits forever.
 static OWNER: AtomicU32 = AtomicU32::new(0);
@@ -38,6 +36,7 @@ fn is_forked() -> bool {
 pub struct Database {
     root: Arc<Root>,
     name: &'static str,
+    waits: bool,
     state: Mutex<State>,
 }
 
@@ -51,7 +50,13 @@ struct State {
 impl Database {
     /// The database in the directory `name`.
     pub fn new(root: Arc<Root>, name: &'static str) -> Self {
-        Self { root, name, state: Mutex::default() }
+        Self { root, name, waits: true, state: Mutex::default() }
+    }
+
+    /// Has it fail at once where another process holds it.
+    #[must_use]
+    pub fn impatient(self) -> Self {
+        Self { waits: false, ..self }
     }
 
     /// Whether it has ever been written.
@@ -85,7 +90,8 @@ impl Database {
         if let Some(metadata) = if_present(path.metadata()).at("open", &path)? {
             self.root.check_trusted(&path, &metadata)?;
         }
-        let mut session = Session { db: RwLock::default(), path, copy: None, lock: None };
+        let access = self.root.access().ok().filter(|access| !access.is_private());
+        let mut session = Session { db: RwLock::default(), path, copy: None, lock: None, access };
         let obstacle = match lock {
             Ok(lock) => {
                 session.lock = Some(lock);
@@ -112,6 +118,7 @@ impl Database {
     fn lock(&self, patient: bool) -> Result<Option<FileLock>> {
         let start = Instant::now();
         let mut holder = (None, start);
+        let patient = patient && self.waits;
         let lock = FileLock::acquire(&self.root, &format!("{}.lock", self.name), |file| {
             let since = file.metadata().and_then(|it| it.modified()).ok();
             if since != holder.0 {
@@ -150,6 +157,8 @@ pub struct Session {
     /// The copy that is open in the database's stead, and why.
     copy: Option<(TempDir, String)>,
     lock: Option<FileLock>,
+    /// Where other users can enter the cache, what they may do. sled itself goes by the umask.
+    access: Option<Access>,
 }
 
 impl Session {
@@ -164,7 +173,8 @@ impl Session {
     pub fn check_writable(&self, size: u64) -> Result<()> {
         match &self.copy {
             Some((_, why)) => Err(Error::store(self.path.display(), why)),
-            None => check_room(&self.path, size),
+            // A replacement can have sled write the old value and the new once more.
+            None => check_room(&self.path, size.saturating_mul(2)),
         }
     }
 
@@ -191,7 +201,9 @@ impl Session {
         close(Some(new), target);
         close(db.take(), &self.path);
         match &elsewhere {
-            Some(made) => remove_tree(&self.path).and_then(|()| copy_tree(made.path(), &next)),
+            Some(made) => {
+                remove_tree(&self.path).and_then(|()| copy_tree(made.path(), &next, Blobs::Copied))
+            }
             None => fs::rename(&self.path, previous),
         }
         .and_then(|()| fs::set_permissions(&next, permissions))
@@ -202,7 +214,7 @@ impl Session {
             // The disk may still be too full to open it on.
             Some((copy, _)) => {
                 remove_tree(copy.path())
-                    .and_then(|()| copy_tree(&self.path, copy.path()))
+                    .and_then(|()| copy_tree(&self.path, copy.path(), Blobs::Linked))
                     .at("copy", &self.path)?;
                 open_sled(copy.path())?
             }
@@ -228,97 +240,9 @@ impl Drop for Session {
             std::mem::forget((db, self.copy.take(), self.lock.take()));
         } else {
             close(db, self.copy.as_ref().map_or(&self.path, |(copy, _)| copy.path()));
+            if let (Some(access), Some(_)) = (self.access, &self.lock) {
+                access.impose_below(&self.path);
+            }
         }
     }
-}
-
-/// Writing can take several times the size of what is written.
-fn check_room(path: &Path, size: u64) -> Result<()> {
-    let free = os::free_space(path).at("examine", path)?;
-    if free < RESERVE.saturating_add(size.saturating_mul(3)) {
-        let source = io::Error::new(
-            io::ErrorKind::StorageFull,
-            format!("the disk is full ({} free)", Size(free)),
-        );
-        return Err(source).at("write", path);
-    }
-    Ok(())
-}
-
-fn scratch(size: u64) -> Result<TempDir> {
-    let parent = std::env::temp_dir();
-    check_room(&parent, size)?;
-    os::private_temp_dir(&parent).at("make a directory in", parent)
-}
-
-fn open_copy(path: &Path) -> Result<(TempDir, sled::Db)> {
-    let copy = scratch(0)?;
-    if_present(copy_tree(path, copy.path())).at("copy", path)?;
-    check_room(copy.path(), 0)?;
-    let db = open_sled(copy.path())?;
-    Ok((copy, db))
-}
-
-fn open_sled(path: &Path) -> Result<sled::Db> {
-    // A kill during `open` leaves one of these, and it can make the next `open` fail.
-    for file in fs::read_dir(path).into_iter().flatten().flatten() {
-        if file.path().extension().is_some_and(|extension| extension == "generating") {
-            let _ = fs::remove_file(file.path());
-        }
-    }
-    await_release(path);
-    let config = sled::Config::new().path(path).segment_size(SEGMENT_SIZE);
-    guarded(path, || config.cache_capacity(64 << 20).flush_every_ms(None).open())
-}
-
-fn close(db: Option<sled::Db>, path: &Path) {
-    if let Some(db) = db {
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
-        await_release(path);
-    }
-}
-
-/// sled's threads, and with them its own lock, can outlive the handle for a moment.
-fn await_release(path: &Path) {
-    let Ok(file) = File::open(path.join("db")) else { return };
-    let start = Instant::now();
-    while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
-        && start.elapsed() < HOLDER_PATIENCE
-    {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    let _ = file.unlock();
-}
-
-/// sled panics on some kinds of damage.
-fn guarded<T>(path: &Path, action: impl FnOnce() -> sled::Result<T>) -> Result<T> {
-    let damaged = |how: &dyn std::fmt::Display| {
-        let problem = format!("the database is damaged ({how}); `clstash cache clear` resets it");
-        Error::store(path.display(), problem)
-    };
-    match catch_unwind(AssertUnwindSafe(action)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(sled::Error::Io(error))) => Err(error).at("use", path),
-        Ok(Err(error)) => Err(damaged(&error)),
-        Err(_) => Err(damaged(&"sled panicked")),
-    }
-}
-
-fn remove_tree(path: &Path) -> io::Result<()> {
-    if_present(fs::remove_dir_all(path)).map(drop)
-}
-
-/// The copies are writable, whatever the originals are.
-fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for file in fs::read_dir(from)? {
-        let file = file?;
-        let (kind, target) = (file.file_type()?, to.join(file.file_name()));
-        if kind.is_dir() {
-            copy_tree(&file.path(), &target)?;
-        } else if kind.is_file() {
-            io::copy(&mut File::open(file.path())?, &mut File::create(target)?)?;
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,116 @@
+//! Entries are executable code, so it matters who can write them.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::process::Command;
+
+use crate::common::fake::{self, Fake};
+use crate::common::{Run, Sandbox, assert_has, files_below};
+
+/// The role is a source, and the outcome is printed.
+fn build_and_tell() {
+    fake::act(|cache, source| println!("{}", Fake::padded(20_000).build(cache, source)));
+}
+
+fn mode(path: impl AsRef<std::path::Path>) -> u32 {
+    fs::metadata(path).unwrap().mode() & 0o7777
+}
+
+fn chmod(sandbox: &Sandbox, name: &str, mode: u32) {
+    fs::set_permissions(sandbox.path(name), Permissions::from_mode(mode)).unwrap();
+}
+
+fn with_umask(sandbox: &Sandbox, umask: &str, inner: &Command) -> Command {
+    sandbox.through(&["sh", "-c", r#"umask "$0" && exec "$@""#, umask], inner)
+}
+
+/// Builds `source` as `user`, in group 4000. Other users may not be able to reach the executable.
+fn build_as(sandbox: &Sandbox, user: u32, source: &str) -> String {
+    let (actor, copy) = (sandbox.actor(source), sandbox.path("test"));
+    if !copy.exists() {
+        sandbox.command("cp").arg(actor.get_program()).arg(&copy).ok();
+        chmod(sandbox, "", 0o755);
+    }
+    let variables = actor.get_envs().filter(|(name, _)| name.to_string_lossy().contains("CLSTASH"));
+    let mut command = sandbox.command(if fake::is_root() { "env" } else { "sudo" });
+    command.args(["setpriv", &format!("--reuid={user}"), "--regid=4000", "--clear-groups", "env"]);
+    command.args(variables.map(|(name, value)| [name, value.unwrap()].join("=".as_ref())));
+    command.arg(copy).args(actor.get_args()).ok().stdout
+}
+
+#[test]
+fn a_new_cache_is_private_whatever_the_umask() {
+    build_and_tell();
+    for sandbox in Sandbox::each_store() {
+        with_umask(&sandbox, "000", &sandbox.actor("a")).ok();
+        assert_eq!(mode(sandbox.path("cache")), 0o700);
+        assert_has(&sandbox.actor("a").ok().stdout, "hit");
+    }
+}
+
+#[test]
+fn files_in_a_readable_cache_are_readable_and_not_writable_whatever_the_umask() {
+    build_and_tell();
+    for umask in ["000", "077"] {
+        for sandbox in Sandbox::each_store() {
+            fs::create_dir(sandbox.path("cache")).unwrap();
+            chmod(&sandbox, "cache", 0o755);
+            with_umask(&sandbox, umask, &sandbox.actor("a")).ok();
+            for file in files_below(&sandbox.path("cache")) {
+                assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o644, 0o755), "{file:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_cache_that_others_can_write_is_refused_unless_shared() {
+    build_and_tell();
+    for sandbox in Sandbox::each_store() {
+        sandbox.actor("a").ok();
+        chmod(&sandbox, "cache", 0o777);
+        let refused = sandbox.actor("a").env("CLSTASH_LOG", "warn").ok();
+        assert_has(&refused.stdout, "miss: ");
+        assert_has(&refused.stderr, "can be written by every user");
+        assert_has(&refused.stderr, "CLSTASH_SHARED=1");
+        assert_has(&sandbox.actor("a").env("CLSTASH_SHARED", "1").ok().stdout, "hit");
+
+        chmod(&sandbox, "cache", 0o755);
+        sandbox.command("chmod").args(["-R", "o+w", "cache/v1"]).ok();
+        assert_has(&sandbox.actor("a").ok().stdout, "can be written by every user");
+    }
+}
+
+#[test]
+fn two_users_of_a_shared_cache_hit_each_others_entries() {
+    build_and_tell();
+    for sandbox in Sandbox::each_store() {
+        let sandbox = sandbox.env("CLSTASH_SHARED", "1");
+        fs::create_dir(sandbox.path("cache")).unwrap();
+        chmod(&sandbox, "cache", 0o777);
+        for (user, source, outcome) in
+            [(4001, "a", "not in"), (4002, "a", "hit"), (4002, "b", "not in"), (4001, "b", "hit")]
+        {
+            assert_has(&build_as(&sandbox, user, source), outcome);
+        }
+    }
+}
+
+#[test]
+fn a_world_readable_cache_of_roots_serves_any_user() {
+    build_and_tell();
+    for sandbox in Sandbox::each_store() {
+        fs::create_dir(sandbox.path("image")).unwrap();
+        chmod(&sandbox, "image", 0o777);
+        let cache = sandbox.path("image/cache");
+        let sandbox = sandbox.env("CLSTASH_DIR", &cache);
+        let as_root = |arguments: &[&str]| {
+            sandbox.command(if fake::is_root() { "env" } else { "sudo" }).args(arguments).ok()
+        };
+        as_root(&["install", "-d", "-m755", "image/cache"]);
+        assert_has(&build_as(&sandbox, 0, "a"), "not in");
+        assert_has(&build_as(&sandbox, 4001, "a"), "hit");
+        assert_has(&build_as(&sandbox, 4001, "b"), "not in");
+        as_root(&["rm", "-r", "image/cache"]);
+    }
+}
