@@ -29,8 +29,14 @@
 pub mod bundle;
 #[doc(hidden)]
 pub mod cache;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod catalogue;
 #[doc(hidden)]
 pub mod config;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod doctor;
 #[doc(hidden)]
 pub mod driver;
 #[doc(hidden)]

@@ -2,6 +2,8 @@
 
 mod cache;
 mod devices;
+mod doctor;
+mod explain;
 mod keygen;
 mod layer;
 mod output;
@@ -9,6 +11,7 @@ mod progress;
 mod run;
 mod serve;
 mod settings;
+mod times;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -56,6 +59,13 @@ enum Command {
     Keygen(keygen::Args),
 
     Devices(devices::Args),
+    Doctor(doctor::Args),
+    Explain(explain::Args),
+    #[command(name = clstash::doctor::round_trip::COMMAND, hide = true)]
+    RoundTrip {
+        device: usize,
+        desk: PathBuf,
+    },
 
     #[command(name = clstash::warm::worker::COMMAND, hide = true)]
     Worker {
@@ -75,6 +85,12 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Keygen(args) => args.run(&settings),
 
         Command::Devices(args) => args.run(&settings),
+        Command::Doctor(args) => args.run(&settings),
+        Command::Explain(args) => args.run(&settings),
+        Command::RoundTrip { device, desk } => {
+            clstash::doctor::round_trip::run(&settings.cache()?, device, &desk)
+                .map(|()| ExitCode::SUCCESS)
+        }
 
         Command::Worker { desk } => {
             clstash::warm::worker::run(&settings.cache()?, &desk).map(|()| ExitCode::SUCCESS)

@@ -1,11 +1,16 @@
 //! `clstash cache`.
 
+mod clear;
 mod export;
 mod import;
+mod list;
 mod pin;
+mod prune;
 mod pull;
 mod push;
+mod stats;
 mod transfer;
+mod verify;
 mod warm;
 
 use std::process::ExitCode;
@@ -25,6 +30,11 @@ pub enum Command {
     Pin(pin::Args),
     /// Let eviction take pinned entries like any other
     Unpin(pin::Args),
+    List(list::Args),
+    Stats(stats::Args),
+    Verify(verify::Args),
+    Prune(prune::Args),
+    Clear(clear::Args),
 }
 
 impl Command {
@@ -37,6 +47,11 @@ impl Command {
             Self::Pull(args) => args.run(settings),
             Self::Pin(args) => args.run(settings, true),
             Self::Unpin(args) => args.run(settings, false),
+            Self::List(args) => args.run(settings),
+            Self::Stats(args) => args.run(settings),
+            Self::Verify(args) => args.run(settings),
+            Self::Prune(args) => args.run(settings),
+            Self::Clear(args) => args.run(settings),
         }
     }
 }

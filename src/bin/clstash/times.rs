@@ -1,0 +1,26 @@
+//! Times, for people and for JSON.
+
+use std::time::{Duration, SystemTime};
+
+/// Seconds since 1970.
+pub fn unix(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+pub fn millis(length: Duration) -> f64 {
+    length.as_micros() as f64 / 1e3
+}
+
+/// A length of time, in the largest unit that fits.
+pub fn length(length: Duration) -> String {
+    let seconds = length.as_secs_f64();
+    let units = [(86_400.0, "d"), (3_600.0, "h"), (60.0, "min"), (1.0, "s")];
+    match units.into_iter().find(|(unit, _)| seconds >= *unit) {
+        Some((unit, name)) => format!("{:.1} {name}", seconds / unit),
+        None => format!("{} ms", length.as_millis()),
+    }
+}
+
+pub fn ago(time: SystemTime) -> String {
+    format!("{} ago", length(time.elapsed().unwrap_or_default()))
+}
