@@ -1,0 +1,87 @@
+//! Turns a build for several devices into a job for each kind of device, and joins the results.
+
+use super::job::{Job, binaries, not_reloadable};
+use super::{Cache, Served, Storing};
+use crate::config::Mode;
+use crate::driver::Driver;
+use crate::error::{Error, Result};
+use crate::identity::Identity;
+use crate::key::Key;
+use crate::outcome::BypassReason;
+use crate::recipe::Recipe;
+
+impl Cache {
+    /// Identifies the devices and keys the recipe.
+    pub(super) fn resolve<D: Driver>(
+        &self,
+        driver: &D,
+        recipe: &mut Recipe,
+        devices: &[D::Device],
+        off: bool,
+    ) -> (Vec<Identity>, Result<Key, BypassReason>) {
+        recipe.ensure_name();
+        let mut bypass = (off || self.config().mode == Mode::Off).then_some(BypassReason::Off);
+        let mut identify = |device| {
+            driver.identify(device).unwrap_or_else(|error| {
+                bypass.get_or_insert(BypassReason::UnknownDevice(error.to_string()));
+                Identity::default()
+            })
+        };
+        let identities: Vec<_> = devices.iter().map(|device| identify(*device)).collect();
+        // The devices of a context share a platform, and so its variables.
+        let key = bypass.map_or_else(|| recipe.resolve(&identities[0].driver_options), Err);
+        (identities, key)
+    }
+
+    /// Serves each distinct device. Gives one program for all, and whether it was loaded.
+    pub(super) fn serve_all<D: Driver>(
+        &self,
+        driver: &D,
+        recipe: &Recipe,
+        recipe_key: Key,
+        devices: &[D::Device],
+        identities: &[Identity],
+        storing: Storing,
+    ) -> Result<(D::Program, bool, Vec<Served>)> {
+        let config = self.config();
+        let job = |identity| {
+            let alike = devices.iter().zip(identities).filter(|(_, other)| *other == identity);
+            let devices = alike.map(|(device, _)| *device).collect();
+            Job { config, driver, recipe, recipe_key, identity, devices }
+        };
+        if identities.iter().all(|identity| *identity == identities[0]) {
+            let (program, served) = self.serve(&job(&identities[0]), storing, false)?;
+            return Ok((program, served.outcome.is_hit(), vec![served; devices.len()]));
+        }
+
+        let (mut served, mut failure) = (Vec::<Served>::new(), None);
+        for (index, identity) in identities.iter().enumerate() {
+            if identities[..index].contains(identity) {
+                served.extend(served.iter().find(|it| it.identity == *identity).cloned());
+                continue;
+            }
+            match (self.serve(&job(identity), Storing::Now, true), &mut failure) {
+                (Ok((_, one)), _) => served.push(one),
+                (Err(Error::Build { logs: more, .. }), Some(Error::Build { logs, .. })) => {
+                    logs.extend(more)
+                }
+                (Err(error), _) => drop(failure.get_or_insert(error)),
+            }
+        }
+        if let Some(error) = failure {
+            return Err(error);
+        }
+        let pairs: Option<Vec<_>> = (devices.iter().zip(&served))
+            .map(|(device, one)| Some((*device, binaries(one.entry.as_ref()?, config).next()?)))
+            .collect();
+        let refusal = match pairs.map(|pairs| driver.load(recipe, &pairs)) {
+            Some(Ok(program)) => return Ok((program, true, served)),
+            Some(Err(error)) => error.to_string(),
+            None => "another device has no binary".to_owned(),
+        };
+        for one in served.iter_mut().filter(|one| one.outcome.is_hit()) {
+            one.outcome = not_reloadable(&refusal);
+        }
+        Ok((driver.compile(recipe, devices)?, false, served))
+    }
+}

@@ -1,0 +1,67 @@
+//! Opens a cache, and tells about it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Cache, Tiers};
+use crate::config::Config;
+use crate::error::Result;
+use crate::store::Hold;
+
+impl Cache {
+    /// Opens the cache that the configuration file and the `CLSTASH_*` variables describe.
+    ///
+    /// # Errors
+    /// Only a wrong setting is an error. A cache that can't be read or written makes builds miss.
+    pub fn from_env() -> Result<Self> {
+        Self::new(Config::from_env()?)
+    }
+
+    /// Opens the cache in `dir`, with default settings whatever the environment says. The directory
+    /// is made when there is something to store.
+    ///
+    /// # Errors
+    /// As for [`Cache::new`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Config { dir: Some(dir.as_ref().to_owned()), ..Config::default() })
+    }
+
+    /// Opens the cache that `config` describes.
+    ///
+    /// # Errors
+    /// The remote's URL or a key file is wrong.
+    pub fn new(config: Config) -> Result<Self> {
+        Tiers::open(config).map(|tiers| Self(Arc::new(tiers)))
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> &Config {
+        self.0.config()
+    }
+
+    /// The first fault that the cache has worked around, such as a full disk, if any.
+    pub fn fault(&self) -> Option<&str> {
+        self.0.fault()
+    }
+
+    /// Keeps a `sled` store open until the result is dropped, for an application that owns its
+    /// cache. Otherwise it is opened for each build, so that processes can take turns.
+    ///
+    /// # Errors
+    /// The database is damaged, or another process holds it.
+    pub fn hold(&self) -> Result<Hold> {
+        self.0.local().map_or(Ok(Hold::NOTHING), |store| store.hold())
+    }
+
+    #[doc(hidden)]
+    pub fn tiers(&self) -> &Tiers {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache").field(self.config()).finish()
+    }
+}
