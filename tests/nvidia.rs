@@ -109,12 +109,17 @@ fn warm(sandbox: &Sandbox, arguments: &[&str]) -> common::Ran {
 }
 
 /// Warms argument_kinds.cl with `options`, and compares a hit in a new process with a source build.
-fn check_parity(options: &str, machine_code: bool) {
+/// With no `driver_cache`, machine code can come only from libcuda.
+fn check_parity(options: &str, driver_cache: bool, machine_code: bool) {
     let sandbox = Sandbox::new().driver(Driver::Nvidia);
     let file = common::repository().join("tests/kernels/argument_kinds.cl");
     if !common::is_child() {
-        let entry =
-            entry(&sandbox, &warm(&sandbox, &[file.to_str().unwrap(), "--options", options]));
+        let mut warm = sandbox.clstash(["cache", "warm", "--device", "gpu", "--json"]);
+        warm.arg(&file).args(["--options", options]);
+        let entry = entry(
+            &sandbox,
+            &warm.env("CUDA_CACHE_DISABLE", if driver_cache { "0" } else { "1" }).ok(),
+        );
         assert_eq!(
             entry.binary().starts_with(b"\x7fELF"),
             machine_code,
@@ -140,25 +145,35 @@ fn check_parity(options: &str, machine_code: bool) {
     assert_eq!(printed.matches("printed 3 0.31 text").count(), 2, "{printed}");
 }
 
+/// For each set of options: whether the driver's cache, and whether libcuda, gives machine code.
 macro_rules! parity {
-    ($($name:ident: $options:literal => $machine_code:literal,)*) => {$(
-        #[test]
-        #[ignore = "needs an NVIDIA GPU"]
-        fn $name() {
-            check_parity($options, $machine_code);
+    ($($name:ident: $options:literal => $from_cache:literal, $from_libcuda:literal;)*) => {$(
+        mod $name {
+            #[test]
+            #[ignore = "needs an NVIDIA GPU"]
+            fn matches_the_source_build() {
+                super::check_parity($options, true, $from_cache);
+            }
+
+            #[test]
+            #[ignore = "needs an NVIDIA GPU"]
+            fn matches_the_source_build_through_libcuda() {
+                super::check_parity($options, false, $from_libcuda);
+            }
         }
     )*};
 }
 
 parity! {
-    machine_code_matches_the_source_build: "" => true,
-    machine_code_keeps_argument_info: "-cl-kernel-arg-info" => true,
-    machine_code_keeps_relaxed_maths: "-cl-fast-relaxed-math -cl-denorms-are-zero" => true,
-    machine_code_keeps_the_language_version: "-cl-std=CL3.0" => true,
-    machine_code_keeps_the_register_limit: "-cl-nv-maxrregcount=32 -cl-nv-verbose" => true,
-    machine_code_keeps_the_optimisation_level: "-cl-nv-opt-level=1" => true,
-    unoptimised_code_stays_ptx: "-cl-opt-disable" => false,
-    line_info_stays_ptx: "-nv-line-info" => false,
+    no_options: "" => true, true;
+    argument_info: "-cl-kernel-arg-info" => true, true;
+    relaxed_maths: "-cl-fast-relaxed-math -cl-denorms-are-zero" => true, true;
+    exact_maths: "-cl-fp32-correctly-rounded-divide-sqrt" => true, false;
+    language_version: "-cl-std=CL3.0" => true, true;
+    register_limit: "-cl-nv-maxrregcount=32 -cl-nv-verbose" => true, true;
+    optimisation_level: "-cl-nv-opt-level=1" => true, true;
+    unoptimised: "-cl-opt-disable" => true, false;
+    line_info: "-nv-line-info" => true, false;
 }
 
 #[test]

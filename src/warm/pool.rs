@@ -16,7 +16,7 @@ use crate::envelope::{decode, encode};
 use crate::error::{IoContext, Result};
 use crate::log::LogLevel;
 use crate::opencl::api::loader_variables;
-use crate::opencl::vendor::pocl;
+use crate::opencl::vendor::{nvidia, pocl};
 use crate::os;
 
 /// How much of a crashed worker's output is shown.
@@ -65,11 +65,13 @@ impl<'a> Pool<'a> {
     /// Runs `tasks`, calling `each` as one ends. Gives the results in the order of the tasks, less
     /// those that were stopped. The running executable must be `clstash`.
     pub fn run(&self, tasks: &[Task], mut each: impl FnMut(&mut Done)) -> Result<Vec<Done>> {
+        // Shared, because NVIDIA takes seconds to fill an empty one with kernels of its own.
+        let nvidia_cache = desk(pocl_cache().as_deref())?;
         let (mut waiting, mut running) = (tasks.iter().enumerate(), Vec::new());
         let mut results = vec![None; tasks.len()];
         while !self.stop.load(Ordering::Relaxed) {
             for (index, task) in waiting.by_ref().take(self.jobs.get() - running.len()) {
-                running.push((index, self.start(task)?));
+                running.push((index, self.start(task, nvidia_cache.path())?));
             }
             if running.is_empty() {
                 break;
@@ -83,9 +85,8 @@ impl<'a> Pool<'a> {
         Ok(results.into_iter().flatten().collect())
     }
 
-    fn start(&self, task: &Task) -> Result<Worker> {
-        let pocl = pocl::VENDOR.cache.expect("PoCL has a cache");
-        let pocl_cache = pocl.dir().and_then(|dir| std::path::absolute(dir).ok());
+    fn start(&self, task: &Task, nvidia_cache: &Path) -> Result<Worker> {
+        let pocl_cache = pocl_cache();
         let desk = desk(pocl_cache.as_deref())?;
         let order =
             Order { task: task.clone(), goal: self.goal, pocl_cache: pocl_cache.map(Into::into) };
@@ -106,8 +107,15 @@ impl<'a> Pool<'a> {
             // Finishing needs true source builds, even where the layer is installed for all.
             .env("CLSTASH_LAYER", "off")
             // It also rearranges PoCL's cache, which no application may see.
-            .env(pocl.variable, file("pocl"))
+            .envs(pocl::VENDOR.cache.map(|it| (it.variable, file("pocl"))))
             .env_remove("POCL_KERNEL_CACHE")
+            // And it takes machine code from NVIDIA's, where it must find only its own.
+            .envs(
+                nvidia::VENDOR
+                    .cache
+                    .filter(|_| self.goal != Goal::Check)
+                    .map(|it| (it.variable, nvidia_cache)),
+            )
             .stdin(Stdio::null())
             .stdout(output.try_clone().at("write", desk.path())?)
             .stderr(output)
@@ -131,6 +139,11 @@ impl<'a> Pool<'a> {
             Err(error) => Some(Done::failed(task, error, took)),
         }
     }
+}
+
+/// The PoCL cache that applications use.
+fn pocl_cache() -> Option<PathBuf> {
+    std::path::absolute(pocl::VENDOR.cache?.dir()?).ok()
 }
 
 /// A worker's directory. PoCL runs code from it, so where temporary files can't be run it lies in
