@@ -230,21 +230,24 @@ impl Bench {
 
     fn fill(&self, job: &Job) -> Fallible<()> {
         let (json, floor) = (serde_json::to_vec(job)?, self.path(job, "floor.bin"));
-        if floor.exists() && fs::read(self.path(job, "job.json"))? == json {
-            return Ok(());
-        }
         eprintln!("filling the caches for {}", job.name);
-        let _ = fs::remove_dir_all(self.path(job, ""));
-        fs::create_dir_all(self.path(job, ""))?;
-        fs::write(self.path(job, "job.json"), json)?;
-        self.sample(job, DriverCache)?;
-        // One driver cache saves compiling each time. The peers take their binaries before any
-        // launch, as they would alone; PyOpenCL's source is never the same as another's.
+        // One driver cache saves compiling for each. The peers still take their binaries before any
+        // launch, as they would alone.
         let first = tempfile::tempdir()?;
         let driver = first.path().join("driver");
-        self.run(job, Plain, "save", Some(&driver))?;
-        for peer in self.columns(job).filter(|it| matches!(it, PyOpenCl | Boost)) {
-            self.run(job, peer, "source", Some(driver.as_path()).filter(|_| peer == Boost))?;
+        if floor.exists() && fs::read(self.path(job, "job.json"))? == json {
+            // Only clstash may have changed since.
+            fs::remove_dir_all(self.path(job, "clstash"))?;
+            self.run(job, Plain, "load", Some(&driver))?;
+        } else {
+            let _ = fs::remove_dir_all(self.path(job, ""));
+            fs::create_dir_all(self.path(job, ""))?;
+            fs::write(self.path(job, "job.json"), json)?;
+            self.sample(job, DriverCache)?;
+            self.run(job, Plain, "save", Some(&driver))?;
+            for peer in self.columns(job).filter(|it| matches!(it, PyOpenCl | Boost)) {
+                self.run(job, peer, "source", Some(&driver))?;
+            }
         }
         self.run(job, Library, "miss", Some(&driver))?;
         let (dir, device) = (self.path(job, "clstash"), self.device.index.to_string());

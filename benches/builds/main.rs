@@ -37,7 +37,7 @@ struct Arguments {
     /// The most samples for each figure
     #[arg(long, default_value_t = 9)]
     samples: usize,
-    /// Keep the filled caches here, and reuse those that are already
+    /// Keep the filled caches here, and reuse the peers' next time
     #[arg(long)]
     keep: Option<PathBuf>,
     /// Draw the times to first result into this SVG file
