@@ -153,8 +153,8 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> 
         let problem = format!("it is larger than the limit of {}", crate::Size(limit));
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
-    (&file).take(metadata.len()).read_to_end(&mut bytes)?;
+    let mut bytes = vec![0; metadata.len() as usize];
+    (&file).read_exact(&mut bytes)?;
     Ok((bytes, metadata))
 }
 
@@ -260,4 +260,13 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
             _ = int.recv() => {}
         }
     })
+}
+
+/// Replaces a file by rename, without syncing it. It and any directory made are their user's alone.
+pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    io::Write::write_all(&mut file, contents)?;
+    file.persist(path).map(drop).map_err(|it| it.error)
 }

@@ -3,7 +3,7 @@
 mod common;
 
 use common::app::source;
-use common::{Driver, Run, Sandbox, assert_has};
+use common::{Driver, Run, Sandbox, assert_has, files_below};
 
 const MANIFEST: &str = "[[program]]\nsources = ['k.cl']\n";
 
@@ -62,5 +62,57 @@ fn what_a_library_application_launched_is_picked_up_and_kept_for_the_next_driver
         assert_eq!(upgraded.clstash(warm).ok().counts(), [0, 1, 0, 0]);
         let hit = upgraded.build(&program, "");
         assert!(hit.outcome.is_hit() && !hit.compiled_at_launch && hit.value == 8, "{hit:?}");
+    }
+}
+
+#[test]
+fn files_unpacked_without_a_sync_are_mended_and_never_used_by_a_source_build() {
+    for sandbox in both_pocls() {
+        let driver = sandbox.path("driver");
+        let (sandbox, program) = (sandbox.env("POCL_CACHE_DIR", &driver), source("", "9"));
+        sandbox.write("k.cl", &program);
+        sandbox.write(
+            "m.toml",
+            format!("{MANIFEST}launches = [{{ kernel = 'k', global = [1], local = [1] }}]"),
+        );
+        sandbox.clstash(["cache", "warm", "m.toml"]).ok();
+        assert!(sandbox.build(&program, "").outcome.is_hit());
+
+        // What a power cut can leave.
+        let unpacked = files_below(&driver.join("ZZ"));
+        assert!(unpacked.len() >= 3, "{unpacked:?}");
+        unpacked.iter().for_each(|file| std::fs::write(file, "").unwrap());
+        assert_eq!(sandbox.app(&program, "").env("CLSTASH_MODE", "off").ok().reply().value, 9);
+        let hit = sandbox.build(&program, "");
+        assert!(hit.outcome.is_hit() && !hit.compiled_at_launch && hit.value == 9, "{hit:?}");
+    }
+}
+
+#[test]
+fn a_launch_size_first_seen_on_a_hit_joins_those_already_there() {
+    for sandbox in both_pocls() {
+        let (program, machine) = (source("", "3"), sandbox.path("machine"));
+        sandbox.write("k.cl", &program);
+        sandbox.write(
+            "m.toml",
+            format!("{MANIFEST}launches = [{{ kernel = 'k', global = [2], local = [2] }}]"),
+        );
+        sandbox.clstash(["cache", "warm", "m.toml"]).ok();
+        assert!(
+            sandbox
+                .app(&program, "")
+                .env("POCL_CACHE_DIR", &machine)
+                .ok()
+                .reply()
+                .compiled_at_launch
+        );
+        let warm = sandbox
+            .clstash(["cache", "warm", "--recorded"])
+            .env("POCL_CACHE_DIR", &machine)
+            .ok()
+            .stdout;
+        assert_has(&warm, "finished");
+        assert!(!sandbox.build(&program, "").compiled_at_launch);
+        assert_has(&sandbox.clstash(["cache", "warm", "m.toml"]).ok().stdout, "hit      k.cl");
     }
 }

@@ -5,6 +5,7 @@ use opencl_sys::{CL_INVALID_BINARY, CL_PROGRAM_BUILD_LOG};
 
 use super::api::{failure, until_nul};
 use super::handle::{RawContext, RawDevice, RawProgram, c_string};
+use super::vendor::pocl;
 use super::{answers, identity};
 use crate::driver::Driver;
 use crate::entry::Artifact;
@@ -99,6 +100,7 @@ impl Driver for ClDriver<'_> {
     }
 
     fn load(&self, recipe: &Recipe, binaries: &[(RawDevice, &[u8])]) -> Result<RawProgram> {
+        binaries.iter().for_each(|(_, binary)| pocl::unpack::ahead_of_load(binary));
         // SAFETY: the trait's contract is that the binaries have been verified.
         let program = unsafe { self.context.program_from_binaries(binaries) }?;
         let devices: Vec<_> = binaries.iter().map(|(device, _)| *device).collect();

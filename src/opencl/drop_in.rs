@@ -9,6 +9,7 @@ use opencl3::program::Program;
 use super::api::{self, Api};
 use super::driver::ClDriver;
 use super::handle::{RawDevice, RawProgram, c_string};
+use super::vendor::pocl;
 use super::{in_context, raw_context};
 use crate::cache::{Cache, Storing};
 use crate::driver::Driver;
@@ -114,6 +115,7 @@ impl Driver for Opencl3Driver<'_> {
         let &[(device, binary)] = binaries else {
             return Err(Error::invalid("binaries", "opencl3 can load only one"));
         };
+        pocl::unpack::ahead_of_load(binary);
         // SAFETY: the binary is verified, and with one of them opencl3's cast is harmless.
         let created =
             unsafe { Program::create_from_binary(self.context, &[device.id()], &[binary]) };
