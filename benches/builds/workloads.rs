@@ -56,8 +56,8 @@ impl Set {
         };
         match self {
             Self::Fixtures => fixtures(bench),
-            Self::Clblast => self.recorded(bench, &bench.record("clblast", "-lclblast")?),
-            Self::Clfft => self.recorded(bench, &bench.record("clfft", "-lclFFT")?),
+            Self::Clblast => self.recorded(bench, &bench.record("sgemm", "-lclblast")?),
+            Self::Clfft => self.recorded(bench, &bench.record("fft", "-lclFFT")?),
             Self::Darktable => {
                 let dir = package("darktable/kernels")?;
                 let listed = fs::read_to_string(dir.join("programs.conf"))?;

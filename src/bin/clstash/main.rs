@@ -1,11 +1,13 @@
 //! The `clstash` executable. Each command parses its arguments, calls the library, and prints.
 
 mod cache;
+mod completions;
 mod devices;
 mod doctor;
 mod explain;
 mod keygen;
 mod layer;
+mod man;
 mod output;
 mod progress;
 mod run;
@@ -16,7 +18,7 @@ mod times;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use clstash::{Error, Result};
 
 use crate::output::err;
@@ -61,6 +63,8 @@ enum Command {
     Devices(devices::Args),
     Doctor(doctor::Args),
     Explain(explain::Args),
+    Completions(completions::Args),
+    Man(man::Args),
     #[command(name = clstash::doctor::round_trip::COMMAND, hide = true)]
     RoundTrip {
         device: usize,
@@ -87,6 +91,8 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Devices(args) => args.run(&settings),
         Command::Doctor(args) => args.run(&settings),
         Command::Explain(args) => args.run(&settings),
+        Command::Completions(args) => Ok(args.run(Cli::command())),
+        Command::Man(args) => args.run(Cli::command()),
         Command::RoundTrip { device, desk } => {
             clstash::doctor::round_trip::run(&settings.cache()?, device, &desk)
                 .map(|()| ExitCode::SUCCESS)
