@@ -69,7 +69,7 @@ impl Shelf {
         }
         let store: Box<dyn LocalStore> = match config.store {
             StoreKind::Dir => Box::new(DirStore::new(root.clone(), limit).durable()),
-            StoreKind::Sled => Box::new(SledStore::new(root.clone(), limit)),
+            StoreKind::Sled => Box::new(SledStore::new(root.clone(), limit).durable()),
         };
         let (writing, filling, used, listing) = Default::default();
         let (memory, _held) = (Memory::new(config.memory_size.min(limit)), store.hold()?);

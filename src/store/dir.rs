@@ -180,7 +180,7 @@ impl LocalStore for DirStore {
 
     // Needs to write nothing, so it works on a full disk.
     fn remove(&self, ids: &[ObjectId]) -> Result<()> {
-        if !self.root.exists()? {
+        if !self.root.is_in_use()? {
             return Ok(());
         }
         // A writer that is counting the files would book those that are about to go.

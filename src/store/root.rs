@@ -65,6 +65,11 @@ impl Root {
         }
     }
 
+    /// Whether this release has ever written here. It is an error if it may not be loaded from.
+    pub fn is_in_use(&self) -> Result<bool> {
+        Ok(self.exists()? && self.path("").exists())
+    }
+
     /// Entries are executable code, so whoever can write them can run code as this user.
     pub fn check_trusted(&self, path: &Path, metadata: &Metadata) -> Result<()> {
         match os::other_writer(path, metadata).filter(|_| !self.shared) {

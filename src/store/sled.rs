@@ -65,6 +65,12 @@ impl SledStore {
         Self { database: Database::new(root.clone(), NAME), root, limit, writer: Mutex::new(()) }
     }
 
+    /// Has `put` return only once the object would survive a power cut.
+    #[must_use]
+    pub fn durable(self) -> Self {
+        Self { database: self.database.durable(), ..self }
+    }
+
     /// Runs `action` if there is a database, without making one.
     fn if_any<T: Default>(&self, action: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         if self.database.exists()? { action(&*self.database.open()?) } else { Ok(T::default()) }
@@ -98,7 +104,8 @@ impl SledStore {
         let size = session.with(keep)?.iter().map(|(_, row)| row.size + OVERHEAD).sum();
         session.rewrite(size, |old, new| {
             for (id, row) in keep(old)? {
-                if let Some(bytes) = read(old, id)? {
+                // One damaged value must not keep the database from shrinking.
+                if let Ok(Some(bytes)) = read(old, id) {
                     write(new, id, row.used, &bytes)?;
                 }
             }
@@ -145,7 +152,9 @@ fn read(db: &Db, id: ObjectId) -> sled::Result<Option<IVec>> {
 /// sled recovers writes in their order, so the index never names an empty slot.
 fn write(db: &Db, id: ObjectId, used: u64, bytes: &[u8]) -> sled::Result<()> {
     let objects = db.open_tree(OBJECTS)?;
-    let slot = row(db, id)?.map_or_else(|| new_slot(&objects), |row| Ok(row.slot))?;
+    let is_sound = |slot: &u64| objects.contains_key(place(*slot, SPACERS)).is_ok();
+    let slot = row(db, id)?.map(|row| row.slot).filter(is_sound);
+    let slot = slot.map_or_else(|| new_slot(&objects), Ok)?;
     (0..CHANGES_PER_LEAF)
         .try_for_each(|n| objects.insert(place(slot, SPACERS - 1), &[n]).map(drop))?;
     objects.insert(place(slot, SPACERS), bytes)?;
@@ -161,18 +170,14 @@ impl Store for SledStore {
     fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<()> {
         super::check_fits(&self.root, bytes.len(), self.limit)?;
         let (session, size) = (self.database.open()?, bytes.len() as u64);
-        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         session.check_writable(size)?;
         self.root.sweep();
         let over_limit = session.with(|db| {
             write(db, id, stamp(SystemTime::now()), bytes)?;
             self.is_over_limit(db, size)
         })?;
-        if over_limit {
-            return self.rewrite(&session, &[], self.limit.0 / 4 * 3);
-        }
-        drop(writer);
-        session.with(|db| db.flush().map(drop))
+        if over_limit { self.rewrite(&session, &[], self.limit.0 / 4 * 3) } else { session.flush() }
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {

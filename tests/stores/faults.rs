@@ -6,6 +6,7 @@ use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
 use clstash::StoreKind;
+use clstash::store::{DirStore, LocalStore, SledStore};
 
 use crate::common::fake::{self, Fake, Running};
 use crate::common::{Run, Sandbox, assert_has, files_below};
@@ -189,14 +190,76 @@ fn builds_go_on_where_the_file_system_has_no_locks() {
         assert_eq!(cache.fault().is_some(), cache.config().store == StoreKind::Sled);
     });
     for sandbox in Sandbox::each_store() {
-        sandbox.write("shim.c", "#include <errno.h>\nint flock() { errno = ENOLCK; return -1; }");
-        sandbox.command("cc").args(["-shared", "-fPIC", "-o", "shim.so", "shim.c"]).ok();
-        let shim = sandbox.path("shim.so");
-        let sandbox = sandbox.env("LD_PRELOAD", shim).env("CLSTASH_MAX_SIZE", "1MiB");
+        let shim = "#include <errno.h>\nint flock() { errno = ENOLCK; return -1; }";
+        let sandbox = preloading(sandbox, shim).env("CLSTASH_MAX_SIZE", "1MiB");
         let builders: Vec<_> = (0..4).map(|_| Running::start(&mut sandbox.actor(""))).collect();
         builders.into_iter().for_each(|builder| drop(builder.finish()));
         assert!(disk_use(&sandbox) < 2 * MIB);
         let hit = Fake::padded(SIZE).build(&sandbox.cache(), "39").is_hit();
         assert_eq!(hit, sandbox.store() == "dir");
     }
+}
+
+#[test]
+fn one_damaged_value_in_sled_is_replaced_and_stops_no_eviction() {
+    let sandbox = Sandbox::new().env("CLSTASH_STORE", "sled");
+    let store = open(&sandbox, MIB);
+    (0..10).for_each(|n| store.put(id(n), &bytes(n, SIZE)).unwrap());
+    // Damage within the end of sled's log, which it reads on opening, costs the whole database.
+    let held = store.hold().unwrap();
+    (0..3000).for_each(|_| store.touch(&[id(9)]).unwrap());
+    drop(held);
+    assert_holds(&*store, 9, SIZE);
+    for file in files_below(&sandbox.path("cache/v1/sled/blobs")) {
+        let contents = fs::read(&file).unwrap();
+        let holds = |n| memchr::memmem::find(&contents, &bytes(n, 800)).is_some();
+        if holds(3) {
+            fs::write(file, &contents[..SIZE / 2]).unwrap();
+        } else if holds(5) {
+            fs::remove_file(file).unwrap();
+        }
+    }
+    assert!(store.get(id(3)).is_err() && store.get(id(5)).is_err());
+    store.put(id(3), &bytes(3, SIZE)).unwrap();
+    [3, 4, 9].into_iter().for_each(|n| assert_holds(&*store, n, SIZE));
+    store.touch(&[id(5)]).unwrap();
+    (10..30).for_each(|n| store.put(id(n), &bytes(n, SIZE)).unwrap());
+    assert!(disk_use(&sandbox) < MIB + MIB / 10);
+    assert_eq!(store.get(id(5)).unwrap(), None);
+}
+
+#[test]
+fn a_durable_store_syncs_the_file_that_holds_each_object() {
+    fake::act(|cache, _| {
+        let (root, limit) = (cache.tiers().root().unwrap().clone(), cache.config().max_size);
+        let store: Box<dyn LocalStore> = match cache.config().store {
+            StoreKind::Sled => Box::new(SledStore::new(root, limit).durable()),
+            _ => Box::new(DirStore::new(root, limit).durable()),
+        };
+        let _held = store.hold().unwrap();
+        for n in 0..3 {
+            store.put(id(n), &bytes(n, SIZE)).unwrap();
+            eprintln!("stored");
+        }
+    });
+    let shim = r#"
+        #include <stdio.h>
+        #include <sys/stat.h>
+        int fsync(int fd) {
+            struct stat file;
+            fstat(fd, &file);
+            if (file.st_size >= 40000 && file.st_size < 41000) fputs("synced\n", stderr);
+            return 0;
+        }"#;
+    for sandbox in Sandbox::each_store() {
+        assert_eq!(preloading(sandbox, shim).actor("").ok().stderr, "synced\nstored\n".repeat(3));
+    }
+}
+
+/// Has every process of the sandbox use the C functions in `source`.
+fn preloading(sandbox: Sandbox, source: &str) -> Sandbox {
+    sandbox.write("shim.c", source);
+    sandbox.command("cc").args(["-shared", "-fPIC", "-o", "shim.so", "shim.c"]).ok();
+    let shim = sandbox.path("shim.so");
+    sandbox.env("LD_PRELOAD", shim)
 }

@@ -94,6 +94,21 @@ fn await_release(path: &Path) {
     let _ = file.unlock();
 }
 
+/// Syncs the large values numbered `from` and up, which sled itself never does. Gives the number to
+/// go on from.
+pub(super) fn sync_blobs(path: &Path, from: u64) -> io::Result<u64> {
+    let (dir, mut next) = (path.join(BLOBS), from);
+    for file in fs::read_dir(&dir)? {
+        let file = file?;
+        let number = file.file_name().to_str().and_then(|name| name.parse::<u64>().ok());
+        if let Some(number) = number.filter(|number| *number >= from) {
+            if_present(File::open(file.path()).and_then(|file| file.sync_all()))?;
+            next = next.max(number + 1);
+        }
+    }
+    File::open(dir)?.sync_all().map(|()| next)
+}
+
 /// sled panics on some kinds of damage.
 pub(super) fn guarded<T>(path: &Path, action: impl FnOnce() -> sled::Result<T>) -> Result<T> {
     let damaged = |how: &dyn std::fmt::Display| {

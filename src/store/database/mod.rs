@@ -5,7 +5,7 @@ mod files;
 use std::fs;
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -14,6 +14,7 @@ use tempfile::TempDir;
 pub use self::files::is_damage;
 use self::files::{
     Blobs, check_room, close, copy_tree, guarded, open_copy, open_sled, remove_tree, scratch,
+    sync_blobs,
 };
 use super::Root;
 use super::lock::FileLock;
@@ -37,6 +38,7 @@ pub struct Database {
     root: Arc<Root>,
     name: &'static str,
     waits: bool,
+    durable: bool,
     state: Mutex<State>,
 }
 
@@ -50,13 +52,19 @@ struct State {
 impl Database {
     /// The database in the directory `name`.
     pub fn new(root: Arc<Root>, name: &'static str) -> Self {
-        Self { root, name, waits: true, state: Mutex::default() }
+        Self { root, name, waits: true, durable: false, state: Mutex::default() }
     }
 
     /// Has it fail at once where another process holds it.
     #[must_use]
     pub fn impatient(self) -> Self {
         Self { waits: false, ..self }
+    }
+
+    /// Has [`Session::flush`] and [`Session::rewrite`] guard against a power cut, not only a kill.
+    #[must_use]
+    pub fn durable(self) -> Self {
+        Self { durable: true, ..self }
     }
 
     /// Whether it has ever been written.
@@ -91,7 +99,9 @@ impl Database {
             self.root.check_trusted(&path, &metadata)?;
         }
         let access = self.root.access().ok().filter(|access| !access.is_private());
-        let mut session = Session { db: RwLock::default(), path, copy: None, lock: None, access };
+        let unsynced = self.durable.then(AtomicU64::default);
+        let mut session =
+            Session { db: RwLock::default(), path, copy: None, lock: None, access, unsynced };
         let obstacle = match lock {
             Ok(lock) => {
                 session.lock = Some(lock);
@@ -159,6 +169,8 @@ pub struct Session {
     lock: Option<FileLock>,
     /// Where other users can enter the cache, what they may do. sled itself goes by the umask.
     access: Option<Access>,
+    /// If durable, the number of the first large value that may not be on the disk yet.
+    unsynced: Option<AtomicU64>,
 }
 
 impl Session {
@@ -167,6 +179,19 @@ impl Session {
         let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
         let db = db.as_ref().ok_or_else(|| Error::store(self.path.display(), "it is closed"))?;
         guarded(&self.path, || action(db))
+    }
+
+    /// Makes what was written last. If durable, no other thread may be writing large values.
+    pub fn flush(&self) -> Result<()> {
+        self.with(|db| {
+            if let Some(from) = &self.unsynced {
+                from.store(
+                    sync_blobs(&self.path, from.load(Ordering::Relaxed))?,
+                    Ordering::Relaxed,
+                );
+            }
+            db.flush().map(drop)
+        })
     }
 
     /// Fails unless `size` more bytes can be written for good.
@@ -199,6 +224,10 @@ impl Session {
         let new = open_sled(target)?;
         guarded(target, || fill(old, &new).and_then(|()| new.flush()))?;
         close(Some(new), target);
+        if let Some(from) = &self.unsynced {
+            from.store(0, Ordering::Relaxed);
+            sync_blobs(target, 0).at("sync", target)?;
+        }
         close(db.take(), &self.path);
         match &elsewhere {
             Some(made) => {
