@@ -58,7 +58,11 @@ impl Description {
             .filter(|old| old.key() != key)
             .map(|old| (old, self.differences(old)))
             .min_by_key(|(old, found)| {
-                (old.identity.device() != self.identity.device(), found.len())
+                (
+                    old.identity.device() != self.identity.device(),
+                    found.len(),
+                    old.code != self.code,
+                )
             });
         match nearest {
             Some((old, differences)) => Explanation { nearest: Some(old.key()), differences },

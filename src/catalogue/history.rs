@@ -67,7 +67,7 @@ pub(super) fn database(root: &Arc<Root>) -> Database {
 impl Catalogue<'_> {
     /// The history up to now. A damaged database is made anew, and a busy one is done without.
     pub fn history(&self) -> Result<History> {
-        if !self.root.exists()? {
+        if !self.root.is_in_use()? {
             return Ok(History::default());
         }
         let listed = self.store.list(Kind::Entry).ok();

@@ -33,7 +33,7 @@ impl<'a> Catalogue<'a> {
 
     /// Removes every entry, recipe and pin of either store, and the history. Gives the disk freed.
     pub fn clear(&self) -> Result<Size> {
-        if !self.root.exists()? {
+        if !self.root.is_in_use()? {
             return Ok(Size(0));
         }
         let before = self.disk_use();

@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Check;
+use super::{Check, Status};
 use crate::cache::Cache;
 use crate::config::{Config, Size, StoreKind};
 use crate::error::Result;
-use crate::opencl::{self, DeviceInfo, vendor};
+use crate::opencl::vendor::{self, Vendor};
+use crate::opencl::{self, DeviceInfo};
 use crate::os;
 use crate::store::{self, Kind, Root};
 
@@ -94,11 +95,23 @@ fn obstacle(path: &Path) -> Option<String> {
 
 /// Checks the cache directory of `device`'s driver, if it is known to have one.
 pub(super) fn of_driver(device: &DeviceInfo) -> Option<Check> {
-    let cache = vendor::of(&opencl::identify(device).ok()?).cache.as_ref()?;
-    let (name, dir) = (format!("driver cache of device {}", device.index), cache.dir()?);
+    let vendor = vendor::of(&opencl::identify(device).ok()?);
+    of_vendor(format!("driver cache of device {}", device.index), vendor)
+}
+
+/// PoCL lists no device where it can't make its cache, so that may be why there is none.
+pub(super) fn of_absent_driver() -> Option<Check> {
+    let check = of_vendor("PoCL's cache, if PoCL is installed".to_owned(), &vendor::pocl::VENDOR);
+    check.filter(|check| check.status != Status::Ok)
+}
+
+fn of_vendor(name: String, vendor: &Vendor) -> Option<Check> {
+    let cache = vendor.cache.as_ref()?;
+    let dir = cache.dir()?;
     let no_execution = (cache.runs_code && !os::allows_execution(nearest(&dir)))
         .then(|| format!("{} is on a noexec mount, and the driver runs code there", dir.display()));
-    let remedy = format!("set {} to a directory that you own, on another disk", cache.variable);
+    let remedy =
+        format!("set {} to a directory that you can write, on a disk with room", cache.variable);
     Some(match obstacle(&dir).or(no_execution) {
         None => Check::ok(name, dir.display()),
         Some(why) if cache.runs_code => Check::failed(name, why, remedy),

@@ -96,7 +96,10 @@ fn drivers(devices: &Result<Vec<DeviceInfo>>) -> Vec<Check> {
     let loader = Check::ok("loader", opencl::platform::LOADER);
     match devices {
         Err(error @ Error::NoLoader(_)) => vec![failed("loader", error)],
-        Err(error) => vec![loader, failed("devices", error)],
+        Err(error) => [loader, failed("devices", error)]
+            .into_iter()
+            .chain(directory::of_absent_driver())
+            .collect(),
         Ok(devices) => {
             let names: Vec<_> = devices.iter().map(ToString::to_string).collect();
             vec![loader, Check::ok("devices", names.join("; "))]
