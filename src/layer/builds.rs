@@ -9,13 +9,10 @@ use std::time::Instant;
 use opencl_sys::*;
 
 use super::built::{self, Built};
+use super::driver::InPlace;
 use super::{api, array, below, guarded, session, table};
-use crate::driver::Driver;
-use crate::entry::Artifact;
-use crate::error::Result;
-use crate::identity::Identity;
 use crate::opencl::driver::ClDriver;
-use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
+use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::includes::EmbeddedHeader;
 use crate::recipe::{Code, Options, Recipe, Step};
 
@@ -32,7 +29,8 @@ pub struct Request {
 
 impl Request {
     /// Those of `all` that are asked for, unless the driver may find fault with the arguments.
-    pub fn devices(&self, context: RawContext, all: &[RawDevice]) -> Option<Vec<RawDevice>> {
+    /// `program` is one that has them all.
+    pub fn devices(&self, program: &RawProgram, all: &[RawDevice]) -> Option<Vec<RawDevice>> {
         // SAFETY: the application gives the list with its length.
         let listed = unsafe { array(self.devices, self.device_count) }?;
         if all.is_empty() || (self.callback.is_none() && !self.user_data.is_null()) {
@@ -41,9 +39,9 @@ impl Request {
         if listed.is_empty() {
             return Some(all.to_vec());
         }
-        let (valid, mut chosen) = (context.devices().ok()?, Vec::new());
-        for id in listed {
-            let place = built::place(all, *all.iter().chain(&valid).find(|it| it.id() == *id)?)?;
+        let mut chosen = Vec::new();
+        for &id in listed {
+            let place = built::place(all, built::device_of(program.id(), id)?)?;
             if !chosen.contains(&place) {
                 chosen.push(place);
             }
@@ -118,7 +116,7 @@ pub unsafe extern "C" fn compile(
 }
 
 fn serve(program: cl_program, request: &Request, step: Option<Step>, native: Native) -> cl_int {
-    match guarded(|| through_cache(program, request, step?, native)) {
+    match guarded(|| through_cache(program, request, step, native)) {
         Some(status) => {
             request.notify(program);
             status
@@ -131,7 +129,7 @@ fn serve(program: cl_program, request: &Request, step: Option<Step>, native: Nat
 fn through_cache(
     program: cl_program,
     request: &Request,
-    step: Step,
+    step: Option<Step>,
     native: Native,
 ) -> Option<cl_int> {
     let (code, earlier, kernels) = table::with(|table| {
@@ -140,7 +138,7 @@ fn through_cache(
     // SAFETY: a program in the table is live.
     let original = unsafe { RawProgram::retain(api(), program) }.ok()?;
     let context = original.context().ok()?;
-    let devices = request.devices(context, &original.devices().ok()?)?;
+    let devices = request.devices(&original, &original.devices().ok()?)?;
     if kernels > 0 {
         // Drivers differ on whether a refusal calls the callback.
         let is_hidden = table::built(program).is_some_and(|built| built.hidden.is_some());
@@ -154,16 +152,32 @@ fn through_cache(
         false => Err("the program was built before, for other devices"),
     });
     table::with(|table| table.program(program).map(|it| it.asked_for = asked_for));
-    let code = code.map_err(|why| session::passed_over(&devices, why)).ok()?;
+    let step = step.ok_or("an embedded header is not a program made from plain source");
+    let (code, step) = code
+        .and_then(|code| Ok((code, step?)))
+        .map_err(|why| session::passed_over(&devices, why))
+        .ok()?;
 
     let mut recipe = Recipe::new(Code::clone(&code), step, request.options());
     recipe.ensure_name();
     let (name, start) = (recipe.name.clone(), Instant::now());
-    let (inner, count, status) = (ClDriver::new(context), devices.len(), Cell::new(None));
-    let driver = InPlace { inner, original: &original, count, native, status };
+    let (status, no_options) = (Cell::new(None), request.options.is_null());
+    let rebuild = (!earlier.is_empty()).then(Default::default);
+    let call = || {
+        let given = native(None, null_mut());
+        status.set(Some(given));
+        original.built("the build", given, &devices).and_then(|()| original.share())
+    };
+    let driver = InPlace {
+        inner: ClDriver::new(context),
+        count: devices.len(),
+        no_options,
+        rebuild,
+        call: &call,
+    };
     match session::build(&driver, recipe, &devices)? {
         Ok(build) => {
-            let built = Built::new(build, devices, context, original);
+            let built = Built::new(build, devices, context, original, no_options);
             session::served(&built, start.elapsed());
             set_built(program, Some(Arc::new(built)));
             Some(CL_SUCCESS)
@@ -171,7 +185,7 @@ fn through_cache(
         Err(error) => {
             session::failed(&name, &devices, &error, start.elapsed());
             // Any other error came before the compiler ran, and may leave the last build in force.
-            let status = driver.status.get().filter(|status| {
+            let status = status.get().filter(|status| {
                 [CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE].contains(status)
             })?;
             set_built(program, None);
@@ -205,42 +219,4 @@ fn by_driver(program: cl_program, call: impl FnOnce() -> cl_int) -> cl_int {
         set_built(program, None);
     }
     status
-}
-
-/// Compiles in the application's own program, so that a miss leaves nothing to disguise.
-struct InPlace<'a> {
-    inner: ClDriver<'a>,
-    original: &'a RawProgram,
-    /// How many devices the application asked for.
-    count: usize,
-    native: Native<'a>,
-    /// What the application's call gave, once it has been made.
-    status: Cell<Option<cl_int>>,
-}
-
-impl Driver for InPlace<'_> {
-    type Device = RawDevice;
-    type Program = RawProgram;
-
-    fn identify(&self, device: RawDevice) -> Result<Identity> {
-        self.inner.identify(device)
-    }
-
-    fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<RawProgram> {
-        if devices.len() < self.count {
-            return self.inner.compile(recipe, devices);
-        }
-        let status = (self.native)(None, null_mut());
-        self.status.set(Some(status));
-        self.original.built("the build", status, devices)?;
-        self.original.share()
-    }
-
-    fn extract(&self, program: &RawProgram, device: RawDevice) -> Result<Artifact> {
-        self.inner.extract(program, device)
-    }
-
-    fn load(&self, recipe: &Recipe, binaries: &[(RawDevice, &[u8])]) -> Result<RawProgram> {
-        self.inner.load(recipe, binaries)
-    }
 }

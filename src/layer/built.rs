@@ -1,17 +1,18 @@
 //! A build that went through the cache.
 
 use std::collections::BTreeSet;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use opencl_sys::{CL_DEVICE_PARENT_DEVICE, cl_device_id};
+use opencl_sys::*;
 
 use crate::cache::{Build, Served};
 use crate::entry::{Answer, Answers, Entry, Query};
 use crate::opencl::api::number;
 use crate::opencl::driver::ClDriver;
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
-use crate::recipe::{Launch, Recipe};
+use crate::recipe::{Launch, Recipe, Step};
 
 /// What the layer keeps of a build, for as long as its program or a kernel of it lives.
 pub struct Built {
@@ -38,6 +39,7 @@ pub struct Hidden {
     pub original: RawProgram,
     /// The context of both.
     pub context: RawContext,
+    no_options: bool,
     replayed: AtomicBool,
 }
 
@@ -48,12 +50,14 @@ impl Built {
         devices: Vec<RawDevice>,
         context: RawContext,
         original: RawProgram,
+        no_options: bool,
     ) -> Self {
         let Build { program, loaded, recipe, devices: served } = build;
         let hidden = (program.id() != original.id()).then(|| Hidden {
             program,
             original,
             context,
+            no_options,
             replayed: false.into(),
         });
         let answers = served.iter().map(|_| OnceLock::new()).collect();
@@ -62,11 +66,14 @@ impl Built {
 
     /// Makes the build that a hit skipped, so that the driver can take over.
     pub fn replay(&self) {
-        if let Some(Hidden { original, context, replayed, .. }) = &self.hidden
+        if let Some(Hidden { original, context, no_options, replayed, .. }) = &self.hidden
             && !replayed.swap(true, Ordering::Relaxed)
         {
             // Should it fail now, the driver's answers to the next call say so.
-            let _ = ClDriver::new(*context).run_step(original, &self.recipe, &self.devices);
+            let _ = match self.recipe.step {
+                Step::Build if *no_options => original.build(&self.devices, None),
+                _ => ClDriver::new(*context).run_step(original, &self.recipe, &self.devices),
+            };
         }
     }
 
@@ -94,6 +101,17 @@ impl Built {
     pub fn kernel_answer(&self, place: usize, kernel: &str, query: Query) -> Option<&Answer> {
         self.answers(place)?.kernels.get(kernel)?.get(&query)
     }
+}
+
+/// The device `id`, if the driver takes it for one of the live `program`'s.
+pub fn device_of(program: cl_program, id: cl_device_id) -> Option<RawDevice> {
+    let (get, mut size) = (super::api().0.clGetProgramBuildInfo?, 0);
+    // SAFETY: the driver checks the device, as it would in the application's call.
+    let is_known = !id.is_null()
+        && unsafe { get(program, id, CL_PROGRAM_BUILD_STATUS, 0, null_mut(), &raw mut size) }
+            == CL_SUCCESS;
+    // SAFETY: the driver has just accepted it.
+    is_known.then(|| unsafe { RawDevice::new(super::api(), id) })
 }
 
 /// The place among `devices` of `device`, which is valid. PoCL builds for a sub-device's parent.

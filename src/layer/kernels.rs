@@ -106,7 +106,9 @@ pub unsafe extern "C" fn release(kernel: cl_kernel) -> cl_int {
 /// Repeats the source build's answer, if `kernel` is from a program that was loaded.
 fn repeat(kernel: cl_kernel, query: Query, reply: Reply) -> Option<cl_int> {
     let Kernel { name, built, .. } = table::kernel(kernel)?;
-    Some(reply.repeat(built?.kernel_answer(0, &name, query)?))
+    let is_argument = matches!(query, Query::Argument(..));
+    let built = built.filter(|built| !(is_argument && built.decides_on_argument_info()))?;
+    Some(reply.repeat(built.kernel_answer(0, &name, query)?))
 }
 
 pub unsafe extern "C" fn info(
@@ -158,9 +160,8 @@ pub unsafe extern "C" fn work_group_info(
     };
     // SAFETY: the application gives a buffer with its size.
     let reply = unsafe { Reply::new(size, value, size_ret) };
-    // The other answers depend on the machine, as the entry's key does not.
-    let fixed =
-        [CL_KERNEL_COMPILE_WORK_GROUP_SIZE, CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_PRIVATE_MEM_SIZE];
+    // The largest work-group size depends on the machine, as the entry's key does not.
+    let fixed = CL_KERNEL_COMPILE_WORK_GROUP_SIZE..=CL_KERNEL_PRIVATE_MEM_SIZE;
     let answered = guarded(|| {
         let known = fixed.contains(&name).then(|| table::kernel(kernel))??;
         let built = known.built.filter(|built| built.loaded)?;

@@ -9,10 +9,11 @@ use opencl_sys::*;
 
 use super::builds::{Callback, Request};
 use super::built::Built;
+use super::driver::InPlace;
 use super::table::{self, Program};
 use super::{api, array, below, guarded, session};
 use crate::opencl::driver::ClDriver;
-use crate::opencl::handle::{RawContext, RawProgram};
+use crate::opencl::handle::{RawContext, RawProgram, c_string};
 use crate::recipe::{Code, Recipe, Step};
 
 /// A program to link, as the application names it, and its build if that went through the cache.
@@ -59,17 +60,30 @@ pub unsafe extern "C" fn link(
             // SAFETY: nobody else has seen this program.
             unsafe { below!(clReleaseProgram)(program) };
         }
-        (status == CL_SUCCESS).then_some(program)
+        (status == CL_SUCCESS).then(|| uncached(program))
     });
     let Some(program) = linked else {
         guarded(|| inputs.iter().flat_map(|it| &it.1).map(|built| built.replay()).last());
-        return native(programs, callback, user_data, status);
+        let program = native(programs, callback, user_data, status);
+        return if inputs.iter().all(|it| it.1.is_some()) { program } else { uncached(program) };
     };
     if !status.is_null() {
         // SAFETY: the application gave this to be written.
         unsafe { status.write(CL_SUCCESS) };
     }
     request.notify(program);
+    program
+}
+
+/// Reports a link that the driver made of inputs that the cache doesn't know.
+fn uncached(program: cl_program) -> cl_program {
+    guarded(|| {
+        // SAFETY: the driver has just made the program, and has yet to be asked to release it.
+        let linked = (!program.is_null()).then(|| unsafe { RawProgram::retain(api(), program) })?;
+        let why = "it is linked from the application's binaries, or from what bypassed the cache";
+        session::passed_over(&linked.ok()?.devices().ok()?, why);
+        Some(())
+    });
     program
 }
 
@@ -81,7 +95,7 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
     let objects = inputs.iter().map(retain).collect::<Option<Vec<_>>>()?;
     let contexts = objects.iter().map(|it| it.context().ok().filter(|it| it.id() == context));
     let context: RawContext = *contexts.collect::<Option<Vec<_>>>()?.first()?;
-    let devices = request.devices(context, &context.devices().ok()?)?;
+    let devices = request.devices(&objects[0], &context.devices().ok()?)?;
     if !builds.iter().all(|built| devices.iter().all(|device| built.place(*device).is_some())) {
         return None;
     }
@@ -90,12 +104,16 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
     let mut recipe = Recipe::new(code, Step::Build, request.options());
     recipe.ensure_name();
     let (name, start) = (recipe.name.clone(), Instant::now());
-    let driver = ClDriver { context, objects: &objects.iter().collect::<Vec<_>>() };
+    let (objects, no_options) = (Vec::from_iter(&objects), request.options.is_null());
+    let options = c_string("options", recipe.options.as_bytes()).ok().filter(|_| !no_options);
+    let call = || context.link(&devices, options.as_deref(), &objects);
+    let inner = ClDriver { context, objects: &objects };
+    let driver = InPlace { inner, count: devices.len(), no_options, rebuild: None, call: &call };
     let build = session::build(&driver, recipe, &devices)?
         .map_err(|error| session::failed(&name, &devices, &error, start.elapsed()))
         .ok()?;
     let (given, same) = (build.program.share().ok()?, build.program.share().ok()?);
-    let built = Built::new(build, devices, context, same);
+    let built = Built::new(build, devices, context, same, no_options);
     session::served(&built, start.elapsed());
     let program = Program { built: Some(Arc::new(built)), ..Program::default() };
     table::with(|table| table.add_program(given.id(), program));

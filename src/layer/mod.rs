@@ -9,12 +9,14 @@
 
 mod builds;
 mod built;
+mod driver;
 mod exports;
 mod kernels;
 mod launches;
 mod links;
 mod programs;
 mod queries;
+mod quirks;
 mod session;
 mod table;
 

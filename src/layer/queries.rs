@@ -4,12 +4,11 @@ use std::ffi::c_void;
 
 use opencl_sys::*;
 
-use super::built::{Built, Hidden};
+use super::built::{Built, Hidden, device_of};
 use super::{Reply, api, below, guarded, table};
 use crate::entry::Query;
 use crate::opencl::api::{number, until_nul};
-use crate::opencl::handle::{RawDevice, RawProgram};
-use crate::opencl::vendor::pocl;
+use crate::opencl::handle::RawProgram;
 
 pub unsafe extern "C" fn program_info(
     program: cl_program,
@@ -54,6 +53,7 @@ fn references(hidden: &Hidden) -> Option<cl_uint> {
 fn binaries(program: cl_program, built: &Built) -> Option<Vec<&[u8]>> {
     // SAFETY: a program in the table is live.
     let devices = unsafe { RawProgram::retain(api(), program) }.ok()?.devices().ok()?;
+    let devices = if built.lists_only_built_binaries() { built.devices.clone() } else { devices };
     let binary = |device| match built.place(device) {
         Some(place) => built.entry(place).map(|it| it.fallback().unwrap_or(it.binary())),
         None => Some(&[][..]),
@@ -88,34 +88,26 @@ pub unsafe extern "C" fn build_info(
     value: *mut c_void,
     size_ret: *mut usize,
 ) -> cl_int {
-    let get = below!(clGetProgramBuildInfo);
     // SAFETY: the application's own call, or the same for the hidden program.
-    let ask = |program| unsafe { get(program, device, name, size, value, size_ret) };
+    let ask = |program| unsafe {
+        below!(clGetProgramBuildInfo)(program, device, name, size, value, size_ret)
+    };
     // SAFETY: the application gives a buffer with its size.
     let reply = unsafe { Reply::new(size, value, size_ret) };
     let answered = guarded(|| {
         let built = table::built(program).filter(|built| built.loaded)?;
-        let (none, mut length) = (std::ptr::null_mut(), 0);
-        // SAFETY: the driver checks the device, as it would for the application.
-        let known =
-            unsafe { get(program, device, CL_PROGRAM_BUILD_STATUS, 0, none, &raw mut length) };
-        // SAFETY: the driver has just accepted it.
-        let device = (known == CL_SUCCESS).then(|| unsafe { RawDevice::new(api(), device) })?;
+        let device = device_of(program, device)?;
         let loaded = built.hidden.as_ref().map_or(program, |hidden| hidden.program.id());
-        let place = match built.place(device) {
-            Some(place) => place,
-            // PoCL has one status, one type and one set of options for all of a program's devices.
-            None if !pocl::VENDOR.makes(&built.served[0].identity) => return None,
-            None if name == CL_PROGRAM_BUILD_LOG => return Some(ask(loaded)),
-            None => 0,
-        };
+        let own = built.place(device);
+        let place = own.or(built.has_one_status().then_some(0))?;
         Some(match name {
             CL_PROGRAM_BUILD_STATUS => reply.give(&CL_BUILD_SUCCESS.to_ne_bytes()),
+            CL_PROGRAM_BUILD_LOG if own.is_none() => reply.give_text(b""),
             CL_PROGRAM_BUILD_LOG => reply.give_text(built.entry(place)?.log()),
             CL_PROGRAM_BUILD_OPTIONS => reply.give_text(&options(&built, place)),
             _ => match built.answer(place, Query::Build(name)) {
                 Some(answer) => reply.repeat(answer),
-                None => ask(loaded),
+                None => ask(own.map(|_| loaded)?),
             },
         })
     });

@@ -56,7 +56,7 @@ impl BuiltProgram {
         let pairs: Vec<_> = devices.iter().filter_map(own).collect();
         // SAFETY: the caller vouches for the binaries.
         let program = unsafe { raw_context(context)?.program_from_binaries(&pairs) }?;
-        program.build(&devices, &c_string("options", options.as_bytes())?)?;
+        program.build(&devices, Some(&c_string("options", options.as_bytes())?))?;
         let served =
             Served::new(&Default::default(), None, Outcome::Bypass(BypassReason::CallerBinaries));
         let recipe = Recipe::new(Code::Source(Vec::new()), Step::Build, Options::new(options));

@@ -36,7 +36,9 @@ impl ClDriver<'_> {
         devices: &[RawDevice],
     ) -> Result<()> {
         let options = c_string("options", recipe.options.as_bytes())?;
-        let Step::Compile(embedded) = &recipe.step else { return program.build(devices, &options) };
+        let Step::Compile(embedded) = &recipe.step else {
+            return program.build(devices, Some(&options));
+        };
         let headers = embedded.iter().map(|header| {
             Ok((
                 c_string("header name", &header.name)?,
@@ -54,7 +56,7 @@ impl ClDriver<'_> {
     ) -> Result<RawProgram> {
         let options = c_string("options", recipe.options.as_bytes())?;
         if !self.objects.is_empty() {
-            let linked = self.context.link(devices, &options, self.objects);
+            let linked = self.context.link(devices, Some(&options), self.objects);
             // Objects that were loaded may be what the linker objects to.
             if linked.is_ok() || objects.iter().any(|object| object.headers().is_none()) {
                 return linked;
@@ -62,7 +64,7 @@ impl ClDriver<'_> {
         }
         let compile = |object| Self::new(self.context).compile(object, devices);
         let programs = objects.iter().map(compile).collect::<Result<Vec<_>>>()?;
-        self.context.link(devices, &options, &programs.iter().collect::<Vec<_>>())
+        self.context.link(devices, Some(&options), &programs.iter().collect::<Vec<_>>())
     }
 }
 
@@ -109,8 +111,8 @@ impl Driver for ClDriver<'_> {
             (_, Step::Compile(_)) => {}
             (Code::Link(_), _)
                 if recipe.options.keyed().iter().any(|it| it == b"-create-library") => {}
-            (Code::Link(_), _) => program.build(&devices, c"")?,
-            _ => program.build(&devices, &c_string("options", recipe.options.as_bytes())?)?,
+            (Code::Link(_), _) => program.build(&devices, Some(c""))?,
+            _ => program.build(&devices, Some(&c_string("options", recipe.options.as_bytes())?))?,
         }
         Ok(program)
     }

@@ -182,7 +182,7 @@ impl RawContext {
     pub fn link(
         self,
         devices: &[RawDevice],
-        options: &CStr,
+        options: Option<&CStr>,
         objects: &[&RawProgram],
     ) -> Result<RawProgram> {
         let link = entry!(self.api, clLinkProgram);
@@ -190,7 +190,7 @@ impl RawContext {
         let mut status = CL_SUCCESS;
         // SAFETY: both arrays come with their lengths, and there is no callback.
         let id = unsafe {
-            let (count, options) = (list.len() as cl_uint, options.as_ptr());
+            let (count, options) = (list.len() as cl_uint, options.map_or(null(), CStr::as_ptr));
             let (objects, status) = (inputs.len() as cl_uint, &raw mut status);
             link(
                 self.id,
@@ -271,11 +271,12 @@ impl RawProgram {
     }
 
     /// `clBuildProgram`.
-    pub fn build(&self, devices: &[RawDevice], options: &CStr) -> Result<()> {
+    pub fn build(&self, devices: &[RawDevice], options: Option<&CStr>) -> Result<()> {
+        let options = options.map_or(null(), CStr::as_ptr);
         let (build, list) = (entry!(self.api, clBuildProgram), ids(devices));
         // SAFETY: the list comes with its length, and there is no callback.
         let status = unsafe {
-            build(self.id, list.len() as cl_uint, list.as_ptr(), options.as_ptr(), None, null_mut())
+            build(self.id, list.len() as cl_uint, list.as_ptr(), options, None, null_mut())
         };
         self.built("clBuildProgram", status, devices)
     }

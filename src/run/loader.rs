@@ -1,10 +1,12 @@
 //! Finds an OpenCL loader that takes layers. The one in the CUDA toolkit doesn't.
 #![allow(unsafe_code)]
 
-use std::fs::File;
+use std::ffi::OsString;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::place;
 use crate::opencl::platform::LOADER;
 use crate::{os, spool};
 
@@ -60,6 +62,42 @@ impl Loader {
             path.display()
         ))
     }
+}
+
+/// The variables under which ocl-icd, at `replacement`, lists the platforms that a loader of
+/// Khronos's would, in its order: those in `OCL_ICD_FILENAMES`, which ocl-icd may not read, and then
+/// those in the vendors directory.
+pub fn same_platforms(replacement: &Path) -> Vec<(&'static str, OsString)> {
+    let mut variables = Vec::new();
+    if std::env::var_os("OCL_ICD_PLATFORM_SORT").is_none() {
+        variables.push(("OCL_ICD_PLATFORM_SORT", "none".into()));
+    }
+    let named = std::env::var_os("OCL_ICD_FILENAMES").unwrap_or_default();
+    if named.is_empty() || super::holds(replacement, "OCL_ICD_FILENAMES") {
+        return variables;
+    }
+    let vendors = std::env::var_os("OCL_ICD_VENDORS").unwrap_or("/etc/OpenCL/vendors".into());
+    let files = fs::read_dir(vendors).into_iter().flatten().flatten().map(|file| file.path());
+    let registered = files.filter(|file| file.extension().is_some_and(|it| it == "icd"));
+    let registered =
+        registered.filter_map(|file| Some(fs::read_to_string(file).ok()?.trim().into()));
+    let mut drivers = Vec::<PathBuf>::new();
+    for driver in std::env::split_paths(&named).chain(registered) {
+        if driver.file_name().is_some() && !drivers.iter().any(|it| same_library(it, &driver)) {
+            drivers.push(driver);
+        }
+    }
+    variables.extend(place::vendors(&drivers).map(|dir| ("OCL_ICD_VENDORS", dir.into())));
+    variables
+}
+
+/// Whether both lead to one library, going by their names: `libpocl.so.2` and `libpocl.so.2.10` do.
+fn same_library(a: &Path, b: &Path) -> bool {
+    if a.is_absolute() && b.is_absolute() {
+        return a.canonicalize().ok() == b.canonicalize().ok();
+    }
+    let [a, b] = [a, b].map(|it| format!("{}.", it.file_name().unwrap_or_default().display()));
+    a.starts_with(&b) || b.starts_with(&a)
 }
 
 fn takes_layers(loader: &Path) -> bool {

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-pub use place::publish;
+pub use place::{memory_file, publish};
 
 use self::loader::Loader;
 use self::place::Placed;
@@ -64,7 +64,7 @@ impl Session {
         if let Loader::Replaced { by, .. } = &self.loader {
             let mut preloads = list("LD_PRELOAD");
             preloads.extend([if preloads.is_empty() { "" } else { ":" }.as_ref(), by.as_os_str()]);
-            command.env("LD_PRELOAD", preloads);
+            command.env("LD_PRELOAD", preloads).envs(loader::same_platforms(by));
         }
     }
 

@@ -49,13 +49,18 @@ impl Placed {
     }
 
     fn in_memory(contents: &[u8], seals: SealFlags) -> io::Result<Self> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let mut file = File::from(rustix::fs::memfd_create("clstash", flags)?);
-        file.write_all(contents)?;
+        let file = memory_file(contents)?;
         rustix::fs::fcntl_add_seals(&file, seals)?;
         let path = PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
         path.metadata().map(|_| Self::Memory(file, path))
     }
+}
+
+/// A file that needs no directory, open at its start.
+pub fn memory_file(contents: &[u8]) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(rustix::fs::memfd_create("clstash", flags)?);
+    file.write_all(contents).and_then(|()| file.rewind()).map(|()| file)
 }
 
 /// A file that holds exactly `library`, and that can be run.
@@ -71,8 +76,7 @@ pub fn layer(library: &[u8]) -> Result<Placed> {
         }
         Some(Placed::Lasting(path))
     };
-    let parents = os::user_cache_dir().into_iter().chain([std::env::temp_dir()]);
-    let mut dirs = parents.filter_map(private_dir).filter(|dir| os::allows_execution(dir));
+    let mut dirs = private_dirs().filter(|dir| os::allows_execution(dir));
     let sealed = SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW;
     dirs.find_map(unpack).map_or_else(|| Placed::in_memory(library, sealed), Ok).map_err(nowhere)
 }
@@ -82,6 +86,41 @@ pub fn spool() -> Result<Placed> {
     let create = |dir| tempfile::Builder::new().prefix("spool-").tempfile_in(dir).ok();
     let file = private_dir(std::env::temp_dir()).and_then(create).map(Placed::Temporary);
     file.map_or_else(|| Placed::in_memory(&[], SealFlags::SHRINK), Ok).map_err(nowhere)
+}
+
+/// A vendors directory in which a loader finds `drivers`, in that order.
+pub fn vendors(drivers: &[PathBuf]) -> Option<PathBuf> {
+    let texts: Vec<_> =
+        drivers.iter().map(|it| [os::bytes_of(it.as_ref()), b"\n"].concat()).collect();
+    let name = format!("vendors-{:032x}", twox_hash::XxHash3_128::oneshot(&texts.concat()));
+    let listed = |dir: &Path| -> io::Result<Vec<_>> {
+        fs::read_dir(dir)?.map(|it| Ok(it?.path())).collect()
+    };
+    let is_right = |dir: &Path| {
+        listed(dir).is_ok_and(|files| files.iter().flat_map(fs::read).eq(texts.iter().cloned()))
+    };
+    let make = |parent: &Path, dir: &Path| {
+        let new = os::private_temp_dir(parent)?;
+        // Loaders go by the order of the listing, which only the file system knows.
+        (0..texts.len()).try_for_each(|n| fs::write(new.path().join(format!("{n}.icd")), []))?;
+        listed(new.path())?
+            .iter()
+            .zip(&texts)
+            .try_for_each(|(file, text)| fs::write(file, text))?;
+        if dir.exists() && !is_right(dir) {
+            fs::remove_dir_all(dir)?;
+        }
+        fs::rename(new.path(), dir)
+    };
+    private_dirs().find_map(|parent| {
+        let dir = parent.join(&name);
+        // The rename fails if another run has just made the same.
+        (is_right(&dir) || make(&parent, &dir).is_ok() || is_right(&dir)).then_some(dir)
+    })
+}
+
+fn private_dirs() -> impl Iterator<Item = PathBuf> {
+    os::user_cache_dir().into_iter().chain([std::env::temp_dir()]).filter_map(private_dir)
 }
 
 fn nowhere(error: io::Error) -> Error {

@@ -1,7 +1,7 @@
 //! Makes and finishes the entries for what a command built, once it has ended.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
@@ -43,8 +43,7 @@ fn start_in(
     config: &Config,
     relay: &mut Relay,
 ) -> io::Result<ExitStatus> {
-    let mut input = tempfile::tempfile()?;
-    input.write_all(&encode(&jobs)).and_then(|()| input.rewind())?;
+    let input = clstash::run::memory_file(&encode(&jobs))?;
     let mut command = Command::new(std::env::current_exe()?);
     for (name, _) in
         std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(Setting::covers))
