@@ -5,6 +5,7 @@
  *     build OPTIONS        build it; prints "build STATUS" if that fails
  *     link HEADER          compile it with HEADER embedded as "h.h", and go on with it linked
  *     reload               go on with a program made from its binary
+ *     names                prints "names A;B": its kernels
  *     launch LOCAL         launch `k` as one group of LOCAL; prints "value N"
  *     enqueue COUNT        launch it COUNT times; prints "millis N"
  *     cycles COUNT         create, build, launch and release it COUNT times; prints "heap BYTES"
@@ -157,6 +158,10 @@ int main(int argc, char **argv) {
             compile_and_link(*word++);
         } else if (IS("reload")) {
             reload();
+        } else if (IS("names")) {
+            char names[256];
+            CHECK(clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, NULL));
+            printf("names %s\n", names);
         } else if (IS("launch")) {
             printf("value %d\n", launch(program, atoi(*word++), 1, NULL));
         } else if (IS("enqueue")) {

@@ -4,6 +4,7 @@
  *     errors    also make calls that fail, and so can't be hits
  *     subsets   also build for some of the context's devices
  *     objects   also compile and link
+ *     once      build no program twice
  *     sub       use sub-devices of the first device
  */
 #include "common.h"
@@ -21,7 +22,7 @@ static const char *SOURCES[][2] = {
     {"", "kernel void ant(global int *out) { out[0] = 30; }\n"},
     {"kernel void ant(", "global int *out) { out[0] = undeclared; }\n"},
 };
-static const char *OPTIONS[] = {NULL, "-D N=2 -cl-kernel-arg-info", "-no-such-option"};
+static const char *OPTIONS[] = {NULL, "", "-D N=2 -cl-kernel-arg-info", "-no-such-option"};
 static const char *NAMES[] = {"ant", "zebra", "absent"};
 
 typedef struct {
@@ -45,7 +46,7 @@ static cl_command_queue queues[MAX_DEVICES];
 static cl_uint device_count;
 static cl_context context;
 static cl_mem out;
-static int errors, subsets, objects;
+static int errors, subsets, objects, once;
 static uint64_t state;
 static atomic_int notified;
 
@@ -109,7 +110,8 @@ static void ask_program(Program *program) {
     for (unsigned i = 0; i < device_count; i++) {
         ASK(BYTES, CL_PROGRAM_BUILD_STATUS, clGetProgramBuildInfo, id, devices[i]);
         ASK(TEXT, CL_PROGRAM_BUILD_OPTIONS, clGetProgramBuildInfo, id, devices[i]);
-        ASK(LOG, CL_PROGRAM_BUILD_LOG, clGetProgramBuildInfo, id, devices[i]);
+        /* PoCL has no log for a source build that it finds a loaded binary's files for. */
+        if (!errors || program->holds == NOTHING) ASK(LOG, CL_PROGRAM_BUILD_LOG, clGetProgramBuildInfo, id, devices[i]);
         ASK(BYTES, CL_PROGRAM_BINARY_TYPE, clGetProgramBuildInfo, id, devices[i]);
         ASK(BYTES, 0x7777, clGetProgramBuildInfo, id, devices[i]);
     }
@@ -165,7 +167,7 @@ static void build(Program *program, int compiling) {
     unsigned all = (1u << device_count) - 1, set = subsets ? 1 + pick(all) : all;
     const char *options = OPTIONS[choose(COUNT(OPTIONS))];
     int calls_back = pick(3) == 0;
-    if (program->is_linked || (!errors && program->kernels && calls_back)) return;
+    if (program->is_linked || (once && program->asked) || (!errors && program->kernels)) return;
     if (!errors) set |= program->asked;
     cl_device_id chosen[MAX_DEVICES], *list = chosen;
     cl_uint count = 0;
@@ -304,6 +306,7 @@ int main(int argc, char **argv) {
     for (int i = 3; i < argc; i++) {
         errors |= !strcmp(argv[i], "errors");
         subsets |= !strcmp(argv[i], "subsets");
+        once |= !strcmp(argv[i], "once");
         objects |= !strcmp(argv[i], "objects");
         if (!strcmp(argv[i], "sub")) {
             cl_device_partition_property equally[] = {CL_DEVICE_PARTITION_EQUALLY, 1, 0};

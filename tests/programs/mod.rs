@@ -1,0 +1,120 @@
+//! Builds the C applications here, and runs them with and without the layer.
+#![allow(dead_code, reason = "each suite uses a part")]
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::common::{Ran, Run, Sandbox, counts, repository};
+
+/// A file in this directory.
+pub fn file(name: &str) -> PathBuf {
+    repository().join("tests/programs").join(name)
+}
+
+/// What a command did under `clstash run`.
+#[derive(Debug)]
+pub struct Cached {
+    pub ran: Ran,
+    pub report: Value,
+}
+
+impl Cached {
+    /// The hits, misses, bypasses and failures.
+    pub fn counts(&self) -> [u64; 4] {
+        counts(&self.report)
+    }
+
+    /// Every reason, one a line.
+    pub fn reasons(&self) -> String {
+        let rows = self.report["programs"].as_array().unwrap().iter();
+        rows.filter_map(|row| Some(format!("{}\n", row["reason"].as_str()?))).collect()
+    }
+}
+
+/// A program with its arguments.
+pub type Line = Vec<OsString>;
+
+impl Sandbox {
+    /// `NAME.c`, built, with `arguments`. `CLSTASH_TEST_PROGRAMS` may hold it built already.
+    pub fn program(&self, name: &str, arguments: &[&str]) -> Line {
+        let prebuilt = std::env::var_os("CLSTASH_TEST_PROGRAMS").map(PathBuf::from);
+        let path = prebuilt
+            .map_or_else(|| self.path(name), |dir| std::path::absolute(dir.join(name)).unwrap());
+        if !path.exists() {
+            let libraries = [("sgemm", "-lclblast"), ("fft", "-lclFFT")];
+            let libraries = libraries.into_iter().filter(|it| it.0 == name).map(|it| it.1);
+            let mut cc = Command::new("cc");
+            cc.arg(file(&format!("{name}.c"))).arg("-o").arg(&path);
+            cc.args(libraries).args(["-lOpenCL", "-pthread"]).ok();
+        }
+        [path.into()].into_iter().chain(arguments.iter().map(Into::into)).collect()
+    }
+
+    /// `NAME.c`, built as the shared library `path`.
+    pub fn library(&self, name: &str, path: &str, flags: &[&str]) -> PathBuf {
+        let path = self.write(path, "");
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-fPIC"])
+            .arg(file(&format!("{name}.c")))
+            .args(flags)
+            .arg("-o")
+            .arg(&path)
+            .ok();
+        path
+    }
+
+    /// `line` without clstash.
+    pub fn native(&self, line: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = self.command(&line[0]);
+        command.args(&line[1..]);
+        command
+    }
+
+    /// `clstash run FLAGS -- LINE`.
+    pub fn under_run(&self, flags: &[&str], line: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = self.clstash(["run"]);
+        command.args(flags).arg("--").args(line);
+        command
+    }
+
+    /// Runs `line` under `clstash run`, which must succeed.
+    #[track_caller]
+    pub fn cached(&self, line: &[impl AsRef<OsStr>]) -> Cached {
+        let ran = self.under_run(&["--report", "report.json"], line).ok();
+        let report = serde_json::from_slice(&std::fs::read(self.path("report.json")).unwrap());
+        Cached { ran, report: report.unwrap() }
+    }
+
+    /// `line` with the installed layer, and no `clstash run`.
+    pub fn layered(&self, line: &[impl AsRef<OsStr>]) -> Command {
+        let layer = self.path("layer.so");
+        if !layer.exists() {
+            self.clstash(["layer", "install", "layer.so"]).ok();
+        }
+        let mut command = self.native(line);
+        command.env("OPENCL_LAYERS", layer).env("CLSTASH_LOG", "info");
+        command
+    }
+
+    /// `line`, with every program that it starts listed for [`Sandbox::linker_ran`].
+    pub fn traced(&self, line: &[OsString]) -> Line {
+        let strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", "started"];
+        strace.into_iter().map(Into::into).chain(line.iter().cloned()).collect()
+    }
+
+    /// Whether PoCL generated code in the last command that was [traced](Sandbox::traced).
+    pub fn linker_ran(&self) -> bool {
+        std::fs::read_to_string(self.path("started")).unwrap().contains("-shared")
+    }
+
+    /// How many entries and recipes the cache holds.
+    pub fn stored(&self) -> [usize; 2] {
+        use clstash::store::Kind;
+        let cache = self.cache();
+        [Kind::Entry, Kind::Recipe]
+            .map(|kind| cache.tiers().local().unwrap().list(kind).unwrap().len())
+    }
+}
