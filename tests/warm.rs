@@ -70,6 +70,18 @@ fn a_manifest_as_people_save_it_makes_the_applications_keys() {
 }
 
 #[test]
+fn headers_beside_a_file_are_found_without_an_option() {
+    let sandbox = Sandbox::new();
+    let program = source("#include \"v.h\"", "V");
+    sandbox.write("my kernels/k.cl", &program);
+    sandbox.write("my kernels/v.h", "#define V 2");
+    sandbox.write("installed/v.h", "#define V 2");
+    sandbox.clstash(["cache", "warm", "my kernels"]).ok();
+    let reply = sandbox.build(&program, "-I installed");
+    assert!(reply.outcome.is_hit() && reply.value == 2, "{reply:?}");
+}
+
+#[test]
 fn a_failure_prints_its_log_and_costs_one_program() {
     let sandbox = Sandbox::new();
     sandbox.write("src/a.cl", std::fs::read(fixture("kernels/fails.cl")).unwrap());

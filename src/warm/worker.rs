@@ -18,7 +18,7 @@ use crate::opencl;
 use crate::opencl::driver::ClDriver;
 use crate::opencl::finish::Unfinished;
 use crate::outcome::{MissReason, Outcome};
-use crate::recipe::{self, Code, Recipe, Step};
+use crate::recipe::{self, Code, Options, Recipe, Step};
 use crate::report::{Row, Verdict};
 
 /// The hidden subcommand that calls [`run`].
@@ -149,7 +149,27 @@ fn recipe(cache: &Cache, task: &Task) -> Result<Recipe> {
         Code::Source(text)
     };
     let mut recipe = Recipe::new(code, Step::Build, options.clone());
+    if let (None, Some(beside)) = (directory, paths.first().and_then(|it| Path::new(it).parent()))
+        && needs_headers_from(beside, &recipe)
+    {
+        // Not `-I DIR`, since not every driver takes a path with spaces.
+        std::env::set_current_dir(beside).at("enter", beside)?;
+        recipe.options = Options::new([options.as_bytes(), b" -I ."].concat());
+    }
     recipe.name.clone_from(&task.name);
     recipe.add_launches(launches.iter().cloned());
     Ok(recipe)
+}
+
+/// Whether `recipe` has no `-I`, finds none of its headers, and would find some in `dir`. Its key
+/// with `dir` searched is the one that an application makes with any `-I` that finds them.
+fn needs_headers_from(dir: &Path, recipe: &Recipe) -> bool {
+    let mut scanned = recipe.clone();
+    let searches = memchr::memmem::find(recipe.options.as_bytes(), b"-I").is_some();
+    if searches || scanned.resolve(&Options::default()).is_err() {
+        return false;
+    }
+    let sought = scanned.headers().map(|headers| headers.sought()).unwrap_or_default();
+    sought.iter().all(|it| it.found.is_empty())
+        && sought.iter().any(|it| dir.join(&it.name).is_file())
 }
