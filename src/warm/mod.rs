@@ -104,11 +104,20 @@ pub struct Done {
     pub warning: Option<String>,
     /// If no store had its entry, what went into the key.
     pub absent: Option<Description>,
+    /// Whether the remote used up its timeout, so that later workers need not wait for it.
+    pub remote_given_up: bool,
 }
 
 impl Done {
     fn new(row: Row) -> Self {
-        Self { row, log: String::new(), finished: false, warning: None, absent: None }
+        Self {
+            row,
+            log: String::new(),
+            finished: false,
+            warning: None,
+            absent: None,
+            remote_given_up: false,
+        }
     }
 
     fn failed(task: &Task, reason: impl ToString, took: Duration) -> Self {

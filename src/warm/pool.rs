@@ -68,10 +68,10 @@ impl<'a> Pool<'a> {
         // Shared, because NVIDIA takes seconds to fill an empty one with kernels of its own.
         let nvidia_cache = desk(pocl_cache().as_deref())?;
         let (mut waiting, mut running) = (tasks.iter().enumerate(), Vec::new());
-        let mut results = vec![None; tasks.len()];
+        let (mut results, mut remote) = (vec![None::<Done>; tasks.len()], true);
         while !self.stop.load(Ordering::Relaxed) {
             for (index, task) in waiting.by_ref().take(self.jobs.get() - running.len()) {
-                running.push((index, self.start(task, nvidia_cache.path())?));
+                running.push((index, self.start(task, remote, nvidia_cache.path())?));
             }
             if running.is_empty() {
                 break;
@@ -79,13 +79,14 @@ impl<'a> Pool<'a> {
             std::thread::sleep(Duration::from_millis(2));
             running.retain_mut(|(index, worker)| {
                 results[*index] = self.poll(&tasks[*index], worker);
+                remote &= !results[*index].as_ref().is_some_and(|done| done.remote_given_up);
                 results[*index].as_mut().map(&mut each).is_none()
             });
         }
         Ok(results.into_iter().flatten().collect())
     }
 
-    fn start(&self, task: &Task, nvidia_cache: &Path) -> Result<Worker> {
+    fn start(&self, task: &Task, remote: bool, nvidia_cache: &Path) -> Result<Worker> {
         let pocl_cache = pocl_cache();
         let desk = desk(pocl_cache.as_deref())?;
         let order =
@@ -95,6 +96,7 @@ impl<'a> Pool<'a> {
         let output = File::create(file("output")).at("write", desk.path())?;
 
         let mut config = Config { log: Some(LogLevel::Off), ..self.config.clone() };
+        config.remote = config.remote.filter(|_| remote);
         if self.goal == Goal::Check && config.mode != Mode::Off {
             config.mode = Mode::ReadOnly;
         }

@@ -55,6 +55,7 @@ pub fn run(cache: &Cache, desk: &Path) -> Result<()> {
     if done.row.outcome != Verdict::Failed && done.warning.is_none() {
         done.warning = cache.fault().map(str::to_owned);
     }
+    done.remote_given_up = cache.tiers().remote_is_given_up();
     fs::write(&result, encode(&done)).at("write", &result)
 }
 

@@ -4,6 +4,11 @@
 mod common;
 
 mod bundles;
+mod faults;
 mod images;
 mod objects;
+mod pages;
+mod remotes;
+mod servers;
+mod service;
 mod trust;

@@ -67,6 +67,7 @@ impl Object {
 }
 
 /// One of several caches in a sandbox, as another machine would have.
+#[derive(Clone)]
 pub struct Node<'a> {
     sandbox: &'a Sandbox,
     name: &'a str,

@@ -68,7 +68,7 @@ impl Patience {
         self.spend(started + self.timeout / 10 + self.pace().earned(bytes), Duration::ZERO, why);
     }
 
-    /// Books an exchange that brought something unusable. It has no allowance.
+    /// Books an exchange that was in vain, though the remote may serve the next. It has no allowance.
     pub fn wasted(&self, started: Instant, why: impl FnOnce() -> String) {
         self.spend(started, Duration::ZERO, why);
     }

@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::outcome::MissReason;
 use crate::signing::Trust;
-use crate::store::remote::Remote;
+use crate::store::remote::{Pace, Remote};
 use crate::store::{ObjectId, Store, merge};
 
 pub(super) struct RemoteTier {
@@ -52,7 +52,11 @@ impl RemoteTier {
         })?;
         self.patience.served(started, bytes.as_ref().map_or(0, Vec::len), || self.too_slow());
         trust.admit(id, bytes.ok_or(MissReason::Absent)?).inspect_err(|why| {
-            self.patience.wasted(started, || format!("{}: {why}", self.remote));
+            let verdict = || format!("{}: {why}", self.remote);
+            match why {
+                MissReason::Damaged(_) => self.patience.failed(started, verdict),
+                _ => self.patience.wasted(started, verdict),
+            }
         })
     }
 
@@ -64,7 +68,7 @@ impl RemoteTier {
         let new = trust.release(id, stored.to_vec(), false).map_err(|why| why.to_string())?;
         // An offer is two exchanges, which share what time is left.
         let (started, pace) = (Instant::now(), self.patience.pace());
-        let remote = self.remote.at(crate::store::remote::Pace { wait: pace.wait / 2, ..pace });
+        let remote = self.remote.at(Pace { wait: pace.wait / 2, ..pace });
         match remote.offer(trust, id, &new, |old| !merge::improves(id, old, &new)) {
             Ok(_) => self.patience.served(started, 2 * new.len(), || self.too_slow()),
             Err(error) => {

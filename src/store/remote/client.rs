@@ -36,7 +36,7 @@ pub(super) enum Method {
 pub(super) struct Request {
     pub method: Method,
     pub url: Url,
-    pub token: Option<Secret>,
+    pub authorization: Option<Secret>,
 }
 
 pub(super) struct Reply {
@@ -106,8 +106,8 @@ impl Client {
 
 fn exchange(agent: &Agent, request: &Request, body: &[u8]) -> Result<Reply, ureq::Error> {
     let mut head = http::Request::builder().uri(request.url.as_str());
-    if let Some(token) = &request.token {
-        head = head.header(header::AUTHORIZATION, format!("Bearer {}", token.expose()));
+    if let Some(credentials) = &request.authorization {
+        head = head.header(header::AUTHORIZATION, credentials.expose());
     }
     if body.len() > ASK_FIRST_SIZE {
         head = head.header(header::EXPECT, "100-continue");

@@ -1,5 +1,7 @@
 //! `clstash serve`, or any server that takes GET and PUT.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use ureq::http::StatusCode;
 use url::Url;
@@ -11,9 +13,9 @@ use crate::error::{Error, Result};
 use crate::store::{Kind, ObjectId};
 
 pub(super) struct Http {
-    /// A user and password in it are sent as Basic credentials, and its query with each request.
+    /// Without credentials, but with any query, which is sent with each request.
     base: Url,
-    token: Option<Secret>,
+    authorization: Option<Secret>,
 }
 
 /// The service's listing, or nginx's with `autoindex_format json`.
@@ -45,14 +47,25 @@ impl Http {
                 "it must be printable ASCII, and not blank",
             ));
         }
-        Ok(Self { base: base.clone(), token: token.cloned() })
+        let authorization = match (base.username(), base.password()) {
+            ("", None) => token.map(|token| format!("Bearer {}", token.expose())),
+            // ureq would send these still percent-encoded.
+            (user, password) => {
+                let pair = format!("{user}:{}", password.unwrap_or_default());
+                let pair = Vec::from_iter(percent_decode_str(&pair));
+                Some(format!("Basic {}", BASE64_STANDARD.encode(pair)))
+            }
+        };
+        let mut base = base.clone();
+        base.set_fragment(None);
+        let _ = base.set_password(None).and(base.set_username(""));
+        Ok(Self { base, authorization: authorization.map(Secret::from) })
     }
 
     fn request(&self, method: Method, path: &str) -> Request {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
-        url.set_fragment(None);
-        Request { method, url, token: self.token.clone() }
+        Request { method, url, authorization: self.authorization.clone() }
     }
 }
 
@@ -87,14 +100,14 @@ impl Dialect for Http {
         // Other servers' error pages may quote the request, credentials and all.
         let own = reply.server.as_deref() == Some("clstash");
         let text = String::from_utf8_lossy(&reply.body);
-        let secrets =
-            [self.token.as_ref().map(Secret::expose), self.base.password(), self.base.query()];
+        let credentials = self.authorization.as_ref().and_then(|it| it.expose().split_once(' '));
+        let secrets = [credentials.map(|(_scheme, secret)| secret), self.base.query()];
         if own && !secrets.iter().flatten().any(|secret| text.contains(secret)) {
             return Some(text.chars().filter(|it| !it.is_control()).take(300).collect());
         }
         let advice = match reply.status.as_u16() {
             300..=399 => "redirects are not followed; give the final URL",
-            401 => "check CLSTASH_TOKEN",
+            401 => "check CLSTASH_TOKEN, or the URL's password",
             403 => "check CLSTASH_TOKEN; to be listed, nginx needs `autoindex on`",
             405 => "to be written to, nginx needs `dav_methods PUT`",
             413 => "raise the server's limit; in nginx, `client_max_body_size`",

@@ -72,7 +72,7 @@ impl Dialect for S3 {
             Method::Put => self.bucket.put_object(credentials, &name).sign(VALID_FOR),
             _ => self.bucket.get_object(credentials, &name).sign(VALID_FOR),
         };
-        Request { method, url, token: None }
+        Request { method, url, authorization: None }
     }
 
     fn page(&self, kind: Kind, from: Option<&str>) -> Request {
@@ -81,7 +81,7 @@ impl Dialect for S3 {
         if let Some(from) = from {
             action.with_continuation_token(from);
         }
-        Request { method: Method::List, url: action.sign(VALID_FOR), token: None }
+        Request { method: Method::List, url: action.sign(VALID_FOR), authorization: None }
     }
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page> {

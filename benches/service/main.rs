@@ -1,0 +1,82 @@
+//! The service beside nginx, and a fleet's start from it. All on loopback.
+//!
+//! Run it with `scripts/bench service`. It needs `nginx`, `wrk` and an OpenCL device.
+
+mod fleet;
+mod load;
+mod servers;
+
+use std::path::Path;
+use std::process::Command;
+
+use clap::Parser;
+
+use crate::servers::Server;
+
+type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
+#[derive(Parser)]
+struct Arguments {
+    /// How many clients read at once
+    #[arg(long, default_value_t = 64)]
+    clients: usize,
+    /// How long each round of reading lasts
+    #[arg(long, default_value_t = 3)]
+    seconds: u32,
+    /// How many rounds each server gets
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How many processes start at once
+    #[arg(long, default_value_t = 32)]
+    processes: usize,
+    /// Cargo gives this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+/// `program` with no cache settings but the directory.
+fn command(program: impl AsRef<std::ffi::OsStr>, dir: &Path) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        if name.to_string_lossy().starts_with("CLSTASH_") {
+            command.env_remove(name);
+        }
+    }
+    command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", dir);
+    command
+}
+
+fn clstash(dir: &Path) -> Command {
+    command(env!("CARGO_BIN_EXE_clstash"), dir)
+}
+
+fn output(command: &mut Command) -> Fallible<String> {
+    let output = command.output().map_err(|why| format!("{:?}: {why}", command.get_program()))?;
+    if !output.status.success() {
+        return Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into());
+    }
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn main() -> Fallible<()> {
+    if std::env::var_os(fleet::MEMBER).is_some() {
+        return fleet::member();
+    }
+    let (arguments, scratch) = (Arguments::parse(), tempfile::tempdir()?);
+    let (scratch, warmed) = (scratch.path(), scratch.path().join("warmed"));
+    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/cache-fixtures/clstash.toml");
+    output(clstash(&warmed).args(["cache", "warm", manifest]))?;
+
+    let service = Server::clstash("sled", &warmed, &scratch.join("fleet"))?;
+    fleet::measure(&service, arguments.processes, scratch)?;
+    drop(service);
+
+    load::measure("The fixtures' entries", &warmed, &arguments, &scratch.join("few"))?;
+    load::multiply(&warmed)?;
+    load::measure(
+        "Twice what the service keeps in memory",
+        &warmed,
+        &arguments,
+        &scratch.join("many"),
+    )
+}
