@@ -84,6 +84,18 @@ impl Root {
         }
     }
 
+    /// As [`Root::check_trusted`], for everything below `dir`.
+    pub(super) fn check_trusted_below(&self, dir: &Path) -> Result<()> {
+        for file in fs::read_dir(dir).into_iter().flatten().flatten() {
+            let Ok(metadata) = file.metadata() else { continue };
+            self.check_trusted(&file.path(), &metadata)?;
+            if metadata.is_dir() {
+                self.check_trusted_below(&file.path())?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn access(&self) -> Result<Access> {
         if !self.writable {
             return Err(Error::store(self, "the cache is read-only in this mode"));

@@ -76,7 +76,9 @@ fn a_cache_that_others_can_write_is_refused_unless_shared() {
         assert_has(&sandbox.actor("a").env("CLSTASH_SHARED", "1").ok().stdout, "hit");
 
         chmod(&sandbox, "cache", 0o755);
-        sandbox.command("chmod").args(["-R", "o+w", "cache/v1"]).ok();
+        sandbox.command("chmod").args(["-R", "go-w,go+rX", "cache"]).ok();
+        assert_has(&sandbox.actor("a").ok().stdout, "hit");
+        sandbox.command("chmod").arg("o+w").args(files_below(&sandbox.path("cache"))).ok();
         assert_has(&sandbox.actor("a").ok().stdout, "can be written by every user");
     }
 }

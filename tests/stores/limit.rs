@@ -99,3 +99,14 @@ fn the_limit_holds_whatever_is_done_to_the_ledger_or_the_files() {
         (20..30).for_each(|n| assert_holds(&*store, n, 100_000));
     }
 }
+
+#[test]
+fn a_stopped_holder_of_the_ledger_is_passed_by() {
+    let sandbox = Sandbox::new();
+    let store = open(&sandbox, MIB);
+    store.put(id(0), &bytes(0, 100_000)).unwrap();
+    let stopped = fs::File::open(sandbox.path("cache/v1/ledger")).unwrap();
+    stopped.lock().unwrap();
+    (1..30).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
+    assert_eq!(store.list_all().unwrap().len(), 10);
+}

@@ -97,6 +97,9 @@ impl Database {
         let path = self.root.path(self.name);
         if let Some(metadata) = if_present(path.metadata()).at("open", &path)? {
             self.root.check_trusted(&path, &metadata)?;
+            if !Access::inside(&metadata, true).is_private() {
+                self.root.check_trusted_below(&path)?;
+            }
         }
         let access = self.root.access().ok().filter(|access| !access.is_private());
         let unsynced = self.durable.then(AtomicU64::default);
