@@ -15,6 +15,8 @@ use crate::recipe::includes::Sought;
 pub struct Description {
     /// What people call the program.
     pub name: String,
+    /// Its first kernel, by which an application's build is matched with a file that was warmed.
+    pub kernel: Option<String>,
     /// The key of its recipe.
     pub recipe: Key,
     /// The device.
@@ -35,6 +37,7 @@ impl Description {
         let options = recipe.options.keyed();
         Self {
             name: recipe.name.clone(),
+            kernel: recipe.first_kernel(),
             recipe: key,
             identity: identity.clone(),
             code: code.finish(),
@@ -49,10 +52,13 @@ impl Description {
     }
 
     /// How this differs from the nearest of `cached` that is the same program: one with the same
-    /// code, or else with the same name. Of those equally near, the first counts.
+    /// code, name or first kernel. Of those equally near, the first counts.
     pub fn explain<'a>(&self, cached: impl IntoIterator<Item = &'a Self>) -> Explanation {
-        let related =
-            |old: &&Self| old.code == self.code || (!self.name.is_empty() && old.name == self.name);
+        let related = |old: &&Self| {
+            old.code == self.code
+                || (!self.name.is_empty() && old.name == self.name)
+                || (self.kernel.is_some() && old.kernel == self.kernel)
+        };
         let key = self.key();
         let nearest = (cached.into_iter().filter(related))
             .filter(|old| old.key() != key)
@@ -180,6 +186,7 @@ mod tests {
             headers.iter().map(|(path, text)| (path.to_string(), Digest::of(text.as_bytes())));
         Description {
             name: String::new(),
+            kernel: None,
             recipe: Key(Digest::of(format!("{options}{headers:?}").as_bytes())),
             identity: Identity {
                 facts: facts
@@ -220,6 +227,18 @@ mod tests {
         let old = described("", &[("driver", "3.1"), ("extensions", "a")], &[]);
         let new = described("", &[("driver", "7.1"), ("extensions", "b"), ("$V", "1")], &[]);
         assert_eq!(new.explain([&old]).to_string(), "V is now set to 1; driver 3.1 is now 7.1");
+    }
+
+    #[test]
+    fn an_edited_program_of_another_name_is_known_by_its_first_kernel() {
+        let program = |name: &str| Description {
+            name: name.into(),
+            kernel: Some("saxpy".into()),
+            code: Digest::of(name.as_bytes()),
+            recipe: Key(Digest::of(name.as_bytes())),
+            ..described("", &[], &[])
+        };
+        assert_eq!(program("saxpy").explain([&program("a.cl")]).to_string(), "the source changed");
     }
 
     #[test]

@@ -106,3 +106,9 @@ pub use crate::{
     recipe::Launch,
     store::Hold,
 };
+
+// Callers count on these, and a private field could take them away.
+const _: () = {
+    const fn shared_between_threads<T: Send + Sync>() {}
+    shared_between_threads::<(Cache, BuiltProgram, Error)>();
+};

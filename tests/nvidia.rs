@@ -242,3 +242,25 @@ fn a_header_edit_misses_and_a_link_is_cached() {
     sandbox.process(|| assert_eq!(link("#define V 1"), ([true; 3], 1)));
     sandbox.process(|| assert_eq!(link("#define V 2"), ([false, true, false], 2)));
 }
+
+/// A driver that served the old header from its own cache would have that stored under the new key.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_drivers_own_cache_notices_a_header_edit() {
+    let sandbox = Sandbox::new().driver(Driver::Nvidia);
+    let (driver_cache, program) = (sandbox.path("driver"), source("#include \"v.h\"", "V"));
+    let sandbox = sandbox.env("CUDA_CACHE_PATH", driver_cache);
+    for value in [1, 2] {
+        sandbox.write("inc/v.h", format!("#define V {value}\n"));
+        let reply = sandbox.build(&program, "-I inc");
+        assert!(reply.outcome.is_miss() && reply.value == value, "{reply:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn the_doctor_finds_the_gpu_and_the_layer_sound() {
+    let printed = Sandbox::new().driver(Driver::Nvidia).clstash(["doctor"]).ok().stdout;
+    assert_has(&printed, "NVIDIA");
+    assert_has(&printed, "ok       layer: it saw a build");
+}

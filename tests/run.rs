@@ -245,3 +245,16 @@ fn a_loader_without_layers_is_replaced_and_its_platforms_stay_in_order() {
     assert_eq!([(); 2].map(|()| sandbox.cached(&line).counts()), [MISS, HIT]);
     assert_has(&sandbox.clstash(["layer", "install"]).ok().stderr, "LD_PRELOAD=");
 }
+
+#[test]
+fn the_doctor_fails_a_loader_that_does_not_load_the_layer() {
+    let sandbox = Sandbox::new();
+    // A loader that looks capable, but reads a variable of another name.
+    let loader = Command::new("cc").arg("-print-file-name=libOpenCL.so.1").ok().stdout;
+    let mut bytes = fs::read(loader.trim()).unwrap();
+    let places: Vec<_> = memchr::memmem::find_iter(&bytes, b"OPENCL_LAYERS").collect();
+    places.into_iter().for_each(|at| bytes[at] = b'X');
+    let deaf = sandbox.write("deaf/libOpenCL.so.1", [&bytes[..], b"OPENCL_LAYERS"].concat());
+    let ran = sandbox.clstash(["doctor"]).env("LD_LIBRARY_PATH", deaf.parent().unwrap()).exits(1);
+    assert_has(&ran.stdout, "deaf/libOpenCL.so.1 did not load it");
+}

@@ -16,7 +16,7 @@ fn second_run_compiles_nothing(sandbox: &Sandbox, line: &Line) {
     assert!(sandbox.linker_ran());
 
     let first = sandbox.cached(&line);
-    let [0, built @ 1.., 0, 0] = first.counts() else { panic!("{first:#?}") };
+    let [0, built @ (1..), 0, 0] = first.counts() else { panic!("{first:#?}") };
     assert_eq!(checksum(&first.ran), checksum(&native));
     let stored = sandbox.stored();
 

@@ -2,6 +2,7 @@
 
 mod directory;
 mod launch;
+mod layer;
 pub mod round_trip;
 
 use std::fmt::Display;
@@ -57,8 +58,8 @@ impl Check {
 }
 
 /// Runs every check of `cache`, which may have failed to open, calling `each` as one ends. The
-/// running executable must be `clstash`.
-pub fn examine(cache: Result<Cache>, mut each: impl FnMut(Check)) {
+/// running executable must be `clstash`, and carry the layer `library`.
+pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)) {
     each(configuration(&cache));
     if let Ok(cache) = &cache {
         directory::examine(cache).into_iter().for_each(&mut each);
@@ -69,6 +70,10 @@ pub fn examine(cache: Result<Cache>, mut each: impl FnMut(Check)) {
         directory::of_driver(device).into_iter().for_each(&mut each);
         each(round_trip::examine(device, cache.as_ref().ok().map(Cache::config)));
     }
+    if let Some(device) = devices.iter().flatten().next() {
+        each(layer::under_run(device, library));
+    }
+    layer::installed(library).into_iter().for_each(each);
 }
 
 fn configuration(cache: &Result<Cache>) -> Check {

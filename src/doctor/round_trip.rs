@@ -5,14 +5,17 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use tempfile::TempDir;
+
 use super::{Check, launch};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::envelope::{decode, encode};
 use crate::error::{Error, IoContext, Result};
+use crate::opencl::api::loader_variables;
 use crate::opencl::{self, DeviceInfo, vendor};
-use crate::os;
 use crate::outcome::Outcome;
+use crate::{os, spool};
 
 /// The hidden subcommand that calls [`run`].
 pub const COMMAND: &str = "round-trip";
@@ -35,14 +38,11 @@ pub fn run(cache: &Cache, device: usize, desk: &Path) -> Result<()> {
 /// Uses a temporary cache, with the kind of store that `config` names.
 pub(super) fn examine(device: &DeviceInfo, config: Option<&Config>) -> Check {
     let name = format!("round trip on device {}", device.index);
-    let mut temporary = os::temp_dirs().into_iter().filter_map(|it| os::private_temp_dir(&it).ok());
-    let Some(desk) = temporary.next() else {
-        return Check::failed(name, "no temporary directory can be made", "set TMPDIR");
+    let trip = match Trip::new(config) {
+        Ok(trip) => trip,
+        Err(error) => return Check::failed(name, error, "set TMPDIR"),
     };
-    let mut own = Config { dir: Some(desk.path().join("cache")), ..Config::default() };
-    own.store = config.map_or(own.store, |config| config.store);
-    own.log = Some(crate::LogLevel::Warn);
-    let leg = |driver_cache| leg(device, &own, desk.path(), driver_cache);
+    let leg = |driver_cache| trip.leg(device, driver_cache, |_| {});
     if let Err(error) = leg("first") {
         let remedy = "mend any failure above, or reinstall the driver: this was a source build";
         return Check::failed(name, error, remedy);
@@ -57,35 +57,60 @@ pub(super) fn examine(device: &DeviceInfo, config: Option<&Config>) -> Check {
     }
 }
 
-fn leg(device: &DeviceInfo, config: &Config, desk: &Path, driver_cache: &str) -> Result<Outcome> {
-    let executable = std::env::current_exe().at("find", "this executable")?;
-    let (log, result) = (desk.join("output"), desk.join(RESULT));
-    let output = File::create(&log).at("write", &log)?;
-    let mut command = Command::new(&executable);
-    command.args([COMMAND, &device.index.to_string()]).arg(desk);
-    command.envs(config.variables()).env("CLSTASH_LAYER", "off").stdin(Stdio::null());
-    command.stdout(output.try_clone().at("write", &log)?).stderr(output);
-    // The driver's own cache would hide a binary that is not whole.
-    if let Some(cache) = &vendor::of(&opencl::identify(device)?).cache
-        && (!cache.runs_code || os::allows_execution(desk))
-    {
-        command.env(cache.variable, desk.join(driver_cache));
+/// A temporary cache, and a directory for the processes that use it.
+pub(super) struct Trip {
+    pub config: Config,
+    desk: TempDir,
+}
+
+impl Trip {
+    pub fn new(like: Option<&Config>) -> Result<Self> {
+        let desk = os::temp_dirs().iter().find_map(|it| os::private_temp_dir(it).ok());
+        let desk = desk.ok_or_else(|| Error::store("TMPDIR", "no directory can be made there"))?;
+        let mut config = Config { dir: Some(desk.path().join("cache")), ..Config::default() };
+        config.store = like.map_or(config.store, |like| like.store);
+        config.log = Some(crate::LogLevel::Warn);
+        Ok(Self { config, desk })
     }
-    let mut child = os::in_own_group(&mut command).spawn().at("start", &executable)?;
-    let start = Instant::now();
-    let status = loop {
-        match child.try_wait().at("wait for", &executable)? {
-            Some(status) => break status,
-            None if start.elapsed() > TIME_LIMIT => os::kill_group(&child),
-            None => {}
+
+    /// Builds and runs the kernel in a new process, whose driver has the named cache.
+    pub fn leg(
+        &self,
+        device: &DeviceInfo,
+        driver_cache: &str,
+        adjust: impl FnOnce(&mut Command),
+    ) -> Result<Outcome> {
+        let desk = self.desk.path();
+        let executable = std::env::current_exe().at("find", "this executable")?;
+        let (log, result) = (desk.join("output"), desk.join(RESULT));
+        let output = File::create(&log).at("write", &log)?;
+        let mut command = Command::new(&executable);
+        command.args([COMMAND, &device.index.to_string()]).arg(desk);
+        command.envs(self.config.variables()).envs(loader_variables()).env(spool::SWITCH, "off");
+        command.stdin(Stdio::null()).stdout(output.try_clone().at("write", &log)?).stderr(output);
+        // The driver's own cache would hide a binary that is not whole.
+        if let Some(cache) = &vendor::of(&opencl::identify(device)?).cache
+            && (!cache.runs_code || os::allows_execution(desk))
+        {
+            command.env(cache.variable, desk.join(driver_cache));
         }
-        std::thread::sleep(Duration::from_millis(5));
-    };
-    let outcome = fs::read(&result).ok().and_then(|bytes| decode(&bytes).ok());
-    let _ = fs::remove_file(&result);
-    outcome.ok_or_else(|| {
-        let printed = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
-        let took = start.elapsed().as_secs();
-        Error::store(&device.name, format!("{status} after {took} s. {}", printed.trim()))
-    })
+        adjust(&mut command);
+        let mut child = os::in_own_group(&mut command).spawn().at("start", &executable)?;
+        let start = Instant::now();
+        let status = loop {
+            match child.try_wait().at("wait for", &executable)? {
+                Some(status) => break status,
+                None if start.elapsed() > TIME_LIMIT => os::kill_group(&child),
+                None => {}
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        };
+        let outcome = fs::read(&result).ok().and_then(|bytes| decode(&bytes).ok());
+        let _ = fs::remove_file(&result);
+        outcome.ok_or_else(|| {
+            let printed = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default()).into_owned();
+            let took = start.elapsed().as_secs();
+            Error::store(&device.name, format!("{status} after {took} s. {}", printed.trim()))
+        })
+    }
 }

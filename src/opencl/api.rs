@@ -51,6 +51,11 @@ pub fn loader_variables() -> impl Iterator<Item = (&'static str, &'static OsStri
     WHOLE.get_or_init(read).iter().filter_map(|(name, value)| Some((*name, value.as_ref()?)))
 }
 
+/// One of the [`loader_variables`].
+pub fn loader_variable(name: &str) -> Option<&'static OsString> {
+    loader_variables().find(|it| it.0 == name).map(|it| it.1)
+}
+
 fn open_loader() -> Result<(Api, Library), String> {
     let _ = loader_variables();
     // SAFETY: opening an OpenCL loader runs only its own initialisers.

@@ -5,11 +5,11 @@ use memchr::memmem;
 use super::{Code, Recipe};
 
 impl Recipe {
-    /// Names an unnamed program after its first kernel, which outlasts most edits.
+    /// Names an unnamed program after its first kernel.
     pub fn ensure_name(&mut self) {
         if self.name.is_empty() {
             self.name = match &self.code {
-                Code::Source(text) => first_kernel(text).unwrap_or_default(),
+                Code::Source(_) => self.first_kernel().unwrap_or_default(),
                 Code::Il { .. } => "SPIR-V module".to_owned(),
                 Code::Link(objects) => objects
                     .iter()
@@ -18,6 +18,11 @@ impl Recipe {
                     .unwrap_or_default(),
             };
         }
+    }
+
+    /// The name of the first kernel in its source, which outlasts most edits.
+    pub fn first_kernel(&self) -> Option<String> {
+        if let Code::Source(text) = &self.code { first_kernel(text) } else { None }
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::place;
+use crate::opencl::api::loader_variable;
 use crate::opencl::platform::LOADER;
 use crate::{os, spool};
 
@@ -72,7 +73,7 @@ pub fn same_platforms(replacement: &Path) -> Vec<(&'static str, OsString)> {
     if std::env::var_os("OCL_ICD_PLATFORM_SORT").is_none() {
         variables.push(("OCL_ICD_PLATFORM_SORT", "none".into()));
     }
-    let named = std::env::var_os("OCL_ICD_FILENAMES").unwrap_or_default();
+    let named = loader_variable("OCL_ICD_FILENAMES").cloned().unwrap_or_default();
     if named.is_empty() || super::holds(replacement, "OCL_ICD_FILENAMES") {
         return variables;
     }

@@ -15,6 +15,7 @@ use self::loader::Loader;
 use self::place::Placed;
 use crate::error::{IoContext, Result};
 use crate::explain::Description;
+use crate::opencl::api::loader_variable;
 use crate::report::Row;
 use crate::spool::{self, Job, Notice, Setting};
 
@@ -47,9 +48,8 @@ impl Session {
 
     /// Has `command`, and all that it starts, load the layer.
     pub fn attach(&self, command: &mut Command) {
-        let list = |name| std::env::var_os(name).unwrap_or_default();
-        let users = list(spool::LAYERS);
-        let users = std::env::split_paths(&users);
+        let users = loader_variable(spool::LAYERS);
+        let users = users.into_iter().flat_map(std::env::split_paths);
         // The first is next to the driver, so the user's see the application's own calls.
         let mut layers = OsString::from(self.layer.path());
         for other in users.filter(|path| !path.as_os_str().is_empty() && !is_clstash(path)) {
@@ -62,7 +62,7 @@ impl Session {
             command.env("PYOPENCL_NO_CACHE", "1");
         }
         if let Loader::Replaced { by, .. } = &self.loader {
-            let mut preloads = list("LD_PRELOAD");
+            let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
             preloads.extend([if preloads.is_empty() { "" } else { ":" }.as_ref(), by.as_os_str()]);
             command.env("LD_PRELOAD", preloads).envs(loader::same_platforms(by));
         }

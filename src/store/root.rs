@@ -103,8 +103,10 @@ impl Root {
         if let Some(access) = self.access.get() {
             return Ok(*access);
         }
-        self.create()?;
-        let metadata = fs::metadata(&self.dir).at("open", &self.dir)?;
+        let metadata = match fs::metadata(&self.dir) {
+            Ok(metadata) if metadata.is_dir() => metadata,
+            _ => self.create().and_then(|()| fs::metadata(&self.dir).at("open", &self.dir))?,
+        };
         self.check_trusted(&self.dir, &metadata)?;
         Ok(*self.access.get_or_init(|| Access::inside(&metadata, self.shared)))
     }

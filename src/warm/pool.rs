@@ -107,7 +107,7 @@ impl<'a> Pool<'a> {
             .envs(config.variables())
             .envs(loader_variables())
             // Finishing needs true source builds, even where the layer is installed for all.
-            .env("CLSTASH_LAYER", "off")
+            .env(crate::spool::SWITCH, "off")
             // It also rearranges PoCL's cache, which no application may see.
             .envs(pocl::VENDOR.cache.map(|it| (it.variable, file("pocl"))))
             .env_remove("POCL_KERNEL_CACHE")

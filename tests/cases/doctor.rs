@@ -28,6 +28,7 @@ fn a_sound_machine_passes_on_every_device_and_its_cache_is_left_alone() {
         for device in 0..devices {
             assert_has(&check(&report, &format!("round trip on device {device}")), "ok | ");
         }
+        assert_has(&check(&report, "layer"), "ok | it saw a build");
         assert!(report["passed"] == true && !sandbox.path("cache/v1").exists());
     }
 }
@@ -80,4 +81,19 @@ fn each_fault_of_the_cache_directory_comes_with_its_remedy() {
     assert_has(&check(&report, "read-only cache"), "absent has no entries");
     sandbox.command("chmod").args(["777", "cache"]).ok();
     assert_has(&directory(&mut doctor()), "chmod -R go-w");
+}
+
+#[test]
+fn an_installed_layer_that_is_missing_or_from_another_release_is_told() {
+    let sandbox = driverless();
+    let path = sandbox.path("layer.so");
+    let found = || {
+        let mut doctor = sandbox.clstash(["doctor", "--json"]);
+        check(&doctor.env("OPENCL_LAYERS", &path).exits(1).json(), "OPENCL_LAYERS")
+    };
+    assert!(found().starts_with("failed | ") && found().contains("does not exist"));
+    sandbox.clstash(["layer", "install", "layer.so"]).ok();
+    assert_has(&found(), "ok | ");
+    std::fs::write(&path, [std::fs::read(&path).unwrap(), vec![0]].concat()).unwrap();
+    assert_has(&found(), "is from another clstash | run `clstash layer install");
 }

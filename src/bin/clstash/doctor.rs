@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::output::{self, out};
 use crate::settings::Settings;
 
-/// Check the loader, devices and directories, and make a round trip on each device
+/// Check the loader, layer, devices and directories, and make a round trip on each device
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  clstash doctor\n  clstash doctor --dir /opt/cache --json")]
 pub struct Args {}
@@ -23,7 +23,7 @@ impl Args {
             }
             checks.push(check);
         };
-        doctor::examine(settings.cache(), &mut report);
+        doctor::examine(settings.cache(), crate::layer::LIBRARY, &mut report);
 
         let passed = checks.iter().all(|check| check.status != Status::Failed);
         if settings.json {

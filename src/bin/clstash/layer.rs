@@ -63,8 +63,12 @@ impl Command {
 
         let loader = Loader::find();
         if let Loader::Replaced { first, by } = &loader {
-            let (first, by) = (first.display(), by.display());
-            err!("clstash: warning: {first} has no support for layers; also set LD_PRELOAD={by}");
+            err!(
+                "clstash: warning: {} has no support for layers; also set LD_PRELOAD={}, and \
+                 name any driver of OCL_ICD_FILENAMES in a file in /etc/OpenCL/vendors",
+                first.display(),
+                by.display()
+            );
         } else if let Some(problem) = loader.problem() {
             err!("clstash: warning: {problem}");
         }

@@ -1,0 +1,131 @@
+//! What `clstash run` costs and saves unmodified C applications, as they time themselves.
+//!
+//! Run it with `scripts/bench layer --help`. Every sample has an empty home and driver cache.
+
+#[path = "../tests/common/mod.rs"]
+mod common;
+#[path = "../tests/programs/mod.rs"]
+mod programs;
+
+use std::process::Command;
+use std::time::Instant;
+
+use clap::Parser;
+use common::{Driver, Run, Sandbox};
+use programs::Line;
+
+#[derive(Parser)]
+struct Arguments {
+    /// The driver to measure
+    #[arg(long, default_value = "pocl", value_parser = ["pocl", "pocl7", "nvidia"])]
+    driver: String,
+    /// How many samples each time to first result is the median of
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    samples: u16,
+    /// Cargo gives this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+const ENQUEUES: &str = "20000";
+const ENQUEUE_SAMPLES: u16 = 61;
+
+fn main() {
+    let arguments = Arguments::parse();
+    let sandbox = || {
+        Sandbox::new().driver(match &*arguments.driver {
+            "pocl" => Driver::Pocl,
+            "pocl7" => Driver::Pocl7,
+            _ => Driver::Nvidia,
+        })
+    };
+    println!("{}", sandbox().clstash(["devices"]).ok().stdout);
+    println!(
+        "| Milliseconds | no cache | miss | hit | miss / no cache | no cache / hit | `run` after a miss |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    for (name, program) in [("CLBlast", "sgemm"), ("clFFT", "fft")] {
+        first_result(name, &sandbox(), program, arguments.samples);
+    }
+    enqueue_loop(&sandbox());
+    cycles(&sandbox());
+}
+
+/// The numbers that follow `label` in what `command` prints.
+fn printed(command: &mut Command, label: &str) -> Vec<f64> {
+    let stdout = command.ok().stdout;
+    stdout.lines().filter_map(|line| line.strip_prefix(label)?.trim().parse().ok()).collect()
+}
+
+/// The median of each of `N` figures. A round takes one of each, so that they share any noise.
+fn medians<const N: usize>(rounds: u16, round: impl Fn() -> [f64; N]) -> [f64; N] {
+    let rounds: Vec<_> = (0..rounds).map(|_| round()).collect();
+    std::array::from_fn(|at| {
+        let mut figures: Vec<_> = rounds.iter().map(|round| round[at]).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[figures.len() / 2]
+    })
+}
+
+fn millis(mut command: Command) -> f64 {
+    printed(&mut command, "millis")[0]
+}
+
+fn hit(sandbox: &Sandbox, line: &Line) -> Command {
+    sandbox.under_run(&["--require-hits"], line)
+}
+
+/// From creating the context to the first result.
+fn first_result(name: &str, sandbox: &Sandbox, program: &str, samples: u16) {
+    let line = sandbox.program(program, &[]);
+    let [native, miss, hit, after] = medians(samples, || {
+        sandbox.clstash(["cache", "clear"]).ok();
+        let native = millis(sandbox.native(&line));
+        let start = Instant::now();
+        let miss = millis(sandbox.under_run(&[], &line));
+        let after = start.elapsed().as_secs_f64() * 1e3 - miss;
+        [native, miss, medians(5, || [millis(hit(sandbox, &line))])[0], after]
+    });
+    let (cost, gain) = (miss / native, native / hit);
+    println!(
+        "| {name} | {native:.0} | {miss:.0} | {hit:.1} | {cost:.2} | {gain:.1} | {after:.0} |"
+    );
+}
+
+/// The application, set to build and launch a kernel that does next to nothing, and then `more`.
+fn app(sandbox: &Sandbox, more: &[&str]) -> Line {
+    let source = common::app::source("", "1");
+    sandbox.program("app", &[&["source", &source, "build", "", "launch", "1"], more].concat())
+}
+
+fn enqueue_loop(sandbox: &Sandbox) {
+    sandbox.cached(&app(sandbox, &[]));
+    let line = app(sandbox, &["enqueue", ENQUEUES]);
+    // Builds are not timed here, so the driver may keep them.
+    let timed = |mut command: Command| {
+        command.envs(["POCL_CACHE_DIR", "CUDA_CACHE_PATH"].map(|it| (it, sandbox.path("driver"))));
+        millis(command)
+    };
+    let native = || timed(sandbox.native(&line));
+    let [native, layered, again] =
+        medians(ENQUEUE_SAMPLES, || [native(), timed(hit(sandbox, &line)), native()]);
+    println!(
+        "\n{ENQUEUES} enqueues: {native:.1} ms natively, {layered:.1} ms under run, {:.3} times as long. \
+         Natively once more: {:.3}",
+        layered / native,
+        again / native
+    );
+}
+
+fn cycles(sandbox: &Sandbox) {
+    sandbox.cached(&app(sandbox, &[]));
+    let line = app(sandbox, &["cycles", "1000", "cycles", "10000"]);
+    let [before, after] = printed(&mut hit(sandbox, &line), "heap")[..] else {
+        panic!("the application prints its heap after each set of cycles");
+    };
+    println!(
+        "Heap after 1,000 create, build, launch and release cycles: {before} bytes. \
+         After 10,000 more: {after} bytes, {:.4} times as much",
+        after / before
+    );
+}
