@@ -39,7 +39,7 @@ fn restore_layer_list() {
     }
 }
 
-/// None if the configuration is wrong, which is said once and costs the application only its hits.
+/// Fails if the configuration is wrong, which is said once and costs the application only its hits.
 fn cache() -> Result<&'static Cache, &'static str> {
     static CACHE: OnceLock<Result<Cache, String>> = OnceLock::new();
     let open = || {
@@ -100,6 +100,8 @@ pub fn failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) 
 
 /// Reports a build that is left to the driver.
 pub fn passed_over(devices: &[RawDevice], why: &str) {
+    // Opening the cache sets how much is printed.
+    let _ = cache();
     log::info(format_args!("bypass: {why}"));
     let row = |device: &RawDevice| Row {
         outcome: Verdict::Bypass,

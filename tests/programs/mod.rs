@@ -47,7 +47,8 @@ impl Sandbox {
             let libraries = [("sgemm", "-lclblast"), ("fft", "-lclFFT")];
             let libraries = libraries.into_iter().filter(|it| it.0 == name).map(|it| it.1);
             let mut cc = Command::new("cc");
-            cc.arg(file(&format!("{name}.c"))).arg("-o").arg(&path);
+            // clFFT has a function that exists only inlined.
+            cc.arg("-O2").arg(file(&format!("{name}.c"))).arg("-o").arg(&path);
             cc.args(libraries).args(["-lOpenCL", "-pthread"]).ok();
         }
         [path.into()].into_iter().chain(arguments.iter().map(Into::into)).collect()
