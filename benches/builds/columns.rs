@@ -18,6 +18,10 @@ use crate::workloads::repository;
 /// Debian's, which has its `python3-pyopencl`.
 const PYTHON: &str = "/usr/bin/python3";
 
+/// What a driver caches when a context is made, before anything is timed. For NVIDIA's that takes
+/// seconds, so each empty driver cache starts as a copy of this.
+const BLANK: &str = "blank";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Column {
     NoCache,
@@ -125,7 +129,10 @@ impl Bench {
         )
         .ok();
         let has_pyopencl = output(Command::new(PYTHON).args(["-c", "import pyopencl"])).is_ok();
-        Ok(Self { device, dir, boost, has_pyopencl })
+        let bench = Self { device, dir, boost, has_pyopencl };
+        let mut blank = bench.command(std::env::current_exe()?, &bench.dir, &bench.dir.join(BLANK));
+        output(blank.args(["context", &bench.device.index.to_string()]))?;
+        Ok(bench)
     }
 
     pub fn columns(&self, job: &Job) -> impl Iterator<Item = Column> {
@@ -142,7 +149,8 @@ impl Bench {
     }
 
     pub fn disk_use(&self, job: &Job, column: Column) -> Option<u64> {
-        column.kept().map(|name| size(&self.path(job, name)))
+        let blank = if column == DriverCache { size(&self.dir.join(BLANK)) } else { 0 };
+        column.kept().map(|name| size(&self.path(job, name)).saturating_sub(blank))
     }
 
     /// `program` on a machine whose home is `home`, with its driver's cache in `driver`.
@@ -169,6 +177,9 @@ impl Bench {
         let home = tempfile::tempdir()?;
         let (home, this) = (home.path(), std::env::current_exe()?);
         let driver = driver.map_or(home.join("driver"), Path::to_owned);
+        if !driver.exists() && self.dir.join(BLANK).exists() {
+            output(Command::new("cp").arg("-r").arg(self.dir.join(BLANK)).arg(&driver))?;
+        }
         let kept = self.path(job, column.kept().unwrap_or_default());
         let mut command = match column {
             Run | RunMiss => self.clstash(home, &driver)?,

@@ -34,17 +34,28 @@ pub struct Sample {
 }
 
 /// Is the sampler if the arguments are `sample JOB DEVICE HOW [FILE]`. `HOW` is `source`, `hit`,
-/// `miss`, `load` from the file, or `save` to the file without a launch.
+/// `miss`, `load` from the file, or `save` to the file without a launch. `context DEVICE` only
+/// makes a context.
 pub fn run_if_asked() -> Option<Fallible<()>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [first, job, device, how, file @ ..] = &arguments[..] else { return None };
-    (first == "sample").then(|| sample(job.as_ref(), device, how, file.first().map(Path::new)))
+    match &Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["context", device] => Some(context(device).map(drop)),
+        ["sample", job, device, how, file @ ..] => {
+            Some(sample(job.as_ref(), device, how, file.first().map(Path::new)))
+        }
+        _ => None,
+    }
+}
+
+fn context(device: &str) -> Fallible<(Context, CommandQueue)> {
+    let context = device.parse::<Selector>()?.context()?;
+    let queue = CommandQueue::create_default(&context, 0)?;
+    Ok((context, queue))
 }
 
 fn sample(job: &Path, device: &str, how: &str, file: Option<&Path>) -> Fallible<()> {
     let job: Job = serde_json::from_slice(&fs::read(job)?)?;
-    let context = device.parse::<Selector>()?.context()?;
-    let queue = CommandQueue::create_default(&context, 0)?;
+    let (context, queue) = context(device)?;
     let letters = job.launch.as_ref().map_or("", |launch| &launch.arguments);
     let mut values: Vec<f32> = (0..FLOATS).map(|at| (at % 13) as f32 / 8.0).collect();
     // SAFETY: the host array holds as many floats as the buffer.
