@@ -154,8 +154,23 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> 
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
     }
     let mut bytes = vec![0; metadata.len() as usize];
+    prefault(&mut bytes);
     (&file).read_exact(&mut bytes)?;
     Ok((bytes, metadata))
+}
+
+/// Has the system provide a new buffer's pages at once. A fault for each costs more than the read.
+#[allow(unsafe_code)]
+pub fn prefault<T>(buffer: &mut [T]) {
+    const PAGE: usize = 4096;
+    let start = buffer.as_mut_ptr().cast::<u8>();
+    let before = start.align_offset(PAGE);
+    let length = size_of_val(buffer).saturating_sub(before) / PAGE * PAGE;
+    if length >= 8 * PAGE {
+        // SAFETY: the range lies in the buffer, and its contents stay as they are. A kernel that
+        // lacks this advice, or has larger pages, refuses it.
+        unsafe { libc::madvise(start.add(before).cast(), length, libc::MADV_POPULATE_WRITE) };
+    }
 }
 
 /// Fills `buffer` from `offset`.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::Served;
+use crate::explain::Description;
 use crate::outcome::Outcome;
 
 /// How one row went.
@@ -50,6 +51,14 @@ impl Row {
             },
             reason: served.outcome.reason(),
             ..Self::failed(name, served.identity.device(), "", took)
+        }
+    }
+
+    /// Takes as its reason how the `absent` entry differs from the nearest that is `cached`.
+    pub fn explain(&mut self, absent: &Description, cached: &[Description]) {
+        let explanation = absent.explain(cached);
+        if explanation.nearest.is_some() {
+            self.reason = Some(explanation.to_string());
         }
     }
 

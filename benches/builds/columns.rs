@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
-use std::time::Instant;
 
 use clstash::entry::Entry;
 use clstash::store::Kind;
@@ -79,7 +78,7 @@ pub struct Bench {
     has_pyopencl: bool,
 }
 
-fn output(command: &mut Command) -> Fallible<Vec<u8>> {
+pub fn output(command: &mut Command) -> Fallible<Vec<u8>> {
     let output =
         command.output().map_err(|error| format!("{:?}: {error}", command.get_program()))?;
     if !output.status.success() {
@@ -166,7 +165,7 @@ impl Bench {
         command
     }
 
-    fn clstash(&self, home: &Path, driver: &Path) -> Fallible<Command> {
+    pub fn clstash(&self, home: &Path, driver: &Path) -> Fallible<Command> {
         let executable = std::env::current_exe()?;
         let executable = executable.parent().ok_or("no directory")?.with_file_name("clstash");
         Ok(self.command(executable, home, driver))
@@ -290,45 +289,5 @@ impl Bench {
             output(self.clstash(&home, &home.join("driver"))?.args(["run", "--"]).arg(program))?;
         }
         Ok(Cache::open(home.join("clstash"))?)
-    }
-
-    /// Times `cache warm` on copies of `jobs`, enough to give each core four.
-    pub fn print_scaling(&self, jobs: &[Job]) -> Fallible<()> {
-        let cores = std::thread::available_parallelism()?.get();
-        let copies: Vec<_> = (0..(4 * cores).div_ceil(jobs.len()).max(2)).collect();
-        let mut seconds = Vec::new();
-        for parallel in [1, cores] {
-            let home = tempfile::tempdir()?;
-            let mut manifest = String::new();
-            for job in jobs {
-                fs::write(home.path().join(job.slug()), &job.source)?;
-                manifest += &format!(
-                    "[[program]]\nsources = [{:?}]\noptions = {:?}\nmatrix.COPY = {copies:?}\n",
-                    job.slug(),
-                    job.options
-                );
-            }
-            fs::write(home.path().join("clstash.toml"), manifest)?;
-            let mut warm = self.clstash(home.path(), &home.path().join("driver"))?;
-            warm.args([
-                "cache",
-                "warm",
-                ".",
-                "--device",
-                &self.device.index.to_string(),
-                "--jobs",
-                &parallel.to_string(),
-            ]);
-            let start = Instant::now();
-            output(&mut warm)?;
-            seconds.push(start.elapsed().as_secs_f64());
-        }
-        let (programs, gain) = (jobs.len() * copies.len(), seconds[0] / seconds[1]);
-        println!(
-            "{programs} programs: {:.1} s with one job, {:.1} s with {cores}",
-            seconds[0], seconds[1]
-        );
-        println!("{gain:.2} times as fast, or {:.2} N", gain / cores as f64);
-        Ok(())
     }
 }

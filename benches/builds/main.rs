@@ -7,6 +7,7 @@ mod chart;
 mod columns;
 mod job;
 mod sample;
+mod scaling;
 mod tables;
 mod workloads;
 

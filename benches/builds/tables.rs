@@ -79,6 +79,9 @@ type Group<'a> = (String, Vec<&'a Row>);
 fn table(title: &str, groups: &[Group], figure: impl Fn(&[&Row], Column) -> Option<f64>) {
     let has_any = |column: &Column| groups.iter().any(|(_, rows)| figure(rows, *column).is_some());
     let columns: Vec<_> = Column::ALL.into_iter().filter(has_any).collect();
+    if columns.is_empty() {
+        return;
+    }
     let line = |first: &str, cell: &dyn Fn(Column) -> String| {
         println!(
             "| {first} | {} |",

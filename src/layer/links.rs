@@ -63,7 +63,10 @@ pub unsafe extern "C" fn link(
         (status == CL_SUCCESS).then(|| uncached(program))
     });
     let Some(program) = linked else {
-        guarded(|| inputs.iter().flat_map(|it| &it.1).map(|built| built.replay()).last());
+        guarded(|| {
+            inputs.iter().flat_map(|it| &it.1).for_each(|built| built.replay());
+            Some(())
+        });
         let program = native(programs, callback, user_data, status);
         return if inputs.iter().all(|it| it.1.is_some()) { program } else { uncached(program) };
     };

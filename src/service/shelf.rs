@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::log;
 use crate::outcome::MissReason;
 use crate::signing::{self, Trust};
+use crate::store::lock::locked;
 use crate::store::memory::Memory;
 use crate::store::{DirStore, Hold, Kind, LocalStore, Object, ObjectId, Root, SledStore};
 
@@ -50,10 +51,6 @@ impl AsRef<[u8]> for Shared {
     fn as_ref(&self) -> &[u8] {
         self.0.bytes()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Shelf {

@@ -2,12 +2,18 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Root;
 use crate::error::Result;
 use crate::key::{Digest, Key};
 use crate::os;
+
+/// Locks `mutex`, even if a thread panicked with it: no fault of the cache may spread.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// An exclusive lock on a file in a cache. Where the file system has no locks, it excludes nobody.
 pub struct FileLock {

@@ -90,10 +90,12 @@ impl Link<'_> {
                 Some(own) if own.len() as u64 == size && !self.compare => {
                     return into.keep(id).map(|()| Fate::Present);
                 }
-                None if id.kind == Kind::Entry && filter.is_narrow() && size > PEEK_ABOVE => {
-                    if self.paced().peek(id)?.is_none_or(|start| !takes(id, &start)) {
-                        return Ok(Fate::PassedOver);
-                    }
+                None if id.kind == Kind::Entry
+                    && filter.is_narrow()
+                    && size > PEEK_ABOVE
+                    && self.paced().peek(id)?.is_none_or(|start| !takes(id, &start)) =>
+                {
+                    return Ok(Fate::PassedOver);
                 }
                 _ => {}
             }

@@ -178,7 +178,6 @@ fn hashcats_kernels_are_keyed_and_its_headers_are_cached_and_followed() {
 }
 
 #[test]
-#[ignore = "it compiles for a quarter of a minute or more"]
 fn a_whole_hashcat_kernel_warms_and_hits() {
     let (sandbox, hashcat) = (Sandbox::new(), packages::hashcat());
     let kernel = hashcat.kernels[0].with_file_name("m00000_a0-pure.cl");

@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering;
 use std::time::UNIX_EPOCH;
 
 use clstash::catalogue::{Catalogue, Miss};
-use clstash::recipe::Options;
 use clstash::report::Verdict;
 use clstash::warm::{self, Done, Goal, Pool, Task};
 use clstash::{Cache, Error, Explanation, Result, Selector};
@@ -79,8 +78,7 @@ impl Args {
 
     /// Gives `None` if interrupted.
     fn probe(&self, cache: &Cache, file: &Path) -> Result<Option<Vec<Row>>> {
-        let options = self.options.iter().map(|it| clstash::os::bytes_of(it)).collect::<Vec<_>>();
-        let programs = warm::programs_in(file, &Options::new(options.join(&b' ')))?;
+        let programs = warm::programs_in(file, &settings::options(&self.options))?;
         let tasks = Task::for_each(&programs, &Selector::any_of(&self.device)?);
         if tasks.is_empty() {
             return Err(Error::invalid("devices", "no program is for any of the chosen devices"));

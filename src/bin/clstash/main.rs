@@ -47,30 +47,24 @@ enum Command {
     /// Fill, inspect, trim and move the cache
     #[command(subcommand)]
     Cache(cache::Command),
-
     Run(run::Args),
-
     /// Use the loader layer without `run`
     #[command(subcommand)]
     Layer(layer::Command),
-
-    #[command(name = run::FINISH, hide = true)]
-    Finish,
-
     Serve(serve::Args),
     Keygen(keygen::Args),
-
     Devices(devices::Args),
     Doctor(doctor::Args),
     Explain(explain::Args),
     Completions(completions::Args),
     Man(man::Args),
+    #[command(name = run::FINISH, hide = true)]
+    Finish,
     #[command(name = clstash::doctor::round_trip::COMMAND, hide = true)]
     RoundTrip {
         device: usize,
         desk: PathBuf,
     },
-
     #[command(name = clstash::warm::worker::COMMAND, hide = true)]
     Worker {
         desk: PathBuf,
@@ -80,14 +74,11 @@ enum Command {
 fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cache(command) => command.run(&settings),
-
         Command::Run(args) => args.run(&settings),
         Command::Layer(command) => command.run(&settings),
         Command::Finish => run::finish(&settings),
-
         Command::Serve(args) => args.run(&settings),
         Command::Keygen(args) => args.run(&settings),
-
         Command::Devices(args) => args.run(&settings),
         Command::Doctor(args) => args.run(&settings),
         Command::Explain(args) => args.run(&settings),
@@ -97,7 +88,6 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
             clstash::doctor::round_trip::run(&settings.cache()?, device, &desk)
                 .map(|()| ExitCode::SUCCESS)
         }
-
         Command::Worker { desk } => {
             clstash::warm::worker::run(&settings.cache()?, &desk).map(|()| ExitCode::SUCCESS)
         }

@@ -1,9 +1,11 @@
 //! The flags that every command takes, which win over variables and the configuration file.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clstash::recipe::Options;
 use clstash::store::{LocalStore, Root};
 use clstash::{Cache, Config, Error, LogLevel, Result, StoreKind};
 
@@ -50,6 +52,12 @@ impl Settings {
     pub fn cache(&self) -> Result<Cache> {
         Cache::new(self.config()?)
     }
+}
+
+/// Every `--options`, joined.
+pub fn options(given: &[OsString]) -> Options {
+    let texts: Vec<_> = given.iter().map(|it| clstash::os::bytes_of(it)).collect();
+    Options::new(texts.join(&b' '))
 }
 
 /// The cache directory and its store, for a command that is about them.

@@ -1,8 +1,7 @@
 //! Reads headers into a [`Tree`], trying each path and reading each file once.
 
 use std::collections::HashMap;
-use std::fs::{self, Metadata};
-use std::io;
+use std::fs;
 use std::path::Path;
 
 use super::limits;
@@ -52,7 +51,7 @@ impl Disk {
                 let size = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
                 limits::HEADER_BYTES.check(size)?;
                 limits::TOTAL_BYTES.spend(&mut self.header_bytes, size)?;
-                tree.files.push(File::new(read(opened, &metadata).map_err(failed)?));
+                tree.files.push(File::new(os::read(opened, &metadata).map_err(failed)?));
             }
             (file, stamp) = (Some(index), Some(Stamp::of(&metadata)));
         }
@@ -71,7 +70,7 @@ pub fn changed(tree: &Tree) -> Option<String> {
             let text = tree.files[file].text();
             probe.stamp.is_some_and(|stamp| stamp != Stamp::of(&metadata))
                 || metadata.len() != text.len() as u64
-                || !read(opened, &metadata).is_ok_and(|now| now == text)
+                || !os::read(opened, &metadata).is_ok_and(|now| now == text)
         }
         _ => true,
     };
@@ -89,23 +88,4 @@ pub fn changed(tree: &Tree) -> Option<String> {
 
 fn inode(path: &Path) -> Option<Inode> {
     fs::metadata(path).ok().as_ref().map(Inode::of)
-}
-
-fn read(file: fs::File, metadata: &Metadata) -> io::Result<Vec<u8>> {
-    if !metadata.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let mut text = Vec::with_capacity(metadata.len() as usize + 1);
-    while text.len() as u64 <= metadata.len() {
-        // One call reads it all, where `read_to_end` would work up from a small buffer.
-        match rustix::io::read(&file, rustix::buffer::spare_capacity(&mut text)) {
-            Ok(0) => break,
-            Ok(_) | Err(rustix::io::Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    if text.len() as u64 != metadata.len() {
-        return Err(io::Error::other("its size changed as it was read"));
-    }
-    Ok(text)
 }

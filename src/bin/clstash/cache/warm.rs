@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use clstash::config::parse_duration;
-use clstash::recipe::Options;
 use clstash::report::{Report, Verdict};
 use clstash::warm::{self, Done, Goal, Pool, Task};
 use clstash::{Cache, Error, Result, Selector};
@@ -83,9 +82,7 @@ impl Args {
             (LazyCell::new(|| cache.tiers().descriptions()), BTreeSet::new());
         let results = pool.run(&tasks, |done| {
             if let Some(absent) = &done.absent {
-                let explanation = absent.explain(&*cached);
-                done.row.reason =
-                    explanation.nearest.map(|_| explanation.to_string()).or(done.row.reason.take());
+                done.row.explain(absent, &cached);
             }
             done.warning = done.warning.take().filter(|warning| warned.insert(warning.clone()));
             bar.suspend(|| show(done, settings.json));
@@ -110,8 +107,7 @@ impl Args {
     }
 
     fn tasks(&self, cache: &Cache) -> Result<Vec<Task>> {
-        let options = self.options.iter().map(|it| clstash::os::bytes_of(it)).collect::<Vec<_>>();
-        let options = Options::new(options.join(&b' '));
+        let options = settings::options(&self.options);
         let mut programs = Vec::new();
         for input in &self.inputs {
             programs.extend(warm::programs_in(input, &options)?);

@@ -9,7 +9,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use clstash::report::{Report, Row, Verdict};
+use clstash::report::{Report, Verdict};
 use clstash::run::process::{self, Relay};
 use clstash::run::{Session, Told};
 use clstash::{Cache, Config, Error, Result};
@@ -117,9 +117,9 @@ fn variables(config: &Config) -> Result<Vec<(String, OsString)>> {
 fn explained(told: &Told, cache: &Cache) -> Report {
     let cached = LazyCell::new(|| cache.tiers().descriptions());
     let rows = told.rows.iter().map(|(row, absent)| {
-        let explanation = absent.as_ref().map(|absent| absent.explain(&*cached));
-        let reason = explanation.filter(|it| it.nearest.is_some()).map(|it| it.to_string());
-        Row { reason: reason.or_else(|| row.reason.clone()), ..row.clone() }
+        let mut row = row.clone();
+        absent.iter().for_each(|absent| row.explain(absent, &cached));
+        row
     });
     Report::new(rows.collect())
 }

@@ -2,26 +2,25 @@
 
 #[cfg(feature = "remote")]
 mod patience;
+mod recipes;
 #[cfg(feature = "remote")]
 mod remote;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::config::{Config, Mode, StoreKind};
 use crate::entry::Entry;
-use crate::envelope::Rejection;
 use crate::error::Result;
 use crate::explain::Description;
 use crate::journal::{self, Event};
 use crate::key::Key;
 use crate::log;
 use crate::outcome::{MissReason, Tier};
-use crate::recipe::Recipe;
 use crate::signing::{self, Standing, Trust};
-use crate::store::lock::{FileLock, KeyLock};
+use crate::store::lock::{KeyLock, locked};
 use crate::store::memory::Memory;
 use crate::store::{self, Kind, LocalStore, ObjectId, Root, Store};
 
@@ -248,45 +247,6 @@ impl Tiers {
         self.put(ObjectId::entry(entry.key()), entry.meta().description.recipe, entry.bytes())
     }
 
-    /// The recorded recipe with this key, from the first store on this machine that has it whole
-    /// and trusted.
-    pub fn recipe(&self, key: Key) -> Option<Recipe> {
-        let get = |store: &dyn LocalStore| store.get(ObjectId::recipe(key)).ok().flatten();
-        self.on_disk().find_map(|(store, _)| {
-            let stored = get(store)?;
-            Recipe::open(key, &stored).ok().filter(|_| self.take_up(key, &stored).is_ok())
-        })
-    }
-
-    /// Records a resolved recipe, whose key is `key`, adding its launches to those already
-    /// recorded. Says whether it is on record afterwards.
-    pub fn record(&self, recipe: &Recipe, key: Key) -> bool {
-        let wanted = self.config.record && self.config.mode.writes();
-        let Some((root, store)) = self.local.as_ref().filter(|_| wanted) else { return false };
-        let patience = self.config.lock_timeout.min(std::time::Duration::from_secs(1));
-        // Hits come here too, and for them a cache that can't be written is no fault.
-        let Ok(_lock) = FileLock::within(root, &format!("tmp/{key}.lock"), patience) else {
-            return false;
-        };
-        let Ok(_held) = store.hold() else { return false };
-        let (id, mut merged) = (ObjectId::recipe(key), recipe.clone());
-        let old = store.get(id).ok().flatten();
-        match old.as_ref().map(|bytes| (Recipe::open(key, bytes), bytes)) {
-            Some((Err(Rejection::Newer(_)), _)) => return false,
-            Some((Ok(known), stored)) if self.trust.standing(stored).is_ok() => {
-                merged.launches = known.launches;
-                let grew = merged.add_launches(recipe.launches.iter().cloned());
-                // Writing a signed recipe again would lose its signature.
-                if !grew && signing::signer(stored).is_some() {
-                    return true;
-                }
-            }
-            _ => {}
-        }
-        let new = merged.seal(key);
-        old.is_some_and(|old| old == new) || self.put(id, key, &new).is_ok()
-    }
-
     /// Reports an event, and adds it to the journal where that can be written.
     pub(super) fn note(&self, event: &Event) {
         log::info(format_args!("{}: {}", event.name, event.outcome));
@@ -308,8 +268,4 @@ impl Tiers {
         found.sort_by_key(|(used, _)| Reverse(*used));
         found.into_iter().map(|(_, description)| description).collect()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,70 @@
+//! Devices.
+
+use opencl_sys::*;
+
+use crate::error::Result;
+use crate::opencl::api::{self, Api, entry, query};
+
+/// A device handle, which its context or platform keeps alive.
+#[derive(Clone, Copy)]
+pub struct RawDevice {
+    pub(super) api: &'static Api,
+    pub(super) id: cl_device_id,
+}
+
+// SAFETY: a device handle may be used from any thread.
+unsafe impl Send for RawDevice {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for RawDevice {}
+
+impl RawDevice {
+    /// # Safety
+    /// `id` is a device of `api` for as long as the result is used.
+    pub unsafe fn new(api: &'static Api, id: cl_device_id) -> Self {
+        Self { api, id }
+    }
+
+    /// The handle.
+    pub fn id(self) -> cl_device_id {
+        self.id
+    }
+
+    /// `clGetDeviceInfo`.
+    pub fn info(self, name: cl_device_info) -> Result<Vec<u8>> {
+        let get = entry!(self.api, clGetDeviceInfo);
+        // SAFETY: the device is live, and `query` passes a buffer with its size.
+        query("clGetDeviceInfo", |size, value, ret| unsafe { get(self.id, name, size, value, ret) })
+    }
+
+    /// `clGetPlatformInfo` for the device's platform.
+    pub fn platform_info(self, name: cl_platform_info) -> Result<Vec<u8>> {
+        let platform = api::number(&self.info(CL_DEVICE_PLATFORM)?) as usize as cl_platform_id;
+        let get = entry!(self.api, clGetPlatformInfo);
+        // SAFETY: the driver gave the platform, and `query` passes a buffer with its size.
+        query("clGetPlatformInfo", |size, value, ret| unsafe {
+            get(platform, name, size, value, ret)
+        })
+    }
+
+    /// The device's name, or "" if it gives none.
+    pub fn name(self) -> String {
+        api::text(&self.info(CL_DEVICE_NAME).unwrap_or_default()).trim().to_owned()
+    }
+
+    /// An address within the driver's own library.
+    pub(crate) fn driver_address(self) -> usize {
+        // SAFETY: under cl_khr_icd, an object starts with a pointer to its driver's dispatch table.
+        let table = unsafe { *self.id.cast::<*const cl_icd::cl_icd_dispatch>() };
+        // SAFETY: the loader calls through this very slot.
+        unsafe { (*table).clGetDeviceInfo }.map_or(0, |function| function as usize)
+    }
+}
+
+pub(super) fn ids(devices: &[RawDevice]) -> Vec<cl_device_id> {
+    devices.iter().map(|device| device.id).collect()
+}
+
+/// The devices in a driver's answer, which the object that was asked keeps alive.
+pub(super) fn devices_in(api: &'static Api, answer: &[u8]) -> Vec<RawDevice> {
+    api::sizes(answer).into_iter().map(|id| RawDevice { api, id: id as cl_device_id }).collect()
+}

@@ -1,0 +1,21 @@
+//! Raw handles, with the calls that clstash makes on them.
+#![allow(unsafe_code)]
+
+mod context;
+mod device;
+mod kernel;
+mod program;
+
+use std::ffi::CString;
+
+pub use context::RawContext;
+pub use device::RawDevice;
+pub use kernel::RawKernel;
+pub use program::RawProgram;
+
+use crate::error::{Error, Result};
+
+/// `text` as a C string. `what` names it if it holds a NUL.
+pub fn c_string(what: &str, text: &[u8]) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::invalid(what, "OpenCL can't take a NUL byte here"))
+}
