@@ -62,6 +62,10 @@ impl Options {
             let written = &self.0[value.clone()];
             let reading = if written[0] == b'\'' { Reading::Shell } else { Reading::QuotesDropped };
             let Some(path) = replace(flag, &reading.words(written).concat()) else { continue };
+            // No spelling of such a path means the same to every driver.
+            if path.contains(&b'"') {
+                continue;
+            }
             // Quotes are kept even where needless, because they change what some drivers find.
             let quoted = written.contains(&b'"') || path.iter().any(|&byte| is_space(byte));
             let quote: &[u8] = if quoted { b"\"" } else { b"" };

@@ -26,10 +26,11 @@ pub fn programs_in(path: &Path, options: &Options) -> Result<Vec<Program>> {
         other => other,
     })?;
     if found.is_empty() {
-        return Err(Error::invalid(
-            path.display(),
-            format!("it has no .cl or .spv file, and no {MANIFEST} with programs"),
-        ));
+        let problem = match path.is_dir() {
+            true => format!("it has no .cl or .spv file, and no {MANIFEST} with programs"),
+            false => "it lists no [[program]]".to_owned(),
+        };
+        return Err(Error::invalid(path.display(), problem));
     }
     Ok(found)
 }

@@ -76,7 +76,7 @@ pub fn parse(file: &TomlFile, extra: &Options) -> Result<Vec<Program>> {
                 format!("{absent} is not a file; paths start from the manifest"),
             ));
         }
-        let name = listed.name.clone().unwrap_or_else(|| {
+        let name = listed.name.clone().filter(|it| !it.is_empty()).unwrap_or_else(|| {
             Path::new(last.get_ref()).file_name().unwrap_or_default().to_string_lossy().into_owned()
         });
         let selector = |text: &Spanned<String>| {
