@@ -19,7 +19,8 @@ struct Arguments {
     /// The driver to measure
     #[arg(long, default_value = "pocl", value_parser = ["pocl", "pocl7", "nvidia"])]
     driver: String,
-    /// How many samples each time to first result is the median of
+    /// How many samples each time to first result is the median of. The enqueue loop gets 12
+    /// times as many
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     samples: u16,
     /// Cargo gives this
@@ -28,7 +29,6 @@ struct Arguments {
 }
 
 const ENQUEUES: &str = "20000";
-const ENQUEUE_SAMPLES: u16 = 61;
 
 fn main() {
     let arguments = Arguments::parse();
@@ -47,7 +47,7 @@ fn main() {
     for (name, program) in [("CLBlast", "sgemm"), ("clFFT", "fft")] {
         first_result(name, &sandbox(), program, arguments.samples);
     }
-    enqueue_loop(&sandbox());
+    enqueue_loop(&sandbox(), arguments.samples.saturating_mul(12));
     cycles(&sandbox());
 }
 
@@ -98,7 +98,7 @@ fn app(sandbox: &Sandbox, more: &[&str]) -> Line {
     sandbox.program("app", &[&["source", &source, "build", "", "launch", "1"], more].concat())
 }
 
-fn enqueue_loop(sandbox: &Sandbox) {
+fn enqueue_loop(sandbox: &Sandbox, samples: u16) {
     sandbox.cached(&app(sandbox, &[]));
     let line = app(sandbox, &["enqueue", ENQUEUES]);
     // Builds are not timed here, so the driver may keep them.
@@ -108,7 +108,7 @@ fn enqueue_loop(sandbox: &Sandbox) {
     };
     let native = || timed(sandbox.native(&line));
     let [native, layered, again] =
-        medians(ENQUEUE_SAMPLES, || [native(), timed(hit(sandbox, &line)), native()]);
+        medians(samples, || [native(), timed(hit(sandbox, &line)), native()]);
     println!(
         "\n{ENQUEUES} enqueues: {native:.1} ms natively, {layered:.1} ms under run, {:.3} times as long. \
          Natively once more: {:.3}",

@@ -116,3 +116,21 @@ fn a_launch_size_first_seen_on_a_hit_joins_those_already_there() {
         assert_has(&sandbox.clstash(["cache", "warm", "m.toml"]).ok().stdout, "hit      k.cl");
     }
 }
+
+#[test]
+fn programs_warmed_one_after_another_each_get_their_own_sizes() {
+    for sandbox in both_pocls() {
+        sandbox.write("k.cl", source("", "N"));
+        let launches = "launches = [{ kernel = 'k', global = [64], local = ['N'] }]";
+        sandbox.write("m.toml", format!("{MANIFEST}matrix.N = [4, 8]\n{launches}"));
+        sandbox.clstash(["cache", "warm", "m.toml", "-j1"]).ok();
+        let sizes = |path| {
+            let entry = String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
+            ["/k/4-1-1", "/k/8-1-1"].map(|variant| entry.contains(variant))
+        };
+        let mut held =
+            Vec::from_iter(files_below(&sandbox.path("cache/v1/entries")).into_iter().map(sizes));
+        held.sort();
+        assert_eq!(held, [[false, true], [true, false]]);
+    }
+}

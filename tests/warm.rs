@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 
 use clstash::store::Kind;
 use common::app::source;
-use common::{Ran, Run, Sandbox, assert_has, files_below, fixture, wait_until};
+use common::{Driver, Ran, Run, Sandbox, assert_has, files_below, fixture, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Keeps the preprocessor busy for ever, in little memory.
@@ -252,4 +252,40 @@ fn without_a_device_or_a_loader_it_says_what_to_install() {
             "apt install ocl-icd-libopencl1",
         );
     }
+}
+
+/// Two trees with the same relative paths, and a file that is named from the starting directory.
+fn a_worker_keeps_nothing_from_one_program_to_the_next(sandbox: &Sandbox, device: &str) {
+    let program = source("#include \"v.h\"", "V");
+    for (dir, value) in [("a", 1), ("b", 2), (".", 3)] {
+        sandbox.write(format!("{dir}/inc/v.h"), format!("#define V {value}\n"));
+        sandbox.write(format!("{dir}/k.cl"), &program);
+        sandbox
+            .write(format!("{dir}/m.toml"), "[[program]]\nsources = ['k.cl']\noptions = '-I inc'");
+    }
+    let arguments =
+        ["cache", "warm", "a/m.toml", "b/m.toml", "m.toml", "-j1", "--json", "--device"];
+    assert_eq!(sandbox.clstash(arguments).arg(device).ok().counts(), [0, 3, 0, 0]);
+    for (options, value) in [("-I a/inc", 1), ("-I b/inc", 2), ("-I inc", 3)] {
+        let reply = sandbox.build(&program, options);
+        assert!(reply.outcome.is_hit() && reply.value == value, "{reply:?}");
+    }
+}
+
+#[test]
+fn one_worker_builds_each_tree_from_its_own_headers() {
+    a_worker_keeps_nothing_from_one_program_to_the_next(&Sandbox::new(), "cpu");
+    a_worker_keeps_nothing_from_one_program_to_the_next(
+        &Sandbox::new().driver(Driver::Pocl7),
+        "cpu",
+    );
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn on_nvidia_one_worker_builds_each_tree_from_its_own_headers() {
+    a_worker_keeps_nothing_from_one_program_to_the_next(
+        &Sandbox::new().driver(Driver::Nvidia),
+        "gpu",
+    );
 }

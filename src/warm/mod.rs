@@ -1,7 +1,9 @@
 //! Fills and finishes a cache, with each compile in a child process that may crash or hang.
 
+mod child;
 mod inputs;
 pub mod manifest;
+mod origin;
 mod pool;
 pub mod worker;
 
@@ -105,7 +107,9 @@ pub struct Done {
     /// If no store had its entry, what went into the key.
     pub absent: Option<Description>,
     /// Whether the remote used up its timeout, so that later workers need not wait for it.
-    pub remote_given_up: bool,
+    remote_given_up: bool,
+    /// Whether its worker must be given no further task.
+    worker_is_spent: bool,
 }
 
 impl Done {
@@ -117,10 +121,12 @@ impl Done {
             warning: None,
             absent: None,
             remote_given_up: false,
+            worker_is_spent: false,
         }
     }
 
     fn failed(task: &Task, reason: impl ToString, took: Duration) -> Self {
-        Self::new(Row::failed(&task.name, &task.device_name, reason, took))
+        let row = Row::failed(&task.name, &task.device_name, reason, took);
+        Self { worker_is_spent: true, ..Self::new(row) }
     }
 }

@@ -1,24 +1,25 @@
-//! The child process that does one task.
+//! The child process that does tasks, one after another.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
+use std::{env, fs, io};
 
+use opencl3::context::Context;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Goal, Origin, Task};
+use super::{Done, Goal, Origin, Task, origin};
 use crate::cache::{Cache, Served, Storing};
 use crate::entry::State;
 use crate::envelope::{decode, encode};
 use crate::error::{Error, IoContext, Result};
 use crate::explain::Description;
-use crate::opencl;
 use crate::opencl::driver::ClDriver;
 use crate::opencl::finish::Unfinished;
+use crate::opencl::{self, DeviceInfo};
 use crate::outcome::{MissReason, Outcome};
-use crate::recipe::{self, Code, Options, Recipe, Step};
+use crate::recipe::Recipe;
 use crate::report::{Row, Verdict};
 
 /// The hidden subcommand that calls [`run`].
@@ -26,8 +27,11 @@ pub const COMMAND: &str = "worker";
 
 pub(super) const ORDER: &str = "order";
 pub(super) const RESULT: &str = "result";
+pub(super) const POCL_CACHE: &str = "pocl";
+const HEADERS: &str = "headers";
 
-const SPIRV_MAGIC: u32 = 0x0723_0203;
+/// Compilers keep some memory for every program, so a worker ends after this many.
+const MAX_COMPILES: u32 = 32;
 
 /// What a worker is told.
 #[derive(Serialize, Deserialize)]
@@ -37,46 +41,88 @@ pub(super) struct Order {
     pub pocl_cache: Option<OsString>,
 }
 
-/// Carries out the order in the directory `desk`, and leaves the result there. Drivers write to
-/// stdout and stderr, so neither can carry it.
+/// Carries out the order in the directory `desk` for each line on stdin, and leaves the result
+/// there. Drivers write to stdout and stderr, so neither can carry it.
 pub fn run(cache: &Cache, desk: &Path) -> Result<()> {
     crate::os::die_with_parent();
-    let (order, result) = (desk.join(ORDER), desk.join(RESULT));
-    let order: Order = decode(&fs::read(&order).at("read", &order)?)
-        .map_err(|it| Error::invalid(order.display(), it))?;
-    let start = Instant::now();
-    let mut done = work(cache, &order, desk).unwrap_or_else(|error| match &error {
-        Error::Build { code, logs } => Done {
-            log: logs.iter().map(|it| it.log.as_str()).collect(),
-            ..Done::failed(&order.task, format!("the build failed: {code}"), start.elapsed())
-        },
-        _ => Done::failed(&order.task, error, start.elapsed()),
-    });
-    if done.row.outcome != Verdict::Failed && done.warning.is_none() {
-        done.warning = cache.fault().map(str::to_owned);
+    let (home, mut device, mut compiles) = (env::current_dir().ok(), None, 0);
+    let [order, result, part] = [ORDER, RESULT, "result.part"].map(|name| desk.join(name));
+    for _ in io::stdin().lines().map_while(Result::ok) {
+        let order: Order = decode(&fs::read(&order).at("read", &order)?)
+            .map_err(|it| Error::invalid(order.display(), it))?;
+        let start = Instant::now();
+        let done =
+            Device::open(&mut device, &order.task).and_then(|it| work(cache, &order, it, desk));
+        let mut done = done.unwrap_or_else(|error| failure(&order.task, &error, start));
+        if done.row.outcome != Verdict::Failed && done.warning.is_none() {
+            done.warning = cache.fault().map(str::to_owned);
+        }
+        done.remote_given_up = cache.tiers().remote_is_given_up();
+        let loaded_only = done.row.outcome == Verdict::Hit && !done.finished;
+        compiles += u32::from(order.goal != Goal::Check && !loaded_only);
+        // After a failure, the driver's state is not to be trusted.
+        done.worker_is_spent = done.row.outcome == Verdict::Failed
+            || compiles >= MAX_COMPILES
+            || opencl::vendor::pocl::finish::has_specialised()
+            || tidy(desk, home.as_deref()).is_err();
+        fs::write(&part, encode(&done))
+            .and_then(|()| fs::rename(&part, &result))
+            .at("write", desk)?;
     }
-    done.remote_given_up = cache.tiers().remote_is_given_up();
-    fs::write(&result, encode(&done)).at("write", &result)
+    Ok(())
 }
 
-fn work(cache: &Cache, order: &Order, desk: &Path) -> Result<Done> {
-    let task = &order.task;
-    let info =
-        opencl::devices()?.into_iter().nth(task.device).filter(|it| it.name == task.device_name);
-    let info = info.ok_or_else(|| Error::invalid(&task.device_name, "the device has gone"))?;
-    let context = info.context()?;
-    let driver = ClDriver::new(opencl::raw_context(&context)?);
-    let device = opencl::in_context(&context, context.devices())?[0];
+/// Leaves nothing of one task for the next to find.
+fn tidy(desk: &Path, home: Option<&Path>) -> io::Result<()> {
+    if env::current_dir().ok().as_deref() != home {
+        env::set_current_dir(home.ok_or(io::ErrorKind::NotFound)?)?;
+    }
+    let pocl_dirs = fs::read_dir(desk.join(POCL_CACHE)).into_iter().flatten().flatten();
+    let dirs = pocl_dirs.map(|it| it.path()).chain([desk.join(HEADERS)]);
+    dirs.filter(|it| it.is_dir()).try_for_each(fs::remove_dir_all)
+}
+
+fn failure(task: &Task, error: &Error, start: Instant) -> Done {
+    match error {
+        Error::Build { code, logs } => Done {
+            log: logs.iter().map(|it| it.log.as_str()).collect(),
+            ..Done::failed(task, format!("the build failed: {code}"), start.elapsed())
+        },
+        _ => Done::failed(task, error, start.elapsed()),
+    }
+}
+
+/// The device that all of a worker's tasks are for.
+struct Device {
+    info: DeviceInfo,
+    context: Context,
+}
+
+impl Device {
+    fn open<'a>(opened: &'a mut Option<Self>, task: &Task) -> Result<&'a Self> {
+        if let Some(device) = opened {
+            return Ok(device);
+        }
+        let info = opencl::devices()?.into_iter().nth(task.device);
+        let info = info.filter(|it| it.name == task.device_name);
+        let info = info.ok_or_else(|| Error::invalid(&task.device_name, "the device has gone"))?;
+        Ok(opened.insert(Self { context: info.context()?, info }))
+    }
+}
+
+fn work(cache: &Cache, order: &Order, device: &Device, desk: &Path) -> Result<Done> {
+    let (task, Device { info, context }) = (&order.task, device);
+    let driver = ClDriver::new(opencl::raw_context(context)?);
+    let device = opencl::in_context(context, context.devices())?[0];
 
     let start = Instant::now();
-    let mut recipe = recipe(cache, task)?;
+    let mut recipe = origin::recipe(cache, task)?;
     if order.goal == Goal::Check {
         let served = cache.probe(&driver, &mut recipe, device);
         return Ok(described(task, &recipe, &served, start));
     }
     if let Origin::Recorded(_) = task.origin
-        && let Err(why) =
-            recipe.stage(&opencl::identify(&info)?.driver_options, &desk.join("headers"))
+        && let Err(why) = recipe.stage(&opencl::identify(info)?.driver_options, &desk.join(HEADERS))
     {
         let served = cache.probe(&driver, &mut recipe, device);
         if served.outcome.is_hit() {
@@ -93,7 +139,7 @@ fn work(cache: &Cache, order: &Order, desk: &Path) -> Result<Done> {
         let tiers = cache.tiers();
         recipe.add_launches(tiers.recipe(key).into_iter().flat_map(|known| known.launches));
         let pocl_cache = order.pocl_cache.as_ref().map(Path::new);
-        let job = Unfinished { context: &context, driver, device, entry, pocl_cache };
+        let job = Unfinished { context, driver, device, entry, pocl_cache };
         if let Some(new) = job.finish(&mut recipe, cache.config()).map(Arc::new) {
             tiers.record(&recipe, key);
             finished = new.binary() != entry.binary();
@@ -123,54 +169,4 @@ fn described(task: &Task, recipe: &Recipe, served: &Served, start: Instant) -> D
     let key = served.recipe.filter(|_| served.outcome == Outcome::Miss(MissReason::Absent));
     let absent = key.map(|key| Description::new(recipe, key, &served.identity));
     Done { absent, ..Done::new(Row::new(&task.name, served, start.elapsed())) }
-}
-
-/// The same recipe that an application's builder makes from these files and options.
-fn recipe(cache: &Cache, task: &Task) -> Result<Recipe> {
-    let (paths, directory, options, launches) = match &task.origin {
-        Origin::Files { paths, directory, options, launches } => {
-            (paths, directory, options, launches)
-        }
-        Origin::Recorded(key) => {
-            let gone = "its recipe is damaged, evicted, or from elsewhere with no trusted \
-                        signature; `clstash cache verify` finds damage";
-            return cache.tiers().recipe(*key).ok_or_else(|| Error::store(&task.name, gone));
-        }
-    };
-    if let Some(directory) = directory {
-        std::env::set_current_dir(directory).at("enter", directory)?;
-    }
-    let mut text = Vec::new();
-    for path in paths {
-        text.extend(recipe::without_bom(&recipe::read_file(path.as_ref())?));
-    }
-    let code = if text.starts_with(&SPIRV_MAGIC.to_ne_bytes()) {
-        Code::Il { module: text, constants: Default::default() }
-    } else {
-        Code::Source(text)
-    };
-    let mut recipe = Recipe::new(code, Step::Build, options.clone());
-    if let (None, Some(beside)) = (directory, paths.first().and_then(|it| Path::new(it).parent()))
-        && needs_headers_from(beside, &recipe)
-    {
-        // Not `-I DIR`, since not every driver takes a path with spaces.
-        std::env::set_current_dir(beside).at("enter", beside)?;
-        recipe.options = Options::new([options.as_bytes(), b" -I ."].concat());
-    }
-    recipe.name.clone_from(&task.name);
-    recipe.add_launches(launches.iter().cloned());
-    Ok(recipe)
-}
-
-/// Whether `recipe` has no `-I`, finds none of its headers, and would find some in `dir`. Its key
-/// with `dir` searched is the one that an application makes with any `-I` that finds them.
-fn needs_headers_from(dir: &Path, recipe: &Recipe) -> bool {
-    let mut scanned = recipe.clone();
-    let searches = memchr::memmem::find(recipe.options.as_bytes(), b"-I").is_some();
-    if searches || scanned.resolve(&Options::default()).is_err() {
-        return false;
-    }
-    let sought = scanned.headers().map(|headers| headers.sought()).unwrap_or_default();
-    sought.iter().all(|it| it.found.is_empty())
-        && sought.iter().any(|it| dir.join(&it.name).is_file())
 }

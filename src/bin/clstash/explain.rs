@@ -84,7 +84,7 @@ impl Args {
             return Err(Error::invalid("devices", "no program is for any of the chosen devices"));
         }
         let stop = progress::interruption();
-        let pool = Pool { goal: Goal::Check, ..Pool::new(cache.config(), &stop) };
+        let pool = Pool::new(cache.config(), Goal::Check, &stop);
         let cached = LazyCell::new(|| cache.tiers().descriptions());
         let rows = pool.run(&tasks, |_| ())?.into_iter().map(|done| {
             let explanation = done.absent.as_ref().map(|absent| absent.explain(&*cached));

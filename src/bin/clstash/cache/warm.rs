@@ -47,7 +47,7 @@ pub struct Args {
     /// Have eviction take other entries first
     #[arg(long, conflicts_with = "check")]
     pin: bool,
-    /// How many programs to compile at once [default: the number of cores]
+    /// How many programs to compile at once [default: the number of cores; 1 with --check]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// The time limit for each program [default: 10m]
@@ -68,12 +68,12 @@ impl Args {
         }
         let stop = progress::interruption();
         let tasks = self.tasks(&cache)?;
-        let mut pool = Pool::new(cache.config(), &stop);
-        pool.goal = match (self.check, self.pin) {
+        let goal = match (self.check, self.pin) {
             (true, _) => Goal::Check,
             (_, true) => Goal::Pin,
             _ => Goal::Warm,
         };
+        let mut pool = Pool::new(cache.config(), goal, &stop);
         pool.jobs = self.jobs.unwrap_or(pool.jobs);
         pool.time_limit = self.timeout.unwrap_or(pool.time_limit);
 

@@ -11,7 +11,7 @@ use clstash::error::IoContext;
 use clstash::report::Verdict;
 use clstash::run::process::Relay;
 use clstash::spool::{self, Job, Setting};
-use clstash::warm::{Origin, Pool, Task};
+use clstash::warm::{Goal, Origin, Pool, Task};
 use clstash::{Config, Error, Mode, Result, opencl};
 
 use crate::output::err;
@@ -87,7 +87,7 @@ pub fn finish(settings: &Settings) -> Result<ExitCode> {
 
     let (stop, bar) = (progress::interruption(), progress::bar("clstash: finishing", tasks.len()));
     let mut warned = BTreeSet::new();
-    let results = Pool::new(&config, &stop).run(&tasks, |done| {
+    let results = Pool::new(&config, Goal::Warm, &stop).run(&tasks, |done| {
         let row = &done.row;
         let failure = row.reason.as_ref().filter(|_| row.outcome == Verdict::Failed);
         let failure = failure.map(|why| format!("{} on {}: {why}", row.name, row.device));
