@@ -97,7 +97,13 @@ fn growth(counts: [usize; 2]) {
         let source = filled[at].any_source(&mut random);
         timed(|| assert_eq!(driver.build(&caches[at], &source), LOCAL_HIT))
     });
+    let mut stores = 0;
     let store: [f64; 2] = medians(1001, |at| {
+        // Else the small cache would evict files that never reached the disk, which costs less.
+        stores += 1;
+        if stores % counts[0] == 0 {
+            Command::new("sync").ok();
+        }
         let source = format!("new {}", random.u64(..));
         timed(|| assert!(driver.build(&caches[at], &source).is_miss()))
     });

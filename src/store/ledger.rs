@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! ledger = state[8] total:u64 count:u64 record*      state = "balanced" | "changing"
-//! record = rank:u64 kind:u8 key[32]                  a binary heap, lowest rank first
+//! record = rank:u64 kind:u8 key[32]                  a heap, lowest rank first
 //! ```
 //!
 //! A rank is a time of last use. Hits only touch the object's file, so a record may rank too low;
@@ -11,6 +11,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use super::{ObjectId, stamp};
@@ -21,6 +22,9 @@ pub(super) const FILE: &str = "ledger";
 const BALANCED: &[u8] = b"balanced";
 const HEADER: u64 = 24;
 const RECORD: u64 = 41;
+
+/// Each level of the heap costs a read and a write, and one read brings in all of a record's children.
+const CHILDREN: u64 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Record {
@@ -81,12 +85,12 @@ impl<'a> Ledger<'a> {
         let mut at = self.count;
         self.count += 1;
         while at > 0 {
-            let parent = self.read((at - 1) / 2)?;
+            let parent = self.read((at - 1) / CHILDREN)?;
             if parent <= record {
                 break;
             }
             self.write(at, parent)?;
-            at = (at - 1) / 2;
+            at = (at - 1) / CHILDREN;
         }
         self.write(at, record)
     }
@@ -98,10 +102,9 @@ impl<'a> Ledger<'a> {
         self.count = count;
         let mut at = 0;
         loop {
-            let mut least = (last, at);
-            for child in (2 * at + 1..=2 * at + 2).filter(|child| *child < count) {
-                least = least.min((self.read(child)?, child));
-            }
+            let first = (CHILDREN * at + 1).min(count);
+            let children = self.read_all(first..(first + CHILDREN).min(count))?;
+            let least = children.into_iter().zip(first..).fold((last, at), Ord::min);
             self.write(at, least.0)?;
             if least.1 == at {
                 return Ok(Some(top));
@@ -111,10 +114,17 @@ impl<'a> Ledger<'a> {
     }
 
     fn read(&self, index: u64) -> io::Result<Record> {
-        let mut bytes = [0; RECORD as usize];
-        os::read_at(self.file, &mut bytes, HEADER + index * RECORD)?;
-        let id = ObjectId::from_bytes(&bytes[8..]).ok_or(io::ErrorKind::InvalidData)?;
-        Ok(Record { rank: number(&bytes), id })
+        Ok(self.read_all(index..index + 1)?[0])
+    }
+
+    fn read_all(&self, indices: Range<u64>) -> io::Result<Vec<Record>> {
+        let mut bytes = vec![0; ((indices.end - indices.start) * RECORD) as usize];
+        os::read_at(self.file, &mut bytes, HEADER + indices.start * RECORD)?;
+        let record = |bytes: &[u8]| {
+            let id = ObjectId::from_bytes(&bytes[8..]).ok_or(io::ErrorKind::InvalidData)?;
+            Ok(Record { rank: number(bytes), id })
+        };
+        bytes.chunks(RECORD as usize).map(record).collect()
     }
 
     fn write(&self, index: u64, record: Record) -> io::Result<()> {
@@ -135,7 +145,7 @@ mod tests {
         let file = tempfile::tempfile().unwrap();
         Ledger::anew(&file, Vec::new(), 0).unwrap().commit().unwrap();
         let (mut random, mut model) = (fastrand::Rng::with_seed(1), BinaryHeap::new());
-        for _ in 0..2000 {
+        for _ in 0..10_000 {
             let mut ledger = Ledger::begin(&file).unwrap();
             if random.u8(..5) < 3 {
                 let rank = random.u64(..500);
