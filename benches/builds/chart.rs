@@ -22,7 +22,7 @@ pub fn draw(title: &str, rows: &[Row]) -> String {
     let mut svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='700' height='{}' font-family='sans-serif' font-size='13'>\n\
          <rect width='100%' height='100%' fill='white'/>\n\
-         <text x='10' y='22' font-weight='bold'>Time to first result: {title}</text>\n",
+         <text x='10' y='16' font-weight='bold'>Time to first result</text><text x='10' y='31' fill='#666' font-size='11'>{title}</text>\n",
         bottom + 26
     );
     for (millis, label) in [
