@@ -173,6 +173,11 @@ pub fn prefault<T>(buffer: &mut [T]) {
     }
 }
 
+/// Whether `path` is a regular file with exactly these contents.
+pub fn has_contents(path: &Path, contents: &[u8]) -> bool {
+    read_regular(path, contents.len() as u64).is_ok_and(|(found, _)| found == contents)
+}
+
 /// Fills `buffer` from `offset`.
 pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
     file.read_exact_at(buffer, offset)

@@ -44,13 +44,22 @@ impl Cache {
         storing: Storing,
     ) -> Result<(D::Program, bool, Vec<Served>)> {
         let config = self.config();
-        let job = |identity| {
+        let job = |index: usize| {
+            let identity = &identities[index];
             let alike = devices.iter().zip(identities).filter(|(_, other)| *other == identity);
             let devices = alike.map(|(device, _)| *device).collect();
-            Job { config, driver, recipe, recipe_key, identity, devices }
+            Job {
+                config,
+                driver,
+                recipe,
+                recipe_key,
+                identity,
+                key: identity.key(recipe_key),
+                devices,
+            }
         };
         if identities.iter().all(|identity| *identity == identities[0]) {
-            let (program, served) = self.serve(&job(&identities[0]), storing, false)?;
+            let (program, served) = self.serve(&job(0), storing, false)?;
             return Ok((program, served.outcome.is_hit(), vec![served; devices.len()]));
         }
 
@@ -60,7 +69,7 @@ impl Cache {
                 served.extend(served.iter().find(|it| it.identity == *identity).cloned());
                 continue;
             }
-            match (self.serve(&job(identity), Storing::Now, true), &mut failure) {
+            match (self.serve(&job(index), Storing::Now, true), &mut failure) {
                 (Ok((_, one)), _) => served.push(one),
                 (Err(Error::Build { logs: more, .. }), Some(Error::Build { logs, .. })) => {
                     logs.extend(more)

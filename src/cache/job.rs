@@ -21,14 +21,11 @@ pub(super) struct Job<'a, D: Driver> {
     pub recipe: &'a Recipe,
     pub recipe_key: Key,
     pub identity: &'a Identity,
+    pub key: Key,
     pub devices: Vec<D::Device>,
 }
 
 impl<D: Driver> Job<'_, D> {
-    pub fn key(&self) -> Key {
-        self.identity.key(self.recipe_key)
-    }
-
     pub fn description(&self) -> Description {
         Description::new(self.recipe, self.recipe_key, self.identity)
     }

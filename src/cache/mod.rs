@@ -81,8 +81,9 @@ impl Cache {
             Ok(key) => key,
             Err(reason) => return Served::new(identity, None, Outcome::Bypass(reason)),
         };
-        let job = Job { config, driver, recipe, recipe_key, identity, devices: vec![device] };
-        let found = self.0.find(job.key(), recipe_key).map_err(Outcome::Miss);
+        let (key, devices) = (identity.key(recipe_key), vec![device]);
+        let job = Job { config, driver, recipe, recipe_key, identity, key, devices };
+        let found = self.0.find(job.key, recipe_key).map_err(Outcome::Miss);
         let loaded = found.and_then(|(entry, tier)| job.load(entry, tier));
         loaded.map_or_else(|outcome| job.served(outcome), |(_, served)| served)
     }
@@ -97,7 +98,7 @@ impl Cache {
     ) -> Result<(D::Program, Served)> {
         let start = Instant::now();
         let (program, served) = self.load_or_compile(job, storing, joining)?;
-        let mut event = Event::now(&job.recipe.name, Some(job.key()), served.outcome.clone());
+        let mut event = Event::now(&job.recipe.name, Some(job.key), served.outcome.clone());
         match (&served.outcome, &served.entry) {
             (Outcome::Hit(_), Some(entry)) => {
                 event.saved = entry.meta().build_time.saturating_sub(start.elapsed());
@@ -117,7 +118,7 @@ impl Cache {
         storing: Storing,
         joining: bool,
     ) -> Result<(D::Program, Served)> {
-        let mut found = self.0.find(job.key(), job.recipe_key);
+        let mut found = self.0.find(job.key, job.recipe_key);
         let mut refused: Option<Arc<Entry>> = None;
         let (reason, lock) = loop {
             let reason = match found {
@@ -134,8 +135,8 @@ impl Cache {
                 },
             };
             // Whoever held the lock may have stored the entry.
-            let lock = self.0.lock(job.key());
-            match self.0.find_again(job.key()) {
+            let lock = self.0.lock(job.key);
+            match self.0.find_again(job.key) {
                 Some(new) if refused.as_ref().is_none_or(|old| old.bytes() != new.bytes()) => {
                     found = Ok((new, Tier::Local));
                 }

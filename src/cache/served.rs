@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::entry::Entry;
+use crate::explain::Description;
 use crate::identity::Identity;
 use crate::key::Key;
-use crate::outcome::Outcome;
+use crate::outcome::{MissReason, Outcome};
 use crate::recipe::Recipe;
 
 /// What a build does with a program that it compiles.
@@ -52,6 +53,12 @@ pub struct Served {
 impl Served {
     pub(crate) fn new(identity: &Identity, recipe: Option<Key>, outcome: Outcome) -> Self {
         Self { identity: identity.clone(), recipe, outcome, entry: None, fault: None }
+    }
+
+    /// If no store had the entry for `recipe`, what went into its key.
+    pub fn absent(&self, recipe: &Recipe) -> Option<Description> {
+        let key = self.recipe.filter(|_| self.outcome == Outcome::Miss(MissReason::Absent))?;
+        Some(Description::new(recipe, key, &self.identity))
     }
 
     /// The entry's key, unless the recipe has none.

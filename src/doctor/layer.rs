@@ -58,9 +58,7 @@ fn one_installed(path: &Path, library: &[u8]) -> Option<Check> {
         let remedy = format!("take it out of {name} or, if it is meant to be clstash's, {remedy}");
         return Some(Check::failed(name, format!("{shown} does not exist"), remedy));
     }
-    let is_current =
-        os::read_regular(path, library.len() as u64).is_ok_and(|(found, _)| found == library);
-    match is_current {
+    match os::has_contents(path, library) {
         true => Some(Check::ok(name, shown)),
         false => run::is_clstash(path)
             .then(|| Check::warning(name, format!("{shown} is from another clstash"), remedy)),

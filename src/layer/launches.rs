@@ -1,7 +1,6 @@
 //! Notices how kernels are launched, for drivers that generate code for each size.
 
 use std::cell::Cell;
-use std::sync::PoisonError;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use opencl_sys::*;
@@ -9,6 +8,7 @@ use opencl_sys::*;
 use super::table::{self, Kernel};
 use super::{array, below, guarded, session};
 use crate::recipe::{Launch, MAX_LAUNCHES};
+use crate::store::lock::locked;
 
 /// Changes whenever a kernel's handle may come to mean another kernel.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
@@ -101,7 +101,7 @@ fn record(
     let launch = Launch::new(&*name, global, local).with_offset(offset);
     // Under the table's lock, this one can't be held across a fork.
     let is_new = table::with(|_| {
-        let mut seen = built.launches.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = locked(&built.launches);
         seen.len() < MAX_LAUNCHES && seen.insert(launch.clone())
     });
     is_new.then(|| session::launched(&built, launch))

@@ -7,10 +7,8 @@ use super::built::Built;
 use crate::cache::{Build, Cache, Served, Storing};
 use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::explain::Description;
 use crate::log::{self, LogLevel};
 use crate::opencl::handle::RawDevice;
-use crate::outcome::{MissReason, Outcome};
 use crate::recipe::{Launch, MAX_LAUNCHES, Recipe};
 use crate::report::{Row, Verdict};
 use crate::spool::{self, Job, Notice, Setting, Spool};
@@ -82,8 +80,7 @@ fn job(built: &Built, served: &Served) -> Option<Notice> {
 pub fn served(built: &Built, took: Duration) {
     let records = cache().is_ok_and(|it| it.config().record && it.config().mode.writes());
     let notices = |served: &Served| {
-        let key = served.recipe.filter(|_| served.outcome == Outcome::Miss(MissReason::Absent));
-        let absent = key.map(|key| Description::new(&built.recipe, key, &served.identity));
+        let absent = served.absent(&built.recipe);
         let row = Notice::Built(Row::new(&built.recipe.name, served, took), absent);
         let unfinished = records && served.outcome.is_miss() && served.fault.is_none();
         [Some(row), unfinished.then(|| job(built, served)).flatten()]

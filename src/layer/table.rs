@@ -6,13 +6,14 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use opencl_sys::{cl_kernel, cl_program};
 
 use super::built::Built;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Code;
+use crate::store::lock::locked;
 
 /// A program that the application made from source or IL, or linked from such.
 #[derive(Default)]
@@ -51,7 +52,7 @@ static TABLE: Mutex<Table> =
     Mutex::new(Table { programs: BTreeMap::new(), kernels: BTreeMap::new() });
 
 fn lock() -> MutexGuard<'static, Table> {
-    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&TABLE)
 }
 
 /// Looks at or changes the table.

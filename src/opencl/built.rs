@@ -14,9 +14,9 @@ use super::handle::{RawDevice, RawProgram, c_string};
 use super::{in_context, raw_context};
 use crate::cache::{Build, Cache, Served};
 use crate::error::{DeviceLog, Error, Result};
-use crate::explain::{Description, Explanation};
+use crate::explain::Explanation;
 use crate::key::Key;
-use crate::outcome::{BypassReason, MissReason, Outcome};
+use crate::outcome::{BypassReason, Outcome};
 use crate::recipe::{Code, Options, Recipe, Step};
 
 /// An OpenCL program, built for one or more devices. Kernels made from it may outlive it.
@@ -106,12 +106,9 @@ impl BuiltProgram {
     /// the whole cache to find the nearest.
     pub fn explain(&self) -> Option<Explanation> {
         let served = self.least_served();
-        match (&served.outcome, served.recipe, &self.cache) {
-            (Outcome::Miss(MissReason::Absent), Some(key), Some(cache)) => {
-                let description = Description::new(self.recipe(), key, &served.identity);
-                Some(description.explain(&cache.tiers().descriptions()))
-            }
-            (outcome, ..) => outcome.reason().map(Explanation::plain),
+        match served.absent(self.recipe()).zip(self.cache.as_ref()) {
+            Some((absent, cache)) => Some(absent.explain(&cache.tiers().descriptions())),
+            None => served.outcome.reason().map(Explanation::plain),
         }
     }
 

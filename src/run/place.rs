@@ -68,7 +68,7 @@ pub fn layer(library: &[u8]) -> Result<Placed> {
     let name = format!("libclstash-{:032x}.so", twox_hash::XxHash3_128::oneshot(library));
     let unpack = |dir: PathBuf| {
         let path = dir.join(&name);
-        if os::read_regular(&path, library.len() as u64).is_ok_and(|(found, _)| found == library) {
+        if os::has_contents(&path, library) {
             let _ = os::touch(&path);
         } else {
             sweep(&dir);

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use hyper::{Method, StatusCode};
 
 use crate::config::Size;
+use crate::store::lock::locked;
 use crate::store::{Kind, Object};
 
 #[derive(Default)]
@@ -38,7 +39,7 @@ impl Metrics {
     pub fn request(&self, method: &Method, status: StatusCode) {
         // A client must not be able to make up labels.
         let method = ["GET", "HEAD", "PUT"].into_iter().find(|it| method == it).unwrap_or("other");
-        let mut requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut requests = locked(&self.requests);
         *requests.entry((method, status.as_u16())).or_default() += 1;
     }
 
@@ -51,7 +52,7 @@ impl Metrics {
                 let _ = writeln!(text, "clstash_{name}{labels} {value}");
             }
         };
-        let requests = self.requests.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let requests = locked(&self.requests).clone();
         let requests = requests.into_iter().map(|((method, code), count)| {
             (format!("{{method=\"{method}\",code=\"{code}\"}}"), count)
         });

@@ -15,7 +15,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,7 @@ use super::{Hold, Kind, LocalStore, Object, ObjectId, Root, Store, disk_use, sta
 use crate::config::Size;
 use crate::envelope::{decode, encode};
 use crate::error::Result;
+use crate::store::lock::locked;
 
 const NAME: &str = "sled";
 const OBJECTS: &str = "objects";
@@ -170,7 +171,7 @@ impl Store for SledStore {
     fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<()> {
         super::check_fits(&self.root, bytes.len(), self.limit)?;
         let (session, size) = (self.database.open()?, bytes.len() as u64);
-        let _writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writer = locked(&self.writer);
         session.check_writable(size)?;
         self.root.sweep();
         let over_limit = session.with(|db| {

@@ -9,6 +9,7 @@ use crate::envelope::Rejection;
 use crate::error::Result;
 use crate::outcome::MissReason;
 use crate::signing::{self, Standing, Trust};
+use crate::store::lock::locked;
 use crate::store::{Hold, LocalStore, ObjectId, Root, merge};
 
 /// The side that an import or a pull writes to.
@@ -64,7 +65,7 @@ impl<'a> Intake<'a> {
 
     /// Counts an object that the cache now has as part of what was asked for.
     pub(crate) fn keep(&self, id: ObjectId) -> Result<()> {
-        self.kept.lock().unwrap_or_else(PoisonError::into_inner).insert(id);
+        locked(&self.kept).insert(id);
         self.store.touch(&[id])?;
         if self.pin { self.root.pin(id.key) } else { Ok(()) }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::{Fate, Filter, Intake, Outgoing, Progress, Tally, refusal};
 use crate::error::Result;
+use crate::store::lock::locked;
 use crate::store::remote::{Pace, Paced, Remote};
 use crate::store::{Kind, Object, ObjectId, Store, merge};
 
@@ -119,7 +120,7 @@ impl Link<'_> {
         copy: impl Fn(ObjectId) -> Result<Fate> + Sync,
     ) -> Result<Tally> {
         let state = Mutex::new((ids.iter(), 0, Ok(Tally::default())));
-        let lock = || state.lock().unwrap_or_else(PoisonError::into_inner);
+        let lock = || locked(&state);
         let next = || {
             let (waiting, _, result) = &mut *lock();
             waiting.next().copied().filter(|_| result.is_ok())

@@ -14,11 +14,9 @@ use crate::cache::{Cache, Served, Storing};
 use crate::entry::State;
 use crate::envelope::{decode, encode};
 use crate::error::{Error, IoContext, Result};
-use crate::explain::Description;
 use crate::opencl::driver::ClDriver;
 use crate::opencl::finish::Unfinished;
 use crate::opencl::{self, DeviceInfo};
-use crate::outcome::{MissReason, Outcome};
 use crate::recipe::Recipe;
 use crate::report::{Row, Verdict};
 
@@ -166,7 +164,8 @@ fn work(cache: &Cache, order: &Order, device: &Device, desk: &Path) -> Result<Do
 }
 
 fn described(task: &Task, recipe: &Recipe, served: &Served, start: Instant) -> Done {
-    let key = served.recipe.filter(|_| served.outcome == Outcome::Miss(MissReason::Absent));
-    let absent = key.map(|key| Description::new(recipe, key, &served.identity));
-    Done { absent, ..Done::new(Row::new(&task.name, served, start.elapsed())) }
+    Done {
+        absent: served.absent(recipe),
+        ..Done::new(Row::new(&task.name, served, start.elapsed()))
+    }
 }

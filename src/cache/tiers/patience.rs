@@ -6,9 +6,10 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use crate::store::lock::locked;
 use crate::store::remote::Pace;
 
 const BYTES_PER_SECOND: u32 = 1 << 20;
@@ -39,7 +40,7 @@ impl Patience {
     pub fn of(remote: String, timeout: Duration) -> Arc<Self> {
         static ALL: Mutex<BTreeMap<(String, Duration), Arc<Patience>>> =
             Mutex::new(BTreeMap::new());
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = locked(&ALL);
         all.entry((remote, timeout)).or_insert_with(|| Arc::new(Self::new(timeout))).clone()
     }
 

@@ -17,7 +17,7 @@ use self::files::{
     sync_blobs,
 };
 use super::Root;
-use super::lock::FileLock;
+use super::lock::{FileLock, locked};
 use crate::error::{Error, IoContext, Result, if_present};
 use crate::os::Access;
 
@@ -78,7 +78,7 @@ impl Database {
         if is_forked() {
             return Err(Error::store(&self.root, "sled can't be used in a forked process"));
         }
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = locked(&self.state);
         if let Some(session) = state.session.upgrade() {
             return Ok(session);
         }

@@ -3,7 +3,7 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use ureq::config::Config;
@@ -11,6 +11,8 @@ use ureq::http::Uri;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::NextTimeout;
 use ureq::{Error, Timeout};
+
+use crate::store::lock::locked;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 
@@ -23,7 +25,7 @@ impl Names {
         if let Ok(address) = name.parse() {
             return Ok(vec![address]);
         }
-        let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let last = || locked(&self.0);
         if let Some((known, when, addresses)) = &*last()
             && *known == name
             && when.elapsed() < REMEMBERED_FOR

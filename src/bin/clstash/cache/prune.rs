@@ -6,9 +6,10 @@ use std::time::Duration;
 use clstash::catalogue::{Catalogue, Pruning};
 use clstash::config::parse_duration;
 use clstash::store::Kind;
-use clstash::{Result, Size, opencl};
+use clstash::{Result, Size};
 use serde_json::json;
 
+use super::transfer;
 use crate::output::{self, out};
 use crate::settings::{self, Settings};
 
@@ -41,11 +42,10 @@ impl Args {
         let cache = settings.cache()?;
         let local = if self.dry_run { settings::local(&cache) } else { settings::writable(&cache) };
         let catalogue = Catalogue::new(local?);
-        let present = || opencl::devices()?.iter().map(opencl::identify).collect::<Result<_>>();
         let doomed = catalogue.doomed(&Pruning {
             max_size: self.max_size.unwrap_or(cache.config().max_size),
             older_than: self.older_than,
-            devices: self.absent_devices.then(present).transpose()?,
+            devices: self.absent_devices.then(transfer::machine).transpose()?,
         })?;
         let freed = if self.dry_run {
             Size(doomed.iter().map(|object| object.size).sum())

@@ -49,7 +49,7 @@ impl Choice {
 
 /// The identities of this machine's devices.
 pub fn machine() -> Result<Vec<Identity>> {
-    Selector::any_of(&[])?.iter().map(clstash::opencl::identify).collect()
+    clstash::devices()?.iter().map(clstash::opencl::identify).collect()
 }
 
 /// The driver's variables don't count: the application may set others than this command has.
