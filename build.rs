@@ -1,7 +1,8 @@
 //! Builds the loader layer for the executable to carry, since `cargo install` installs no library.
 //!
 //! The layer is this same package with other features, so Cargo runs again, in a target directory
-//! of its own. `CLSTASH_LAYER_FILE` names a layer that is built already.
+//! of its own. `CLSTASH_LAYER_FILE` names a layer that is built already, or is `none` where nothing
+//! will be run, as for lints and documentation.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -20,14 +21,12 @@ fn main() {
     let out = PathBuf::from(variable("OUT_DIR"));
     let carried = out.join("layer.so");
     let layer = match env::var_os("CLSTASH_LAYER_FILE").filter(|path| !path.is_empty()) {
+        Some(path) if path == "none" => {
+            return fs::write(carried, []).expect("OUT_DIR can be written");
+        }
         Some(path) => {
             println!("cargo::rerun-if-changed={}", path.display());
             path.into()
-        }
-        None if links_nothing() => {
-            // A later build shares this script's output, so a file that never exists has it rerun.
-            println!("cargo::rerun-if-changed={}", out.join("absent").display());
-            return fs::write(carried, []).expect("OUT_DIR can be written");
         }
         None => build(&out),
     };
@@ -38,18 +37,6 @@ fn main() {
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|error| panic!("Cargo sets {name}: {error}"))
-}
-
-/// Whether Cargo is only checking or documenting. It doesn't tell, but its command line does.
-fn links_nothing() -> bool {
-    #[cfg(unix)]
-    let line = fs::read(format!("/proc/{}/cmdline", std::os::unix::process::parent_id()));
-    #[cfg(not(unix))]
-    let line = std::io::Result::Ok(Vec::new());
-    let line = line.unwrap_or_default();
-    let command = line.split(|byte| *byte == 0).nth(1).unwrap_or_default();
-    env::var_os("DOCS_RS").is_some()
-        || ["check", "c", "doc", "d", "rustdoc", "fix"].iter().any(|it| it.as_bytes() == command)
 }
 
 fn build(out: &Path) -> PathBuf {

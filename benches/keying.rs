@@ -2,7 +2,7 @@
 //!
 //! Run with `cargo bench --bench keying`, after `scripts/test` has unpacked the kernels.
 
-#[path = "../tests/includes/packages.rs"]
+#[path = "../tests/suite/includes/packages.rs"]
 mod packages;
 
 use std::collections::BTreeSet;
@@ -11,9 +11,9 @@ use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use clstash::key::Digest;
-use clstash::recipe::Options;
-use clstash::recipe::includes::{Headers, Unit};
+use clstash::testing::base::key::Digest;
+use clstash::testing::recipe::Options;
+use clstash::testing::recipe::includes::{Headers, Unit};
 
 const SAMPLES: usize = 21;
 

@@ -21,91 +21,46 @@
 //! [`Config::log`] asks for it.
 //!
 //! Start at [`Cache`], or swap in [`create_and_build_from_source`] for opencl3's function.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the executable uses the rest"))]
 
-// These modules are public for the executable, the tests and the fuzz targets. Only what is
-// exported below is the library's interface.
+// docs/architecture.md gives the order in which these may import each other.
+mod api;
+mod base;
+mod cache;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod bundle;
-#[doc(hidden)]
-pub mod cache;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod catalogue;
-#[doc(hidden)]
-pub mod config;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod doctor;
-#[doc(hidden)]
-pub mod driver;
-#[doc(hidden)]
-pub mod entry;
-#[doc(hidden)]
-pub mod envelope;
-#[doc(hidden)]
-pub mod error;
-#[doc(hidden)]
-pub mod explain;
-#[doc(hidden)]
-pub mod identity;
-#[doc(hidden)]
-pub mod journal;
-#[doc(hidden)]
-pub mod key;
+mod cli;
+mod config;
+mod drivers;
+mod finish;
 #[cfg(feature = "layer")]
 mod layer;
-#[doc(hidden)]
-pub mod log;
-#[doc(hidden)]
-pub mod opencl;
-#[doc(hidden)]
-pub mod os;
-#[doc(hidden)]
-pub mod outcome;
-#[doc(hidden)]
-pub mod recipe;
-#[doc(hidden)]
-pub mod report;
+mod object;
+mod opencl;
+mod recipe;
+mod store;
+mod sys;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub mod run;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod service;
-#[doc(hidden)]
-pub mod signing;
-#[cfg(any(feature = "cli", feature = "layer"))]
-#[doc(hidden)]
-pub mod spool;
-#[doc(hidden)]
-pub mod store;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod transfer;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod warm;
+pub mod testing;
 
 /// The version of opencl3 whose types this crate takes and returns.
 pub use opencl3;
 
-#[doc(inline)]
-pub use crate::{
-    cache::Cache,
-    config::{Config, Mode, Secret, Size, StoreKind},
-    error::{DeviceLog, Error, ErrorCode, Result},
-    explain::Explanation,
-    key::Key,
-    log::LogLevel,
-    opencl::{
-        BuiltProgram, DeviceInfo, DeviceType, ProgramBuilder, Selector,
-        create_and_build_from_source, devices,
-    },
-    outcome::{BypassReason, MissReason, Outcome, Tier},
-    recipe::Launch,
-    store::Hold,
-};
+pub use crate::api::{BuiltProgram, ProgramBuilder, create_and_build_from_source};
+pub use crate::base::error::{DeviceLog, Error, ErrorCode, Result};
+pub use crate::base::key::Key;
+pub use crate::base::log::LogLevel;
+pub use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
+pub use crate::base::units::Size;
+pub use crate::cache::Cache;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use crate::cli::main as cli_main;
+pub use crate::config::{Config, Mode, Secret, StoreKind};
+pub use crate::opencl::{DeviceInfo, DeviceType, Selector, devices};
+pub use crate::recipe::Launch;
+pub use crate::recipe::explain::Explanation;
+pub use crate::store::Hold;
 
 // Callers count on these, and a private field could take them away.
 const _: () = {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use clstash::entry::Entry;
-use clstash::store::Kind;
+use clstash::testing::object::Kind;
+use clstash::testing::object::entry::Entry;
 use clstash::{Cache, DeviceInfo};
 
 use crate::Fallible;
@@ -118,7 +118,8 @@ fn compiled(dir: &Path, compiler: &str, source: &str, flags: &[&str]) -> Fallibl
 impl Bench {
     pub fn new(device: DeviceInfo, keep: &Path) -> Fallible<Self> {
         let keep = std::path::absolute(keep)?;
-        let dir = keep.join(format!("{:.12}", clstash::opencl::identify(&device)?.digest()));
+        let dir =
+            keep.join(format!("{:.12}", clstash::testing::drivers::identify(&device)?.digest()));
         fs::create_dir_all(&dir)?;
         let boost = compiled(
             &keep,
@@ -155,7 +156,7 @@ impl Bench {
     /// `program` on a machine whose home is `home`, with its driver's cache in `driver`.
     fn command(&self, program: impl AsRef<Path>, home: &Path, driver: &Path) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.envs(clstash::opencl::api::loader_variables());
+        command.envs(clstash::testing::opencl::loader_variables());
         command.current_dir(home).env("HOME", home).env_remove("XDG_CACHE_HOME");
         command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", home.join("clstash"));
         command.envs(
@@ -267,7 +268,7 @@ impl Bench {
                 .env("CLSTASH_DIR", &dir),
         )?;
         let cache = Cache::open(dir)?;
-        let store = cache.tiers().local().ok_or("no store")?;
+        let store = cache.local().ok_or("no store")?;
         let id = store.list(Kind::Entry)?.first().ok_or("nothing was stored")?.id;
         Ok(fs::write(
             floor,

@@ -4,8 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clstash::Cache;
-use clstash::recipe::{Code, Launch, Options};
-use clstash::warm::{self, Origin};
+use clstash::testing::cli::warm;
+use clstash::testing::finish::Origin;
+use clstash::testing::recipe::{Code, Launch, Options};
 use serde::{Deserialize, Serialize};
 
 use crate::Fallible;
@@ -85,7 +86,7 @@ impl Set {
         let mut jobs = Vec::new();
         for found in warm::recorded(cache)? {
             let Origin::Recorded(key) = found.origin else { continue };
-            let recipe = cache.tiers().recipe(key).ok_or("a recipe is damaged")?;
+            let recipe = cache.recipe(key).ok_or("a recipe is damaged")?;
             let (Code::Source(source), Some(launch)) = (&recipe.code, recipe.launches.first())
             else {
                 continue;

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use clstash::entry::Entry;
-use clstash::store::{Kind, ObjectId};
+use clstash::testing::object::entry::Entry;
+use clstash::testing::object::{Kind, ObjectId};
 use clstash::{Cache, Config, Size};
 
 use crate::servers::Server;
@@ -25,7 +25,7 @@ end
 /// Adds copies of a cache's entries, as if for other devices, up to twice the memory tier.
 pub fn multiply(dir: &Path) -> Fallible<()> {
     let cache = Cache::open(dir)?;
-    let store = cache.tiers().local().ok_or("no store")?;
+    let store = cache.local().ok_or("no store")?;
     let mut size = 0;
     for (number, object) in store.list(Kind::Entry)?.iter().cycle().enumerate() {
         let entry = Entry::open(object.id.key, store.get(object.id)?.ok_or("it has gone")?)?;
@@ -68,7 +68,7 @@ fn round(server: &Server, script: &Path, arguments: &Arguments) -> Fallible<Roun
 
 /// Prints a table for the entries of the cache `from`.
 pub fn measure(title: &str, from: &Path, arguments: &Arguments, scratch: &Path) -> Fallible<()> {
-    let objects = Cache::open(from)?.tiers().local().ok_or("no store")?.list(Kind::Entry)?;
+    let objects = Cache::open(from)?.local().ok_or("no store")?.list(Kind::Entry)?;
     let servers = [
         Server::nginx(from, &scratch.join("nginx"))?,
         Server::clstash("sled", from, &scratch.join("sled"))?,

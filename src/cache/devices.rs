@@ -2,13 +2,13 @@
 
 use super::job::{Job, binaries, not_reloadable};
 use super::{Cache, Served, Storing};
+use crate::base::error::{Error, Result};
+use crate::base::key::Key;
+use crate::base::outcome::BypassReason;
 use crate::config::Mode;
-use crate::driver::Driver;
-use crate::error::{Error, Result};
-use crate::identity::Identity;
-use crate::key::Key;
-use crate::outcome::BypassReason;
+use crate::drivers::driver::Driver;
 use crate::recipe::Recipe;
+use crate::recipe::identity::Identity;
 
 impl Cache {
     /// Identifies the devices and keys the recipe.

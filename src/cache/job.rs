@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Served;
+use crate::base::error::Result;
+use crate::base::key::Key;
+use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
 use crate::config::Config;
-use crate::driver::Driver;
-use crate::entry::{Artifact, Entry, Meta, State};
-use crate::error::Result;
-use crate::explain::Description;
-use crate::identity::Identity;
-use crate::key::Key;
-use crate::outcome::{BypassReason, MissReason, Outcome, Tier};
+use crate::drivers::driver::Driver;
+use crate::object::entry::{Artifact, Entry, Meta, State};
 use crate::recipe::Recipe;
+use crate::recipe::explain::Description;
+use crate::recipe::identity::Identity;
 
 /// One recipe on identical devices: what one key stands for.
 pub(super) struct Job<'a, D: Driver> {

@@ -12,20 +12,21 @@ mod job;
 mod open;
 mod served;
 mod tiers;
+mod verbs;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 pub use served::{Build, Served, Storing};
-pub use tiers::Tiers;
 
 use self::job::{Job, not_reloadable};
-use crate::driver::Driver;
-use crate::entry::{Entry, State};
-use crate::error::Result;
-use crate::journal::Event;
-use crate::outcome::{BypassReason, MissReason, Outcome, Tier};
+use self::tiers::Tiers;
+use crate::base::error::Result;
+use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
+use crate::drivers::driver::Driver;
+use crate::object::entry::{Entry, State};
 use crate::recipe::Recipe;
+use crate::store::journal::Event;
 use crate::store::lock::KeyLock;
 
 /// A cache of compiled OpenCL programs. Clones are cheap, and share one in-memory tier.

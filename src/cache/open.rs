@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Cache, Tiers};
+use crate::base::error::Result;
 use crate::config::Config;
-use crate::error::Result;
 use crate::store::Hold;
 
 impl Cache {
@@ -52,11 +52,6 @@ impl Cache {
     /// The database is damaged, or another process holds it.
     pub fn hold(&self) -> Result<Hold> {
         self.0.local().map_or(Ok(Hold::NOTHING), |store| store.hold())
-    }
-
-    #[doc(hidden)]
-    pub fn tiers(&self) -> &Tiers {
-        &self.0
     }
 }
 

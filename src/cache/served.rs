@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::entry::Entry;
-use crate::explain::Description;
-use crate::identity::Identity;
-use crate::key::Key;
-use crate::outcome::{MissReason, Outcome};
+use crate::base::key::Key;
+use crate::base::outcome::{MissReason, Outcome};
+use crate::object::entry::Entry;
 use crate::recipe::Recipe;
+use crate::recipe::explain::Description;
+use crate::recipe::identity::Identity;
 
 /// What a build does with a program that it compiles.
 #[doc(hidden)]

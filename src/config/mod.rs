@@ -2,16 +2,15 @@
 
 mod settings;
 mod toml_file;
-mod units;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use toml_file::TomlFile;
-pub use units::{Size, parse_duration};
 
-use crate::log::LogLevel;
+use crate::base::log::LogLevel;
+use crate::base::units::Size;
 
 /// How a [`Cache`](crate::Cache) behaves. Start from [`Config::from_env`] or [`Config::default`],
 /// then set fields.
@@ -61,7 +60,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            dir: crate::os::user_cache_dir().map(|dir| dir.join("clstash")),
+            dir: crate::sys::user_cache_dir().map(|dir| dir.join("clstash")),
             store: StoreKind::Dir,
             mode: Mode::ReadWrite,
             max_size: Size(2 << 30),

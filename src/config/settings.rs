@@ -1,17 +1,17 @@
 //! Settings as text: from the configuration file and variables, and back to variables.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{env, fmt};
 
 use toml::{Spanned, Value};
 
-use super::{Config, Mode, Secret, Size, StoreKind, TomlFile, parse_duration};
-use crate::error::{Error, Result};
-use crate::log::LogLevel;
+use super::{Config, Mode, Secret, StoreKind, TomlFile};
+use crate::base::error::{Error, Result};
+use crate::base::log::LogLevel;
+use crate::base::units::{Size, parse_duration};
 
 type Parsed<T> = std::result::Result<T, String>;
 
@@ -87,7 +87,7 @@ impl Config {
     pub fn file() -> Option<PathBuf> {
         match read_variable("config") {
             Some(path) => (path != "none").then(|| path.into()),
-            None => crate::os::config_files().find(|path| path.exists()),
+            None => crate::sys::config_files().find(|path| path.exists()),
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, IoContext, Result};
+use crate::base::error::{Error, IoContext, Result};
 
 const MAX_SIZE: u64 = 4 << 20;
 
@@ -18,12 +18,12 @@ pub struct TomlFile {
 impl TomlFile {
     /// Reads the file at `path`.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::new(path, &crate::os::read_regular(path, MAX_SIZE).at("read", path)?.0)
+        Self::new(path, &crate::sys::read_regular(path, MAX_SIZE).at("read", path)?.0)
     }
 
     /// Takes `bytes` as the contents of the file at `path`.
     pub fn new(path: &Path, bytes: &[u8]) -> Result<Self> {
-        match str::from_utf8(crate::recipe::without_bom(bytes)) {
+        match str::from_utf8(crate::base::text::without_bom(bytes)) {
             Ok(text) => Ok(Self { path: path.to_owned(), text: text.to_owned() }),
             Err(_) => Err(Error::invalid(path.display(), "it is not UTF-8; save it as UTF-8")),
         }

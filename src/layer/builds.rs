@@ -11,7 +11,7 @@ use opencl_sys::*;
 use super::built::{self, Built};
 use super::driver::InPlace;
 use super::{api, array, below, guarded, session, table};
-use crate::opencl::driver::ClDriver;
+use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::includes::EmbeddedHeader;
 use crate::recipe::{Code, Options, Recipe, Step};

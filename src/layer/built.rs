@@ -8,9 +8,9 @@ use std::sync::{Mutex, OnceLock};
 use opencl_sys::*;
 
 use crate::cache::{Build, Served};
-use crate::entry::{Answer, Answers, Entry, Query};
-use crate::opencl::api::number;
-use crate::opencl::driver::ClDriver;
+use crate::drivers::real::ClDriver;
+use crate::object::entry::{Answer, Answers, Entry, Query};
+use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
 use crate::recipe::{Launch, Recipe, Step};
 

@@ -2,12 +2,12 @@
 
 use std::cell::OnceCell;
 
-use crate::driver::Driver;
-use crate::entry::Artifact;
-use crate::error::{Error, Result};
-use crate::identity::Identity;
-use crate::opencl::driver::ClDriver;
+use crate::base::error::{Error, Result};
+use crate::drivers::driver::Driver;
+use crate::drivers::real::ClDriver;
+use crate::object::entry::Artifact;
 use crate::opencl::handle::{RawDevice, RawProgram};
+use crate::recipe::identity::Identity;
 use crate::recipe::{Recipe, Step};
 
 /// Compiles by making the application's own call, so that a miss leaves nothing to disguise.

@@ -7,10 +7,11 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
-use super::{BELOW, Reply, builds, guarded, kernels, launches, links, programs, queries};
-use super::{session, table};
-use crate::opencl::api::Api;
-use crate::spool::LAYER_NAME;
+use super::{
+    BELOW, Reply, builds, guarded, kernels, launches, links, programs, queries, session, table,
+};
+use crate::finish::spool::LAYER_NAME;
+use crate::opencl::entry_points::Api;
 
 const SLOTS: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
 

@@ -7,8 +7,8 @@ use opencl_sys::*;
 use super::built::Built;
 use super::table::{self, Kernel};
 use super::{Reply, api, below, guarded, launches};
-use crate::entry::{Answer, Query};
-use crate::opencl::api::{number, query, text};
+use crate::object::entry::{Answer, Query};
+use crate::opencl::entry_points::{number, query, text};
 use crate::opencl::handle::RawDevice;
 
 /// The program that has the code for `program`'s kernels.

@@ -7,8 +7,8 @@ use opencl_sys::*;
 
 use super::table::{self, Kernel};
 use super::{array, below, guarded, session};
+use crate::base::sync::locked;
 use crate::recipe::{Launch, MAX_LAUNCHES};
-use crate::store::lock::locked;
 
 /// Changes whenever a kernel's handle may come to mean another kernel.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);

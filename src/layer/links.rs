@@ -12,7 +12,7 @@ use super::built::Built;
 use super::driver::InPlace;
 use super::table::{self, Program};
 use super::{api, array, below, guarded, session};
-use crate::opencl::driver::ClDriver;
+use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawContext, RawProgram, c_string};
 use crate::recipe::{Code, Recipe, Step};
 

@@ -26,7 +26,7 @@ use std::sync::OnceLock;
 
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
-use crate::opencl::api::Api;
+use crate::opencl::entry_points::Api;
 
 /// The next layer's entry points, or the driver's.
 static BELOW: OnceLock<Api> = OnceLock::new();
@@ -101,7 +101,7 @@ impl Reply {
     }
 
     /// Repeats what a source build answered, be it an error.
-    fn repeat(self, answer: &crate::entry::Answer) -> cl_int {
+    fn repeat(self, answer: &crate::object::entry::Answer) -> cl_int {
         answer.as_ref().map_or_else(|status| *status, |bytes| self.give(bytes))
     }
 }

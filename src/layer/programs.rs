@@ -7,7 +7,7 @@ use opencl_sys::*;
 
 use super::table::{self, Program};
 use super::{Reply, api, array, below, guarded};
-use crate::opencl::api::number;
+use crate::opencl::entry_points::number;
 use crate::opencl::handle::RawContext;
 use crate::recipe::Code;
 

@@ -6,8 +6,8 @@ use opencl_sys::*;
 
 use super::built::{Built, Hidden, device_of};
 use super::{Reply, api, below, guarded, table};
-use crate::entry::Query;
-use crate::opencl::api::{number, until_nul};
+use crate::object::entry::Query;
+use crate::opencl::entry_points::{number, until_nul};
 use crate::opencl::handle::RawProgram;
 
 pub unsafe extern "C" fn program_info(

@@ -1,8 +1,8 @@
 //! Where a driver's source builds answer in a way that the layer has to know of, to do likewise.
 
 use super::built::Built;
-use crate::identity::Identity;
-use crate::opencl::vendor::pocl;
+use crate::drivers::pocl;
+use crate::recipe::identity::Identity;
 
 impl Built {
     fn is_pocl(&self) -> bool {

@@ -4,14 +4,16 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::built::Built;
+use crate::base::error::{Error, Result};
+use crate::base::log;
+use crate::base::log::LogLevel;
 use crate::cache::{Build, Cache, Served, Storing};
-use crate::driver::Driver;
-use crate::error::{Error, Result};
-use crate::log::{self, LogLevel};
+use crate::drivers::driver::Driver;
+use crate::finish::report::{Row, Verdict};
+use crate::finish::spool;
+use crate::finish::spool::{Job, Notice, Setting, Spool};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::{Launch, MAX_LAUNCHES, Recipe};
-use crate::report::{Row, Verdict};
-use crate::spool::{self, Job, Notice, Setting, Spool};
 
 /// Says whether the layer is wanted in this process.
 pub fn begin() -> bool {
@@ -121,7 +123,7 @@ pub fn launched(built: &Built, launch: Launch) {
     };
     let mut recipe = built.recipe.clone();
     recipe.launches.insert(launch);
-    if cache.tiers().record(&recipe, key) {
+    if cache.record(&recipe, key) {
         // A miss has asked for its finishing already.
         let hits = lacking.into_iter().filter(|served| served.outcome.is_hit());
         tell(|| hits.filter_map(|served| job(built, served)));

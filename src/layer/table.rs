@@ -11,9 +11,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use opencl_sys::{cl_kernel, cl_program};
 
 use super::built::Built;
+use crate::base::sync::locked;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Code;
-use crate::store::lock::locked;
 
 /// A program that the application made from source or IL, or linked from such.
 #[derive(Default)]

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use opencl_sys::*;
 
-use super::api::number;
+use super::entry_points::number;
 use super::handle::{RawDevice, RawKernel, RawProgram};
-use crate::entry::{Answer, Answers, Query};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::object::entry::{Answer, Answers, Query};
 
 fn answer(result: Result<Vec<u8>>) -> Answer {
     result.map(Into::into).map_err(|error| error.code().map_or(CL_INVALID_VALUE, |code| code.value))

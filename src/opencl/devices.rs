@@ -7,9 +7,11 @@ use std::str::FromStr;
 use opencl3::context::Context;
 use opencl3::device::{self, Device};
 use opencl3::platform::{self, Platform};
+use opencl3::types::cl_device_id;
 
-use super::api::{Api, failure};
-use crate::error::{Error, Result};
+use super::entry_points::{Api, failure};
+use super::handle::RawDevice;
+use crate::base::error::{Error, Result};
 
 /// What kind of processor a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,10 +66,18 @@ pub struct DeviceInfo {
     pub driver: String,
     /// The device, for opencl3.
     pub device: Device,
+    /// A caller can put any pointer in `device`, so this is the one that the driver is given.
+    id: usize,
     platform_id: usize,
 }
 
 impl DeviceInfo {
+    #[allow(unsafe_code)]
+    pub(crate) fn raw(&self) -> Result<RawDevice> {
+        // SAFETY: a platform's own devices live as long as the process.
+        Ok(unsafe { RawDevice::new(Api::system()?, self.id as cl_device_id) })
+    }
+
     /// A context for this device alone.
     ///
     /// # Errors
@@ -112,6 +122,7 @@ fn enumerate() -> Vec<DeviceInfo> {
             device_type: device_type.unwrap_or(DeviceType::Custom),
             driver: text(device.driver_version()),
             device,
+            id: device.id() as usize,
             platform_id: platform.id() as usize,
         }
     };
@@ -122,7 +133,7 @@ fn enumerate() -> Vec<DeviceInfo> {
 fn context_for(devices: &[DeviceInfo]) -> Result<Context> {
     let platform = devices[0].platform_id;
     let same_platform = devices.iter().filter(|it| it.platform_id == platform);
-    let ids: Vec<_> = same_platform.map(|it| it.device.id()).collect();
+    let ids: Vec<_> = same_platform.map(|it| it.id as cl_device_id).collect();
     let properties = [opencl3::context::context::CL_CONTEXT_PLATFORM, platform as isize, 0];
     Context::from_devices(&ids, &properties, None, null_mut())
         .map_err(|it| failure("clCreateContext", it.0))
@@ -260,6 +271,7 @@ mod tests {
             device_type: DeviceType::Gpu,
             driver: String::new(),
             device: Device::new(null_mut()),
+            id: 0,
             platform_id: 0,
         };
         let matches = |text: &str| text.parse::<Selector>().unwrap().matches(&device);

@@ -1,31 +1,18 @@
-//! Everything that talks to OpenCL: the public builder, the driver, identities and finishing.
+//! OpenCL itself, whoever's driver it is: entry points, handles and devices.
 #![allow(unsafe_code)]
 
-mod answers;
-pub mod api;
-mod builder;
-mod built;
+pub mod answers;
 mod devices;
-pub mod driver;
-mod drop_in;
-#[cfg(feature = "cli")]
-pub mod finish;
+pub mod entry_points;
 pub mod handle;
-mod identity;
-pub mod platform;
-pub mod vendor;
 
-pub use builder::ProgramBuilder;
-pub use built::BuiltProgram;
 pub use devices::{DeviceInfo, DeviceType, Selector, devices};
-pub use drop_in::create_and_build_from_source;
 use opencl3::context::Context;
 use opencl3::types::cl_device_id;
 
-use self::api::Api;
+use self::entry_points::Api;
 use self::handle::{RawContext, RawDevice};
-use crate::error::{Error, Result};
-use crate::identity::Identity;
+use crate::base::error::{Error, Result};
 
 /// The handle of `context`, for use while `context` lives.
 pub fn raw_context(context: &Context) -> Result<RawContext> {
@@ -43,10 +30,4 @@ pub fn in_context(context: &Context, devices: &[cl_device_id]) -> Result<Vec<Raw
     let chosen = context.devices().iter().filter(|id| devices.contains(id));
     // SAFETY: the context keeps its devices alive, and a program keeps its context.
     Ok(chosen.map(|id| unsafe { RawDevice::new(api, *id) }).collect())
-}
-
-/// The identity of one of the machine's devices. Needs no context.
-pub fn identify(device: &DeviceInfo) -> Result<Identity> {
-    // SAFETY: a platform's own devices live as long as the process.
-    identity::identify(unsafe { RawDevice::new(Api::system()?, device.device.id()) })
 }

@@ -1,26 +1,27 @@
 //! Everything needed to build a program on any device.
 
+pub mod explain;
+pub mod identity;
 pub mod includes;
 mod launch;
 mod name;
+pub mod nesting;
 mod options;
-mod stored;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use launch::Launch;
-#[cfg(feature = "cli")]
 pub(crate) use launch::Shape;
 pub use options::Options;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use self::includes::{EmbeddedHeader, Headers, Unit};
-use crate::error::IoContext;
-use crate::key::{FieldHasher, Key};
-use crate::outcome::BypassReason;
+use crate::base::error::IoContext;
+use crate::base::key::{FieldHasher, Key};
+use crate::base::outcome::BypassReason;
 
 /// The most launches that a recipe keeps.
 pub const MAX_LAUNCHES: usize = 512;
@@ -42,7 +43,7 @@ pub enum Code {
         constants: BTreeMap<u32, ByteBuf>,
     },
     /// Objects and libraries to link, as they were when built.
-    Link(#[serde(deserialize_with = "stored::shallow")] Vec<Recipe>),
+    Link(#[serde(deserialize_with = "nesting::shallow")] Vec<Recipe>),
 }
 
 /// What is to be made of the code.
@@ -185,7 +186,7 @@ impl Recipe {
 
     /// What to give the driver. For a staged recipe this changes the process's working directory,
     /// which is why recipes are staged only in processes that do nothing else.
-    pub fn for_driver(&self) -> crate::Result<&Self> {
+    pub fn for_driver(&self) -> crate::base::error::Result<&Self> {
         let Some((recipe, directory)) = self.staged.as_deref() else { return Ok(self) };
         std::env::set_current_dir(directory).at("enter", directory)?;
         Ok(recipe)
@@ -198,17 +199,12 @@ impl Recipe {
     }
 }
 
-/// `text` without a leading byte order mark, which compilers reject anywhere but at the very start.
-pub fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(text)
-}
-
 /// Reads a source file or an IL module.
-pub fn read_file(path: &Path) -> crate::Result<Vec<u8>> {
-    let (bytes, _) = crate::os::read_regular(path, MAX_FILE_SIZE).at("read", path)?;
+pub fn read_file(path: &Path) -> crate::base::error::Result<Vec<u8>> {
+    let (bytes, _) = crate::sys::read_regular(path, MAX_FILE_SIZE).at("read", path)?;
     if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") {
         let problem = "it is UTF-16, which OpenCL compilers don't read; save it as UTF-8";
-        return Err(crate::Error::invalid(path.display(), problem));
+        return Err(crate::base::error::Error::invalid(path.display(), problem));
     }
     Ok(bytes)
 }

@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 use super::ledger::{self, Ledger, Record};
 use super::lock::FileLock;
 use super::{Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, Store, on_disk};
-use crate::config::Size;
-use crate::error::{Error, IoContext, Result, if_present};
-use crate::key::Digest;
-use crate::os;
+use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::key::Digest;
+use crate::base::units::Size;
+use crate::sys;
 
 /// A writer holds the ledger for microseconds. One that holds it this long has been stopped.
 const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
@@ -44,7 +44,8 @@ impl DirStore {
 
     /// Writes `bytes` to a file that stays locked, so that a sweep knows it from a leftover.
     fn write_aside(&self, id: ObjectId, bytes: &[u8]) -> Result<FileLock> {
-        let unique = Digest::of(format!("{}{:?}", os::thread_name(), SystemTime::now()).as_bytes());
+        let unique =
+            Digest::of(format!("{}{:?}", sys::thread_name(), SystemTime::now()).as_bytes());
         let name = format!("tmp/{}.{unique:.16}.part", id.key);
         let part = FileLock::within(&self.root, &name, LEDGER_PATIENCE)?
             .ok_or_else(|| Error::store(&self.root, format!("{name} is locked")))?;
@@ -124,7 +125,7 @@ impl Store for DirStore {
             return Ok(None);
         }
         let path = self.path(id);
-        let file = if_present(os::read_regular(&path, MAX_OBJECT_SIZE)).at("read", &path)?;
+        let file = if_present(sys::read_regular(&path, MAX_OBJECT_SIZE)).at("read", &path)?;
         file.map(|(bytes, metadata)| self.root.check_trusted(&path, &metadata).map(|()| bytes))
             .transpose()
     }
@@ -175,7 +176,7 @@ impl Store for DirStore {
 impl LocalStore for DirStore {
     fn touch(&self, ids: &[ObjectId]) -> Result<()> {
         let mut paths = ids.iter().filter(|_| self.root.is_writable()).map(|id| self.path(*id));
-        paths.try_for_each(|path| if_present(os::touch(&path)).map(drop).at("touch", &path))
+        paths.try_for_each(|path| if_present(sys::touch(&path)).map(drop).at("touch", &path))
     }
 
     // Needs to write nothing, so it works on a full disk.

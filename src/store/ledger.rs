@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use super::{ObjectId, stamp};
-use crate::os;
+use crate::sys;
 
 pub(super) const FILE: &str = "ledger";
 
@@ -59,10 +59,10 @@ impl<'a> Ledger<'a> {
     /// Starts a change. Gives `None` if the ledger must be counted anew.
     pub fn begin(file: &'a File) -> Option<Self> {
         let mut header = [0; HEADER as usize];
-        os::read_at(file, &mut header, 0).ok().filter(|()| header.starts_with(BALANCED))?;
+        sys::read_at(file, &mut header, 0).ok().filter(|()| header.starts_with(BALANCED))?;
         let (total, count) = (number(&header[8..]), number(&header[16..]));
         let records = file.metadata().ok()?.len().saturating_sub(HEADER) / RECORD;
-        os::write_at(file, b"changing", 0).ok()?;
+        sys::write_at(file, b"changing", 0).ok()?;
         (count <= records).then_some(Self { file, total, count })
     }
 
@@ -72,13 +72,13 @@ impl<'a> Ledger<'a> {
         records.sort_unstable();
         let bytes: Vec<_> = records.iter().flat_map(|record| record.to_bytes()).collect();
         file.set_len(0)?;
-        os::write_at(file, &bytes, HEADER)?;
+        sys::write_at(file, &bytes, HEADER)?;
         Ok(Self { file, total, count: records.len() as u64 })
     }
 
     pub fn commit(self) -> io::Result<()> {
         let header = [BALANCED, &self.total.to_le_bytes(), &self.count.to_le_bytes()].concat();
-        os::write_at(self.file, &header, 0)
+        sys::write_at(self.file, &header, 0)
     }
 
     pub fn push(&mut self, record: Record) -> io::Result<()> {
@@ -119,7 +119,7 @@ impl<'a> Ledger<'a> {
 
     fn read_all(&self, indices: Range<u64>) -> io::Result<Vec<Record>> {
         let mut bytes = vec![0; ((indices.end - indices.start) * RECORD) as usize];
-        os::read_at(self.file, &mut bytes, HEADER + indices.start * RECORD)?;
+        sys::read_at(self.file, &mut bytes, HEADER + indices.start * RECORD)?;
         let record = |bytes: &[u8]| {
             let id = ObjectId::from_bytes(&bytes[8..]).ok_or(io::ErrorKind::InvalidData)?;
             Ok(Record { rank: number(bytes), id })
@@ -128,7 +128,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn write(&self, index: u64, record: Record) -> io::Result<()> {
-        os::write_at(self.file, &record.to_bytes(), HEADER + index * RECORD)
+        sys::write_at(self.file, &record.to_bytes(), HEADER + index * RECORD)
     }
 }
 
@@ -138,7 +138,7 @@ mod tests {
     use std::collections::BinaryHeap;
 
     use super::*;
-    use crate::key::{Digest, Key};
+    use crate::base::key::{Digest, Key};
 
     #[test]
     fn records_leave_in_order_of_rank_across_commits() {

@@ -2,18 +2,12 @@
 
 use std::fs::{File, OpenOptions, TryLockError};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Root;
-use crate::error::Result;
-use crate::key::{Digest, Key};
-use crate::os;
-
-/// Locks `mutex`, even if a thread panicked with it: no fault of the cache may spread.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::base::error::Result;
+use crate::base::key::{Digest, Key};
+use crate::sys;
 
 /// An exclusive lock on a file in a cache. Where the file system has no locks, it excludes nobody.
 pub struct FileLock {
@@ -35,7 +29,7 @@ impl FileLock {
             let file = root.create_file(name, OpenOptions::new().read(true).write(true))?;
             match file.try_lock() {
                 // A lock on a file that its last holder has just removed excludes nobody.
-                Ok(()) if !os::is_at(&file, &path) && keep_waiting(&file) => {}
+                Ok(()) if !sys::is_at(&file, &path) && keep_waiting(&file) => {}
                 Err(TryLockError::WouldBlock) if keep_waiting(&file) => {
                     std::thread::sleep(pause);
                     pause = (pause * 2).min(Duration::from_millis(20));
@@ -65,7 +59,7 @@ impl FileLock {
 
 impl Drop for FileLock {
     fn drop(&mut self) {
-        if self.temporary && os::is_at(&self.file, &self.path) {
+        if self.temporary && sys::is_at(&self.file, &self.path) {
             let _ = std::fs::remove_file(&self.path);
         }
         // Closing is not enough: a child forked meanwhile shares the open file.
@@ -81,19 +75,19 @@ impl KeyLock {
     /// Takes the key's lock. Gives `None` after `patience`, or at once if this thread has it, as it
     /// does when the library builds in a process that also has the layer.
     pub fn acquire(root: &Root, key: Key, patience: Duration) -> Result<Option<Self>> {
-        let me = Digest::of(os::thread_name().as_bytes()).0;
+        let me = Digest::of(sys::thread_name().as_bytes()).0;
         let start = Instant::now();
         let lock = FileLock::acquire(root, &format!("tmp/{key}.lock"), |file| {
             let mut holder = [0; 32];
-            if os::read_at(file, &mut holder, 0).is_ok() && holder == me {
+            if sys::read_at(file, &mut holder, 0).is_ok() && holder == me {
                 return false;
             }
-            let _ = os::write_at(file, b"w", 32);
+            let _ = sys::write_at(file, b"w", 32);
             start.elapsed() < patience
         })?;
         if let Some(lock) = &lock {
             // This fails on a full disk, where the lock still works.
-            let _ = os::write_at(lock.file(), &me, 0);
+            let _ = sys::write_at(lock.file(), &me, 0);
         }
         Ok(lock.map(Self))
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::config::Size;
-use crate::entry::Entry;
-use crate::key::Key;
+use crate::base::key::Key;
+use crate::base::units::Size;
+use crate::object::entry::Entry;
 
 /// Verified entries, up to a size limit, by least recent use.
 pub struct Memory {

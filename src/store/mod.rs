@@ -2,107 +2,28 @@
 
 pub mod database;
 mod dir;
+pub mod journal;
 mod ledger;
 pub mod lock;
 pub mod memory;
-#[cfg(feature = "remote")]
-pub mod merge;
 #[cfg(feature = "remote")]
 pub mod remote;
 mod root;
 mod sled;
 
 use std::any::Any;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use root::Root;
-use serde::{Deserialize, Serialize};
 
 pub use self::dir::DirStore;
 pub use self::sled::SledStore;
-use crate::config::{Size, StoreKind};
-use crate::error::{Error, Result};
-use crate::key::{Digest, Key};
-
-/// The largest entry or recipe.
-pub const MAX_OBJECT_SIZE: u64 = 512 << 20;
-
-/// What a stored object is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Kind {
-    /// An [`Entry`](crate::entry::Entry).
-    Entry = 1,
-    /// A [`Recipe`](crate::recipe::Recipe).
-    Recipe = 2,
-}
-
-impl Kind {
-    /// Both kinds.
-    pub const ALL: [Self; 2] = [Self::Entry, Self::Recipe];
-
-    /// The directory that holds this kind, in a cache, a bundle or a URL.
-    pub fn directory(self) -> &'static str {
-        match self {
-            Self::Entry => "entries",
-            Self::Recipe => "recipes",
-        }
-    }
-
-    pub(crate) fn from_byte(byte: u8) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| *kind as u8 == byte)
-    }
-}
-
-/// Names one stored object. Prints as `entries/KEY` or `recipes/KEY`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ObjectId {
-    /// What it is.
-    pub kind: Kind,
-    /// Its key.
-    pub key: Key,
-}
-
-impl ObjectId {
-    /// The entry with this key.
-    pub fn entry(key: Key) -> Self {
-        Self { kind: Kind::Entry, key }
-    }
-
-    /// The recipe with this key.
-    pub fn recipe(key: Key) -> Self {
-        Self { kind: Kind::Recipe, key }
-    }
-
-    pub(crate) fn to_bytes(self) -> [u8; 33] {
-        let mut bytes = [self.kind as u8; 33];
-        bytes[1..].copy_from_slice(&self.key.0.0);
-        bytes
-    }
-
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (kind, key) = bytes.split_first()?;
-        Some(Self { kind: Kind::from_byte(*kind)?, key: Key(Digest(key.try_into().ok()?)) })
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.directory(), self.key)
-    }
-}
-
-impl std::str::FromStr for ObjectId {
-    type Err = crate::key::ParseKeyError;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (directory, key) = text.split_once('/').ok_or(crate::key::ParseKeyError)?;
-        let kind = Kind::ALL.into_iter().find(|kind| kind.directory() == directory);
-        Ok(Self { kind: kind.ok_or(crate::key::ParseKeyError)?, key: key.parse()? })
-    }
-}
+use crate::base::error::{Error, Result};
+use crate::base::units::Size;
+use crate::config::StoreKind;
+use crate::object::{Kind, MAX_OBJECT_SIZE, ObjectId};
 
 /// One line of a store's listing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

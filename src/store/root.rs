@@ -9,16 +9,16 @@
 //! ```
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::fs::{self, DirEntry, File, Metadata, OpenOptions, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
+use std::{fmt, io};
 
-use crate::error::{Error, IoContext, Result, if_present};
-use crate::key::Key;
-use crate::os::{self, Access};
+use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::key::Key;
+use crate::sys;
+use crate::sys::Access;
 
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# clstash can rebuild this.\n";
 
@@ -72,7 +72,7 @@ impl Root {
 
     /// Entries are executable code, so whoever can write them can run code as this user.
     pub fn check_trusted(&self, path: &Path, metadata: &Metadata) -> Result<()> {
-        match os::other_writer(path, metadata).filter(|_| !self.shared) {
+        match sys::other_writer(path, metadata).filter(|_| !self.shared) {
             None => Ok(()),
             Some(writer) => Err(Error::store(
                 path.display(),
@@ -130,7 +130,7 @@ impl Root {
         if !tag.exists() {
             let file = access.create_file(&tag, OpenOptions::new().write(true));
             // Only backup programs read it.
-            let _ = file.and_then(|file| os::write_at(&file, TAG.as_bytes(), 0));
+            let _ = file.and_then(|file| sys::write_at(&file, TAG.as_bytes(), 0));
         }
         Ok(path)
     }
@@ -217,7 +217,7 @@ fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
     let path = entry.path();
     let file = OpenOptions::new().write(true).open(&path)?;
     let abandoned = match file.try_lock() {
-        Ok(()) => os::is_at(&file, &path),
+        Ok(()) => sys::is_at(&file, &path),
         Err(TryLockError::WouldBlock) => false,
         Err(_) => metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER),
     };

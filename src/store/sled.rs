@@ -23,10 +23,10 @@ use sled::{Db, IVec, Tree};
 
 use super::database::{Database, Session};
 use super::{Hold, Kind, LocalStore, Object, ObjectId, Root, Store, disk_use, stamp};
-use crate::config::Size;
-use crate::envelope::{decode, encode};
-use crate::error::Result;
-use crate::store::lock::locked;
+use crate::base::error::Result;
+use crate::base::sync::locked;
+use crate::base::units::Size;
+use crate::object::envelope::{decode, encode};
 
 const NAME: &str = "sled";
 const OBJECTS: &str = "objects";

@@ -3,11 +3,11 @@
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use clstash::cache::{Build, Storing};
-use clstash::driver::Driver;
-use clstash::entry::Artifact;
-use clstash::identity::Identity;
-use clstash::recipe::{Code, Options, Recipe, Step};
+use clstash::testing::cache::{Build, Storing};
+use clstash::testing::drivers::driver::Driver;
+use clstash::testing::object::entry::Artifact;
+use clstash::testing::recipe::identity::Identity;
+use clstash::testing::recipe::{Code, Options, Recipe, Step};
 use clstash::{Cache, Error, ErrorCode, Outcome, Result};
 
 use super::Sandbox;

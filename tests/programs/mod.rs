@@ -113,9 +113,8 @@ impl Sandbox {
 
     /// How many entries and recipes the cache holds.
     pub fn stored(&self) -> [usize; 2] {
-        use clstash::store::Kind;
+        use clstash::testing::object::Kind;
         let cache = self.cache();
-        [Kind::Entry, Kind::Recipe]
-            .map(|kind| cache.tiers().local().unwrap().list(kind).unwrap().len())
+        [Kind::Entry, Kind::Recipe].map(|kind| cache.local().unwrap().list(kind).unwrap().len())
     }
 }

@@ -11,18 +11,21 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use crate::base::error::Result;
+use crate::base::key::Key;
+use crate::base::log;
+use crate::base::outcome::{MissReason, Tier};
+use crate::base::sync::locked;
 use crate::config::{Config, Mode, StoreKind};
-use crate::entry::Entry;
-use crate::error::Result;
-use crate::explain::Description;
-use crate::journal::{self, Event};
-use crate::key::Key;
-use crate::log;
-use crate::outcome::{MissReason, Tier};
-use crate::signing::{self, Standing, Trust};
-use crate::store::lock::{KeyLock, locked};
+use crate::object::entry::Entry;
+use crate::object::signing::{Standing, Trust};
+use crate::object::{Kind, ObjectId, signing};
+use crate::recipe::explain::Description;
+use crate::store;
+use crate::store::journal::Event;
+use crate::store::lock::KeyLock;
 use crate::store::memory::Memory;
-use crate::store::{self, Kind, LocalStore, ObjectId, Root, Store};
+use crate::store::{LocalStore, Root, Store, journal};
 
 /// Memory, the cache directory, the read-only caches and the remote.
 pub struct Tiers {
@@ -98,9 +101,11 @@ impl Tiers {
     }
 
     /// Whether this process has given up on the remote.
-    #[cfg(feature = "remote")]
     pub fn remote_is_given_up(&self) -> bool {
-        self.remote.as_ref().is_some_and(|remote| remote.verdict().is_some())
+        #[cfg(feature = "remote")]
+        return self.remote.as_ref().is_some_and(|remote| remote.verdict().is_some());
+        #[cfg(not(feature = "remote"))]
+        false
     }
 
     pub(super) fn fault(&self) -> Option<&str> {

@@ -5,11 +5,12 @@
 //! again, by any thread or any [`Cache`](crate::Cache).
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::store::lock::locked;
+use crate::base::sync::locked;
 use crate::store::remote::Pace;
 
 const BYTES_PER_SECOND: u32 = 1 << 20;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::Tiers;
-use crate::envelope::Rejection;
-use crate::key::Key;
+use crate::base::key::Key;
+use crate::object::envelope::Rejection;
+use crate::object::{ObjectId, signing};
 use crate::recipe::Recipe;
-use crate::signing;
+use crate::store::LocalStore;
 use crate::store::lock::FileLock;
-use crate::store::{LocalStore, ObjectId};
 
 impl Tiers {
     /// The recorded recipe with this key, from the first store on this machine that has it whole

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::patience::Patience;
+use crate::base::error::Result;
+use crate::base::outcome::MissReason;
 use crate::config::Config;
-use crate::error::Result;
-use crate::outcome::MissReason;
-use crate::signing::Trust;
+use crate::object::signing::Trust;
+use crate::object::{ObjectId, merge};
+use crate::store::Store;
 use crate::store::remote::{Pace, Remote};
-use crate::store::{ObjectId, Store, merge};
 
 pub(super) struct RemoteTier {
     remote: Remote,

@@ -7,8 +7,8 @@ use opencl_sys::*;
 
 use super::device::{devices_in, ids};
 use super::{RawDevice, RawProgram};
-use crate::error::Result;
-use crate::opencl::api::{Api, check, entry, failure, query};
+use crate::base::error::Result;
+use crate::opencl::entry_points::{Api, check, entry, failure, query};
 
 /// A context handle, which its owner keeps alive.
 #[derive(Clone, Copy)]

@@ -2,8 +2,9 @@
 
 use opencl_sys::*;
 
-use crate::error::Result;
-use crate::opencl::api::{self, Api, entry, query};
+use crate::base::error::Result;
+use crate::opencl::entry_points;
+use crate::opencl::entry_points::{Api, entry, query};
 
 /// A device handle, which its context or platform keeps alive.
 #[derive(Clone, Copy)]
@@ -38,7 +39,8 @@ impl RawDevice {
 
     /// `clGetPlatformInfo` for the device's platform.
     pub fn platform_info(self, name: cl_platform_info) -> Result<Vec<u8>> {
-        let platform = api::number(&self.info(CL_DEVICE_PLATFORM)?) as usize as cl_platform_id;
+        let platform =
+            entry_points::number(&self.info(CL_DEVICE_PLATFORM)?) as usize as cl_platform_id;
         let get = entry!(self.api, clGetPlatformInfo);
         // SAFETY: the driver gave the platform, and `query` passes a buffer with its size.
         query("clGetPlatformInfo", |size, value, ret| unsafe {
@@ -48,7 +50,7 @@ impl RawDevice {
 
     /// The device's name, or "" if it gives none.
     pub fn name(self) -> String {
-        api::text(&self.info(CL_DEVICE_NAME).unwrap_or_default()).trim().to_owned()
+        entry_points::text(&self.info(CL_DEVICE_NAME).unwrap_or_default()).trim().to_owned()
     }
 
     /// An address within the driver's own library.
@@ -66,5 +68,8 @@ pub(super) fn ids(devices: &[RawDevice]) -> Vec<cl_device_id> {
 
 /// The devices in a driver's answer, which the object that was asked keeps alive.
 pub(super) fn devices_in(api: &'static Api, answer: &[u8]) -> Vec<RawDevice> {
-    api::sizes(answer).into_iter().map(|id| RawDevice { api, id: id as cl_device_id }).collect()
+    entry_points::sizes(answer)
+        .into_iter()
+        .map(|id| RawDevice { api, id: id as cl_device_id })
+        .collect()
 }

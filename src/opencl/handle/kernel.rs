@@ -3,8 +3,8 @@
 use opencl_sys::*;
 
 use super::RawDevice;
-use crate::error::Result;
-use crate::opencl::api::{Api, entry, query};
+use crate::base::error::Result;
+use crate::opencl::entry_points::{Api, entry, query};
 
 /// One reference to a kernel, released when dropped.
 pub struct RawKernel {

@@ -13,7 +13,7 @@ pub use device::RawDevice;
 pub use kernel::RawKernel;
 pub use program::RawProgram;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// `text` as a C string. `what` names it if it holds a NUL.
 pub fn c_string(what: &str, text: &[u8]) -> Result<CString> {

@@ -7,8 +7,9 @@ use opencl_sys::*;
 
 use super::device::{devices_in, ids};
 use super::{RawContext, RawDevice, RawKernel, c_string};
-use crate::error::{Error, Result};
-use crate::opencl::api::{self, Api, check, entry, query};
+use crate::base::error::{Error, Result};
+use crate::opencl::entry_points;
+use crate::opencl::entry_points::{Api, check, entry, query};
 
 /// One reference to a program, released when dropped.
 pub struct RawProgram {
@@ -50,7 +51,7 @@ impl RawProgram {
 
     /// Its context, for use while the program lives.
     pub fn context(&self) -> Result<RawContext> {
-        let id = api::number(&self.info(CL_PROGRAM_CONTEXT)?) as usize as cl_context;
+        let id = entry_points::number(&self.info(CL_PROGRAM_CONTEXT)?) as usize as cl_context;
         Ok(RawContext { api: self.api, id })
     }
 
@@ -124,15 +125,15 @@ impl RawProgram {
             return check(call, status);
         }
         Err(Error::Build {
-            code: api::error_code(status),
+            code: entry_points::error_code(status),
             logs: devices.iter().map(|it| self.log(*it)).collect(),
         })
     }
 
     /// The build log for `device`, empty if the driver gives none.
-    pub fn log(&self, device: RawDevice) -> crate::DeviceLog {
+    pub fn log(&self, device: RawDevice) -> crate::base::error::DeviceLog {
         let log = self.build_info(device, CL_PROGRAM_BUILD_LOG).unwrap_or_default();
-        crate::DeviceLog { device: device.name(), log: api::text(&log) }
+        crate::base::error::DeviceLog { device: device.name(), log: entry_points::text(&log) }
     }
 
     /// `clGetProgramInfo`, for any name but `CL_PROGRAM_BINARIES`.
@@ -157,7 +158,7 @@ impl RawProgram {
     /// The binaries, in the driver's order. A device that was not built for has an empty one.
     pub fn binaries(&self) -> Result<Vec<Vec<u8>>> {
         let get = entry!(self.api, clGetProgramInfo);
-        let sizes = api::sizes(&self.info(CL_PROGRAM_BINARY_SIZES)?);
+        let sizes = entry_points::sizes(&self.info(CL_PROGRAM_BINARY_SIZES)?);
         let mut binaries: Vec<_> = sizes.into_iter().map(|size| vec![0_u8; size]).collect();
         let start = |it: &mut Vec<u8>| if it.is_empty() { null_mut() } else { it.as_mut_ptr() };
         let mut starts: Vec<_> = binaries.iter_mut().map(start).collect();
@@ -171,7 +172,7 @@ impl RawProgram {
 
     /// The names of the kernels.
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        let names = api::text(&self.info(CL_PROGRAM_KERNEL_NAMES)?);
+        let names = entry_points::text(&self.info(CL_PROGRAM_KERNEL_NAMES)?);
         Ok(names.split(';').filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
 

@@ -5,9 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use super::limits;
-use super::os::{self, Inode, Stamp};
 use super::tree::{File, Probe, Tree};
-use crate::outcome::BypassReason;
+use crate::base::outcome::BypassReason;
+use crate::sys::headers;
+use crate::sys::headers::{Inode, Stamp};
 
 #[derive(Default)]
 pub struct Disk {
@@ -22,7 +23,7 @@ pub struct Disk {
 impl Disk {
     /// The index of the directory at `path`, which need not exist, and its inode if it does.
     pub fn directory(&mut self, tree: &mut Tree, path: &Path) -> (usize, Option<Inode>) {
-        let bytes = os::bytes(path);
+        let bytes = headers::bytes(path);
         if let Some(&known) = self.directories.get(bytes) {
             return known;
         }
@@ -37,21 +38,21 @@ impl Disk {
 
     /// The index of the file at `path`, if there is one.
     pub fn file(&mut self, tree: &mut Tree, path: &Path) -> Result<Option<usize>, BypassReason> {
-        let bytes = os::bytes(path);
+        let bytes = headers::bytes(path);
         limits::PATH_BYTES.spend(&mut self.path_bytes, bytes.len())?;
         if let Some(&known) = self.probed.get(bytes) {
             return Ok(known);
         }
         let failed = |error| BypassReason::UncertainInclude(format!("{}: {error}", path.display()));
         let (mut file, mut stamp) = (None, None);
-        if let Some((opened, metadata)) = os::open(path).map_err(failed)? {
+        if let Some((opened, metadata)) = headers::open(path).map_err(failed)? {
             let new = tree.files.len();
             let index = *self.file_inodes.entry(Inode::of(&metadata)).or_insert(new);
             if index == new {
                 let size = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
                 limits::HEADER_BYTES.check(size)?;
                 limits::TOTAL_BYTES.spend(&mut self.header_bytes, size)?;
-                tree.files.push(File::new(os::read(opened, &metadata).map_err(failed)?));
+                tree.files.push(File::new(headers::read(opened, &metadata).map_err(failed)?));
             }
             (file, stamp) = (Some(index), Some(Stamp::of(&metadata)));
         }
@@ -63,14 +64,14 @@ impl Disk {
 
 /// The first path that no longer leads to what `tree` holds for it.
 pub fn changed(tree: &Tree) -> Option<String> {
-    let differs = |probe: &&Probe| match (os::open(os::path(&probe.path)), probe.file) {
+    let differs = |probe: &&Probe| match (headers::open(headers::path(&probe.path)), probe.file) {
         (Ok(None), None) => false,
         (Ok(Some((opened, metadata))), Some(file)) => {
             // The contents show an edit that the file system's clock is too coarse for.
             let text = tree.files[file].text();
             probe.stamp.is_some_and(|stamp| stamp != Stamp::of(&metadata))
                 || metadata.len() != text.len() as u64
-                || !os::read(opened, &metadata).is_ok_and(|now| now == text)
+                || !headers::read(opened, &metadata).is_ok_and(|now| now == text)
         }
         _ => true,
     };
@@ -80,7 +81,7 @@ pub fn changed(tree: &Tree) -> Option<String> {
     // Headers were tried through only one path to each directory; a link may have left the others.
     let working = tree.working_directory().unwrap_or(Path::new("/"));
     tree.spellings.iter().find_map(|spelling| {
-        let path = working.join(os::path(&spelling.path));
+        let path = working.join(headers::path(&spelling.path));
         (spelling.inode.is_some() && spelling.inode != inode(&path))
             .then(|| path.display().to_string())
     })

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::tokens::{is_identifier, line_tokens};
 use super::{limits, lossy};
-use crate::outcome::BypassReason;
+use crate::base::outcome::BypassReason;
 
 type Result<T> = std::result::Result<T, BypassReason>;
 

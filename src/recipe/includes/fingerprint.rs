@@ -19,7 +19,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::tree::{CALLER_CHAINS, FORCED, Lookup, Tree};
-use crate::key::{Digest, FieldHasher};
+use crate::base::key::{Digest, FieldHasher};
 
 /// Copies that are still being told apart after this many rounds all count as different.
 const ROUNDS: usize = 8;

@@ -1,7 +1,7 @@
 //! What options tell the preprocessor, however a driver reads them.
 
 use super::{limits, lossy};
-use crate::outcome::BypassReason;
+use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options, Reading};
 
 /// Beginnings of options that read files, write files, change how headers are found, or pass on

@@ -8,10 +8,10 @@ use std::ops::Range;
 use memchr::{memchr2, memchr3};
 
 use super::splice::{Spliced, has_trigraphs};
-use super::tokens::{self, contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
-use super::words::{self, Effect};
-use super::{limits, lossy};
-use crate::outcome::BypassReason;
+use super::tokens::{contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
+use super::words::Effect;
+use super::{limits, lossy, tokens, words};
+use crate::base::outcome::BypassReason;
 
 /// What is done with a file that a directive names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

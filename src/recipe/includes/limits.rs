@@ -1,6 +1,6 @@
 //! Bounds on a scan's memory and time. `docs/includes.md` lists them.
 
-use crate::outcome::BypassReason;
+use crate::base::outcome::BypassReason;
 
 /// The most there may be of something.
 #[derive(Clone, Copy)]

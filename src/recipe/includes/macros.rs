@@ -7,7 +7,7 @@ use super::expand::{Expander, Macro};
 use super::lexer::Definition;
 use super::tokens::next_token;
 use super::{limits, lossy, words};
-use crate::outcome::BypassReason;
+use crate::base::outcome::BypassReason;
 
 /// Header names, each with its quotes or angle brackets.
 pub type Names = Rc<BTreeSet<Vec<u8>>>;

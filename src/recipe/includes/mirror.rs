@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, iter};
 
-use super::os;
+use crate::sys::headers;
 
 /// It starts empty and gets no symbolic links, so a path resolved by its text stays inside.
 pub struct Mirror {
@@ -46,14 +46,14 @@ impl Mirror {
     pub fn option_path(&self, path: &Path, working: &Path) -> Vec<u8> {
         let (path, working) = (self.place(path), self.place(working));
         let is_awkward = |byte: &u8| byte.is_ascii_whitespace() || b"\"'\\".contains(byte);
-        if !os::bytes(&path).iter().any(is_awkward) {
-            return os::bytes(&path).to_vec();
+        if !headers::bytes(&path).iter().any(is_awkward) {
+            return headers::bytes(&path).to_vec();
         }
         let shared = iter::zip(&path, &working).take_while(|(a, b)| a == b).count();
         let mut relative = PathBuf::from(".");
         relative.extend(working.iter().skip(shared).map(|_| ".."));
         relative.extend(path.iter().skip(shared));
-        os::bytes(&relative).to_vec()
+        headers::bytes(&relative).to_vec()
     }
 
     fn prepare(&self, file: &Path) -> io::Result<PathBuf> {

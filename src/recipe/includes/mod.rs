@@ -11,7 +11,6 @@ mod lexer;
 mod limits;
 mod macros;
 mod mirror;
-mod os;
 mod scan;
 mod splice;
 mod stage;
@@ -27,8 +26,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use self::tree::Tree;
 use super::Options;
-use crate::key::Digest;
-use crate::outcome::BypassReason;
+use crate::base::key::Digest;
+use crate::base::outcome::BypassReason;
 
 /// A header that is handed to `clCompileProgram` rather than read from disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,14 +8,15 @@ use serde_bytes::ByteBuf;
 
 use super::disk::Disk;
 use super::flags::Flags;
-use super::lexer::{self, Directive, Traits, Use};
+use super::lexer::{Directive, Traits, Use};
 use super::macros::{Macros, macro_name};
 use super::tree::{CALLER_CHAINS, Lookup, Node, SOURCE, Spelling, Tree};
-use super::words::{self, Effect};
-use super::{Unit, limits, lossy, os, tokens};
-use crate::key::Digest;
-use crate::outcome::BypassReason;
+use super::words::Effect;
+use super::{Unit, lexer, limits, lossy, tokens, words};
+use crate::base::key::Digest;
+use crate::base::outcome::BypassReason;
 use crate::recipe::Options;
+use crate::sys::headers;
 
 type Result<T> = std::result::Result<T, BypassReason>;
 
@@ -48,7 +49,7 @@ pub fn scan(unit: Unit<'_>, working: Option<&Path>) -> Result<Tree> {
     if spill || traits.paths || Flags::debug_info(&readings) {
         if let (None, Some(working)) = (tree.working, working) {
             tree.working = Some(tree.directories.len());
-            tree.directories.push(os::bytes(working).to_vec().into());
+            tree.directories.push(headers::bytes(working).to_vec().into());
         }
         tree.paths = Some(written_paths(unit.options, spill));
     }
@@ -160,7 +161,7 @@ impl Scanner {
         for flags in readings {
             let mut chain = Vec::new();
             for written in &flags.search {
-                let path = working.as_deref().unwrap_or(Path::new("")).join(os::path(written));
+                let path = working.as_deref().unwrap_or(Path::new("")).join(headers::path(written));
                 if path.is_relative() {
                     continue;
                 }
@@ -261,7 +262,7 @@ impl Scanner {
             direct: None,
             searched: Vec::new(),
         };
-        let name = os::path(request.name);
+        let name = headers::path(request.name);
         if lookup.is_absolute() {
             lookup.direct = self.node(name, request)?;
             return Ok(lookup);

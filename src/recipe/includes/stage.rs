@@ -8,12 +8,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::fingerprint;
-use super::lexer::{self, Traits, Use};
+use super::lexer::{Traits, Use};
 use super::mirror::Mirror;
 use super::scan::scan;
 use super::tree::{FORCED, File, Lookup, SOURCE, Tree};
-use super::{Staged, Unit, limits, lossy, os};
+use super::{Staged, Unit, lexer, limits, lossy};
 use crate::recipe::options::{Flag, Options};
+use crate::sys::headers;
 
 pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> {
     std::fs::create_dir_all(scratch)?;
@@ -75,7 +76,7 @@ fn write_headers(tree: &Tree, files: &[File], mirror: &Mirror) -> io::Result<()>
     for (beside, lookups) in roots.chain(nodes) {
         for lookup in lookups.iter().filter(|lookup| !lookup.is_absolute()) {
             for &(directory, node) in beside.zip(lookup.direct).iter().chain(&lookup.searched) {
-                put(node, tree.directory(directory).join(os::path(&lookup.name)))?;
+                put(node, tree.directory(directory).join(headers::path(&lookup.name)))?;
             }
         }
     }
@@ -139,7 +140,7 @@ impl Rewriter<'_> {
                 directives.get(index).ok_or_else(|| refusal("the record is damaged"))?;
             let Some(only) = only_name(&names, directive.usage) else { continue };
             let path = only.direct.map(|node| self.recorded.path(node));
-            let path = self.mirror.place(path.as_deref().unwrap_or(os::path(&only.name)));
+            let path = self.mirror.place(path.as_deref().unwrap_or(headers::path(&only.name)));
             kept.insert(index, only.name.clone());
             edits.insert(directive.span.start, (directive.span.end, path));
         }
@@ -152,7 +153,7 @@ impl Rewriter<'_> {
             let before = text.get(copied..start).ok_or_else(|| {
                 refusal(format!("trigraphs obscure `{}`", lossy(&text[start..end])))
             })?;
-            rewritten.extend([before, b"\"", os::bytes(&path), b"\""].concat());
+            rewritten.extend([before, b"\"", headers::bytes(&path), b"\""].concat());
             // Continuations stand in for the lines that the operand spanned, for `__LINE__`. Clang
             // 14 misreads a test whose `)` follows one with no space between.
             rewritten.extend(b"\\\n ".repeat(line_breaks(&text[start..end])));

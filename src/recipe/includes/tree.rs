@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::limits;
-use super::os::{self, Inode, Stamp};
-use crate::key::Digest;
+use crate::base::key::Digest;
 use crate::recipe::options::{Options, Reading};
+use crate::sys::headers;
+use crate::sys::headers::{Inode, Stamp};
 
 /// How many of [`Tree::chains`] come from the caller's options.
 pub const CALLER_CHAINS: usize = Reading::ALL.len();
@@ -123,7 +124,7 @@ pub struct Probe {
 
 impl Tree {
     pub fn directory(&self, index: usize) -> &Path {
-        os::path(&self.directories[index])
+        headers::path(&self.directories[index])
     }
 
     pub fn working_directory(&self) -> Option<&Path> {
@@ -132,7 +133,7 @@ impl Tree {
 
     pub fn path(&self, node: usize) -> PathBuf {
         let node = &self.nodes[node];
-        self.directory(node.directory).join(os::path(&node.name))
+        self.directory(node.directory).join(headers::path(&node.name))
     }
 
     pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {

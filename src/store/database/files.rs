@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::HOLDER_PATIENCE;
-use crate::config::Size;
-use crate::error::{Error, IoContext, Result, if_present};
-use crate::os;
+use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::units::Size;
+use crate::sys;
 
 /// sled hangs on a full disk, so it isn't let near one.
 const RESERVE: u64 = 4 << 20;
@@ -31,7 +31,7 @@ pub fn is_damage(error: &Error) -> bool {
 
 /// Fails unless `size` bytes can be written in `path` with room to spare.
 pub(super) fn check_room(path: &Path, size: u64) -> Result<()> {
-    let free = os::free_space(path).at("examine", path)?;
+    let free = sys::free_space(path).at("examine", path)?;
     if free < RESERVE.saturating_add(size.saturating_add(size / 4)) {
         let source = io::Error::new(
             io::ErrorKind::StorageFull,
@@ -43,8 +43,8 @@ pub(super) fn check_room(path: &Path, size: u64) -> Result<()> {
 }
 
 pub(super) fn scratch(size: u64) -> Result<TempDir> {
-    let mut roomy = os::temp_dirs().into_iter().filter(|dir| check_room(dir, size).is_ok());
-    roomy.find_map(|dir| os::private_temp_dir(&dir).ok()).ok_or_else(|| {
+    let mut roomy = sys::temp_dirs().into_iter().filter(|dir| check_room(dir, size).is_ok());
+    roomy.find_map(|dir| sys::private_temp_dir(&dir).ok()).ok_or_else(|| {
         let problem = format!(
             "the database needs {} of working space; point TMPDIR at a disk that has it, or run \
              `clstash cache clear`",
@@ -148,7 +148,7 @@ pub(super) fn copy_tree(from: &Path, to: &Path, blobs: Blobs) -> io::Result<()> 
         if kind.is_dir() {
             copy_tree(&file.path(), &target, blobs)?;
         } else if blobs == Blobs::Linked && from.ends_with(BLOBS) {
-            os::link(&file.path(), &target)?;
+            sys::link(&file.path(), &target)?;
         } else if kind.is_file() {
             io::copy(&mut File::open(file.path())?, &mut File::create(target)?)?;
         }

@@ -2,12 +2,11 @@
 
 mod files;
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 use std::time::{Duration, Instant, SystemTime};
+use std::{fs, io};
 
 use tempfile::TempDir;
 
@@ -17,9 +16,10 @@ use self::files::{
     sync_blobs,
 };
 use super::Root;
-use super::lock::{FileLock, locked};
-use crate::error::{Error, IoContext, Result, if_present};
-use crate::os::Access;
+use super::lock::FileLock;
+use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::sync::locked;
+use crate::sys::Access;
 
 /// The longest wait for any one holder of a database, and for a whole queue of them.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(3);

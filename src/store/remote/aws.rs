@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rusty_s3::Credentials;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 const MAX_FILE_SIZE: u64 = 4 << 20;
 
@@ -68,8 +68,8 @@ fn read_profile() -> Result<Profile> {
     let found = files.into_iter().filter_map(|(setting, file)| {
         let path = env::var_os(setting).filter(|it| !it.is_empty()).map(PathBuf::from);
         let path = path.or_else(|| Some(env::home_dir()?.join(".aws").join(file)))?;
-        let (bytes, _) = crate::os::read_regular(&path, MAX_FILE_SIZE).ok()?;
-        section(&String::from_utf8_lossy(crate::recipe::without_bom(&bytes)), name)
+        let (bytes, _) = crate::sys::read_regular(&path, MAX_FILE_SIZE).ok()?;
+        section(&String::from_utf8_lossy(crate::base::text::without_bom(&bytes)), name)
     });
     match found.collect::<Vec<_>>() {
         found if found.is_empty() && name != "default" => Err(Error::invalid(

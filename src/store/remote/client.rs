@@ -12,9 +12,9 @@ use url::{Host, Url};
 
 use super::pace::{Pace, PacedConnector};
 use super::resolve::Names;
+use crate::base::error::{Error, Result};
 use crate::config::Secret;
-use crate::envelope;
-use crate::error::{Error, Result};
+use crate::object::envelope;
 
 const PEEK_SIZE: usize = 16 << 10;
 const MAX_PAGE_SIZE: usize = 256 << 20;
@@ -158,8 +158,9 @@ pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
 
 fn read_roots(path: &Path) -> Result<RootCerts> {
     let invalid = |why| Error::invalid(format_args!("the CA file {}", path.display()), why);
-    let (pem, _) = crate::os::read_regular(path, 16 << 20).map_err(|it| invalid(it.to_string()))?;
-    let roots = parse_pem(crate::recipe::without_bom(&pem)).map_while(Result::ok);
+    let (pem, _) =
+        crate::sys::read_regular(path, 16 << 20).map_err(|it| invalid(it.to_string()))?;
+    let roots = parse_pem(crate::base::text::without_bom(&pem)).map_while(Result::ok);
     let roots = roots.filter_map(|item| match item {
         PemItem::Certificate(certificate) => Some(certificate),
         _ => None,

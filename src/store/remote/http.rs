@@ -8,9 +8,9 @@ use url::Url;
 
 use super::client::{Method, Reply, Request};
 use super::{Dialect, Page};
+use crate::base::error::{Error, Result};
 use crate::config::Secret;
-use crate::error::{Error, Result};
-use crate::store::{Kind, ObjectId};
+use crate::object::{Kind, ObjectId};
 
 pub(super) struct Http {
     /// Without credentials, but with any query, which is sent with each request.

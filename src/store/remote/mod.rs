@@ -17,12 +17,13 @@ pub use pace::Pace;
 use url::Url;
 
 use self::client::{Client, Method, Reply, Request};
-use super::{Kind, Object, ObjectId, Store, merge};
+use super::{Object, Store};
+use crate::base::error::{Error, Result};
+use crate::base::key::Key;
+use crate::base::outcome::MissReason;
 use crate::config::Config;
-use crate::error::{Error, Result};
-use crate::key::Key;
-use crate::outcome::MissReason;
-use crate::signing::{self, Trust};
+use crate::object::signing::Trust;
+use crate::object::{Kind, ObjectId, merge, signing};
 
 /// A listing that goes on past this many objects is taken to be endless.
 const MAX_LISTED: usize = 10_000_000;
@@ -190,7 +191,7 @@ impl Store for Paced<'_> {
             objects.extend(page.objects.into_iter().map(object));
             let Some(next) = page.next else { return Ok(objects) };
             let too_many = objects.len().max(seen.len() * 100) > MAX_LISTED;
-            if too_many || !seen.insert(crate::key::Digest::of(next.as_bytes())) {
+            if too_many || !seen.insert(crate::base::key::Digest::of(next.as_bytes())) {
                 return Err(fault("its listing has no end"));
             }
             from = Some(next);

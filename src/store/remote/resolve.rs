@@ -12,7 +12,7 @@ use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver
 use ureq::unversioned::transport::NextTimeout;
 use ureq::{Error, Timeout};
 
-use crate::store::lock::locked;
+use crate::base::sync::locked;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(60);
 

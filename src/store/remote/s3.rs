@@ -9,8 +9,8 @@ use url::Url;
 
 use super::client::{Method, Reply, Request};
 use super::{Dialect, Page, aws};
-use crate::error::{Error, Result};
-use crate::store::{Kind, ObjectId};
+use crate::base::error::{Error, Result};
+use crate::object::{Kind, ObjectId};
 
 /// How long a request's signature holds. It allows for a clock that is somewhat behind.
 const VALID_FOR: Duration = Duration::from_secs(900);

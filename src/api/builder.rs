@@ -1,0 +1,232 @@
+//! The program builder.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use opencl3::context::Context;
+use opencl3::types::cl_device_id;
+
+use super::built::BuiltProgram;
+use crate::base::error::{Error, Result};
+use crate::base::text::without_bom;
+use crate::cache::{Cache, Storing};
+use crate::drivers::real::ClDriver;
+use crate::opencl::handle::c_string;
+use crate::opencl::{in_context, raw_context};
+use crate::recipe;
+use crate::recipe::includes::EmbeddedHeader;
+use crate::recipe::{Code, Launch, Options, Recipe, Step};
+
+type Callback<'a> = Box<dyn FnOnce(Result<&BuiltProgram, &Error>) + 'a>;
+
+/// Describes a program, then builds it through the cache. Made by [`Cache::program`].
+///
+/// A program is made from one of: sources, an IL module, or objects to link. A mistake along the
+/// way, such as a file that can't be read, is returned by the final call.
+#[must_use = "nothing is built until `build` or `compile` is called"]
+pub struct ProgramBuilder<'a> {
+    cache: &'a Cache,
+    context: &'a Context,
+    name: String,
+    source: Option<Vec<u8>>,
+    il: Option<Vec<u8>>,
+    constants: BTreeMap<u32, serde_bytes::ByteBuf>,
+    objects: Vec<&'a BuiltProgram>,
+    headers: Vec<EmbeddedHeader>,
+    options: String,
+    devices: Option<Vec<cl_device_id>>,
+    launches: Vec<Launch>,
+    storing: Storing,
+    callback: Option<Callback<'a>>,
+    mistake: Option<Error>,
+}
+
+impl Cache {
+    /// Starts describing a program for `context`.
+    pub fn program<'a>(&'a self, context: &'a Context) -> ProgramBuilder<'a> {
+        ProgramBuilder {
+            cache: self,
+            context,
+            name: String::new(),
+            source: None,
+            il: None,
+            constants: BTreeMap::new(),
+            objects: Vec::new(),
+            headers: Vec::new(),
+            options: String::new(),
+            devices: None,
+            launches: Vec::new(),
+            storing: Storing::Now,
+            callback: None,
+            mistake: None,
+        }
+    }
+}
+
+impl<'a> ProgramBuilder<'a> {
+    /// Adds OpenCL C, as text or bytes. Sources are joined in order with nothing between them, as
+    /// OpenCL joins them. A byte order mark is dropped.
+    pub fn source(mut self, source: impl AsRef<[u8]>) -> Self {
+        self.source.get_or_insert_default().extend(without_bom(source.as_ref()));
+        self
+    }
+
+    /// Adds each of `sources`.
+    pub fn sources(self, sources: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        sources.into_iter().fold(self, Self::source)
+    }
+
+    /// Adds a file's contents, exactly as [`source`](Self::source) would. The compiler doesn't learn
+    /// the path, so headers beside the file need an `-I`.
+    pub fn file(mut self, path: impl AsRef<Path>) -> Self {
+        match recipe::read_file(path.as_ref()) {
+            Ok(text) => self.source(text),
+            Err(error) => {
+                self.mistake.get_or_insert(error);
+                self
+            }
+        }
+    }
+
+    /// Makes the program from a SPIR-V module.
+    pub fn il(mut self, module: impl Into<Vec<u8>>) -> Self {
+        self.il = Some(module.into());
+        self
+    }
+
+    /// Sets a SPIR-V specialisation constant to these bytes, such as `7_u32.to_ne_bytes()`.
+    pub fn specialization_constant(mut self, id: u32, value: impl AsRef<[u8]>) -> Self {
+        self.constants.insert(id, value.as_ref().to_vec().into());
+        self
+    }
+
+    /// Adds a header that the source can include as `name`, for [`compile`](Self::compile).
+    pub fn header(mut self, name: impl Into<String>, text: impl AsRef<[u8]>) -> Self {
+        let text = without_bom(text.as_ref()).to_vec();
+        self.headers.push(EmbeddedHeader { name: name.into().into_bytes(), text });
+        self
+    }
+
+    /// Adds an object from [`compile`](Self::compile), or a library, for
+    /// [`build`](Self::build) to link.
+    pub fn link(mut self, object: &'a BuiltProgram) -> Self {
+        self.objects.push(object);
+        self
+    }
+
+    /// Adds compiler options, after any already given.
+    pub fn options(mut self, options: impl AsRef<str>) -> Self {
+        if !self.options.is_empty() {
+            self.options.push(' ');
+        }
+        self.options.push_str(options.as_ref());
+        self
+    }
+
+    /// Builds for these of the context's devices, rather than for all.
+    pub fn devices(mut self, devices: &[cl_device_id]) -> Self {
+        self.devices = Some(devices.to_vec());
+        self
+    }
+
+    /// Names the program in listings and explanations. By default it has its first kernel's name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Records a launch, so that `clstash cache warm --recorded` can generate its code ahead.
+    pub fn launch(mut self, launch: Launch) -> Self {
+        self.launches.push(launch);
+        self
+    }
+
+    /// With `false`, this build neither reads nor writes the cache.
+    pub fn caching(mut self, enabled: bool) -> Self {
+        self.storing = if enabled { Storing::Now } else { Storing::Never };
+        self
+    }
+
+    /// Calls `callback` once, on this thread, when the build ends: hit, miss or failure.
+    pub fn on_complete(
+        mut self,
+        callback: impl FnOnce(Result<&BuiltProgram, &Error>) + 'a,
+    ) -> Self {
+        self.callback = Some(Box::new(callback));
+        self
+    }
+
+    /// Loads the program from the cache, or else builds it and stores it.
+    ///
+    /// # Errors
+    /// Those of a build without the cache, such as [`Error::Build`] with the compiler's logs.
+    pub fn build(mut self) -> Result<BuiltProgram> {
+        if !self.headers.is_empty() {
+            let problem = "OpenCL takes embedded headers only in `compile`; link its result";
+            self.mistake.get_or_insert(Error::invalid("header", problem));
+        }
+        self.finish(Step::Build)
+    }
+
+    /// Like [`build`](Self::build), but makes an object to [`link`](Self::link).
+    ///
+    /// # Errors
+    /// As for [`build`](Self::build).
+    pub fn compile(mut self) -> Result<BuiltProgram> {
+        let headers = std::mem::take(&mut self.headers);
+        self.finish(Step::Compile(headers))
+    }
+
+    /// Builds the program and gives its kernel `name`.
+    ///
+    /// # Errors
+    /// As for [`build`](Self::build) and [`BuiltProgram::kernel`].
+    pub fn kernel(self, name: &str) -> Result<opencl3::kernel::Kernel> {
+        self.build()?.kernel(name)
+    }
+
+    /// Builds the program and gives all its kernels, by name.
+    ///
+    /// # Errors
+    /// As for [`build`](Self::build).
+    pub fn kernels(self) -> Result<std::collections::HashMap<String, opencl3::kernel::Kernel>> {
+        self.build()?.kernels()
+    }
+
+    fn finish(mut self, step: Step) -> Result<BuiltProgram> {
+        let callback = self.callback.take();
+        let result = self.run(step);
+        if let Some(callback) = callback {
+            callback(result.as_ref());
+        }
+        result
+    }
+
+    fn run(self, step: Step) -> Result<BuiltProgram> {
+        if let Some(mistake) = self.mistake {
+            return Err(mistake);
+        }
+        c_string("options", self.options.as_bytes())?;
+        let devices =
+            in_context(self.context, self.devices.as_deref().unwrap_or(self.context.devices()))?;
+        let code = match (self.source, self.il, self.objects.is_empty(), &step) {
+            (Some(text), None, true, _) if self.constants.is_empty() => Code::Source(text),
+            (None, Some(module), true, _) => Code::Il { module, constants: self.constants },
+            (None, None, false, Step::Build) => {
+                Code::Link(self.objects.iter().map(|it| it.recipe().clone()).collect())
+            }
+            _ => {
+                let problem =
+                    "give it exactly one of: sources, IL with any constants, or objects to link";
+                return Err(Error::invalid("program", problem));
+            }
+        };
+        let mut recipe = Recipe::new(code, step, Options::new(self.options));
+        recipe.name = self.name;
+        recipe.add_launches(self.launches);
+        let objects: Vec<_> = self.objects.iter().map(|object| object.raw()).collect();
+        let driver = ClDriver { context: raw_context(self.context)?, objects: &objects };
+        let build = self.cache.build(&driver, recipe, &devices, self.storing)?;
+        Ok(BuiltProgram::new(Some(self.cache.clone()), build, devices))
+    }
+}

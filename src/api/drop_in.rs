@@ -1,0 +1,129 @@
+//! The replacement for opencl3's `Program::create_and_build_from_source`.
+#![allow(unsafe_code)]
+
+use std::sync::OnceLock;
+
+use opencl3::context::Context;
+use opencl3::program::Program;
+
+use crate::base::error::{Error, Result};
+use crate::base::text::without_bom;
+use crate::cache::{Cache, Storing};
+use crate::drivers::driver::Driver;
+use crate::drivers::pocl;
+use crate::drivers::real::ClDriver;
+use crate::object::entry::Artifact;
+use crate::opencl::entry_points::{self, Api};
+use crate::opencl::handle::{RawDevice, RawProgram, c_string};
+use crate::opencl::{in_context, raw_context};
+use crate::recipe::identity::Identity;
+use crate::recipe::{Code, Options, Recipe, Step};
+
+/// Replaces opencl3's `Program::create_and_build_from_source`, with the same signature, using one
+/// [`Cache::from_env`] for the whole process.
+///
+/// opencl3 can't load binaries for several devices safely, so in such a context this builds from
+/// source, and [`Cache::program`] is the way to a cached build. A loaded `Program` has lost its
+/// source and, on some drivers, its build log; the builder keeps the log.
+///
+/// # Errors
+/// The text of an [`Error`], with the compiler's log if the build failed.
+pub fn create_and_build_from_source(
+    context: &Context,
+    source: &str,
+    options: &str,
+) -> Result<Program, String> {
+    static CACHE: OnceLock<Result<Cache, String>> = OnceLock::new();
+    let cache = CACHE.get_or_init(|| Cache::from_env().map_err(|error| error.to_string()));
+    cache
+        .as_ref()?
+        .create_and_build_from_source(context, source, options)
+        .map_err(|it| it.to_string())
+}
+
+impl Cache {
+    /// As [`create_and_build_from_source`], with this cache and a typed error.
+    ///
+    /// # Errors
+    /// As for [`ProgramBuilder::build`](crate::ProgramBuilder::build).
+    pub fn create_and_build_from_source(
+        &self,
+        context: &Context,
+        source: &str,
+        options: &str,
+    ) -> Result<Program> {
+        c_string("options", options.as_bytes())?;
+        let devices = in_context(context, context.devices())?;
+        let code = Code::Source(without_bom(source.as_bytes()).to_vec());
+        let recipe = Recipe::new(code, Step::Build, Options::new(options));
+        let driver = Opencl3Driver { context, raw: ClDriver::new(raw_context(context)?) };
+        let storing = if devices.len() == 1 { Storing::Now } else { Storing::Never };
+        Ok(self.build(&driver, recipe, &devices, storing)?.program)
+    }
+}
+
+/// opencl3's `Program` can't wrap a handle, so opencl3 has to create it.
+struct Opencl3Driver<'a> {
+    context: &'a Context,
+    raw: ClDriver<'a>,
+}
+
+fn raw(program: &Program) -> Result<RawProgram> {
+    // SAFETY: `program` keeps its handle alive, and opencl3 uses the system's loader.
+    unsafe { RawProgram::retain(Api::system()?, program.get()) }
+}
+
+impl Opencl3Driver<'_> {
+    fn built(
+        &self,
+        mut program: Program,
+        recipe: &Recipe,
+        devices: &[RawDevice],
+    ) -> Result<Program> {
+        let options = String::from_utf8_lossy(recipe.options.as_bytes());
+        let status = program.build(self.context.devices(), &options).map_or_else(|it| it.0, |()| 0);
+        raw(&program)?.built("clBuildProgram", status, devices).map(|()| program)
+    }
+}
+
+impl Driver for Opencl3Driver<'_> {
+    type Device = RawDevice;
+    type Program = Program;
+
+    fn identify(&self, device: RawDevice) -> Result<Identity> {
+        self.raw.identify(device)
+    }
+
+    fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<Program> {
+        let Code::Source(source) = &recipe.code else {
+            return Err(Error::invalid("program", "it has no source"));
+        };
+        // opencl3 reads past the end of an empty string.
+        let source = String::from_utf8_lossy(if source.is_empty() { b"\n" } else { source });
+        let created = Program::create_from_source(self.context, &source);
+        self.built(
+            created.map_err(|it| entry_points::failure("clCreateProgramWithSource", it.0))?,
+            recipe,
+            devices,
+        )
+    }
+
+    fn extract(&self, program: &Program, device: RawDevice) -> Result<Artifact> {
+        self.raw.extract(&raw(program)?, device)
+    }
+
+    fn load(&self, recipe: &Recipe, binaries: &[(RawDevice, &[u8])]) -> Result<Program> {
+        let &[(device, binary)] = binaries else {
+            return Err(Error::invalid("binaries", "opencl3 can load only one"));
+        };
+        pocl::unpack::ahead_of_load(binary);
+        // SAFETY: the binary is verified, and with one of them opencl3's cast is harmless.
+        let created =
+            unsafe { Program::create_from_binary(self.context, &[device.id()], &[binary]) };
+        self.built(
+            created.map_err(|it| entry_points::failure("clCreateProgramWithBinary", it.0))?,
+            recipe,
+            &[device],
+        )
+    }
+}

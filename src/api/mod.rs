@@ -1,0 +1,9 @@
+//! The library: the builder, the built program and the one-line replacement.
+
+mod builder;
+mod built;
+mod drop_in;
+
+pub use builder::ProgramBuilder;
+pub use built::BuiltProgram;
+pub use drop_in::create_and_build_from_source;

@@ -1,0 +1,60 @@
+//! What commands and workers ask of a cache, apart from builds.
+
+use std::sync::Arc;
+
+use super::Cache;
+use crate::base::key::Key;
+use crate::base::outcome::Tier;
+use crate::object::entry::Entry;
+use crate::object::signing::Trust;
+use crate::recipe::Recipe;
+use crate::recipe::explain::Description;
+use crate::store::{LocalStore, Root};
+
+#[doc(hidden)]
+impl Cache {
+    /// The cache directory, if there is one.
+    pub fn root(&self) -> Option<&Arc<Root>> {
+        self.0.root()
+    }
+
+    /// The store in the cache directory, if there is one.
+    pub fn local(&self) -> Option<&dyn LocalStore> {
+        self.0.local()
+    }
+
+    /// The stores on this machine, the cache directory's first.
+    pub(crate) fn on_disk(&self) -> impl Iterator<Item = (&dyn LocalStore, Tier)> {
+        self.0.on_disk()
+    }
+
+    /// The keys that are trusted, and the one that signs.
+    pub(crate) fn trust(&self) -> &Trust {
+        self.0.trust()
+    }
+
+    /// Whether this process has given up on the remote.
+    pub(crate) fn remote_is_given_up(&self) -> bool {
+        self.0.remote_is_given_up()
+    }
+
+    /// The recorded recipe with this key, if a store on this machine has it whole and trusted.
+    pub fn recipe(&self, key: Key) -> Option<Recipe> {
+        self.0.recipe(key)
+    }
+
+    /// Records a resolved recipe, whose key is `key`. Says whether it is on record afterwards.
+    pub(crate) fn record(&self, recipe: &Recipe, key: Key) -> bool {
+        self.0.record(recipe, key)
+    }
+
+    /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
+    pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
+        self.0.store(entry)
+    }
+
+    /// What each sound entry on this machine is for, most recently used first.
+    pub(crate) fn descriptions(&self) -> Vec<Description> {
+        self.0.descriptions()
+    }
+}

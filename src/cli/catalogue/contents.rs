@@ -1,0 +1,76 @@
+//! What a cache holds.
+
+use std::cmp::Reverse;
+
+use super::{Catalogue, Uses};
+use crate::base::error::Result;
+use crate::base::units::Size;
+use crate::object::Kind;
+use crate::object::entry::{Entry, Meta};
+use crate::object::envelope::Rejection;
+use crate::store::Object;
+
+/// One entry.
+pub struct Listed {
+    /// Its key, size and last use.
+    pub object: Object,
+    /// What it is for, or why that can't be read.
+    pub meta: Result<Meta, String>,
+    /// How it has been used.
+    pub uses: Uses,
+    /// Whether eviction leaves it until last.
+    pub pinned: bool,
+}
+
+/// How much a cache holds.
+pub struct Usage {
+    /// The number of entries.
+    pub entries: usize,
+    /// The number of recipes.
+    pub recipes: usize,
+    /// The sum of their sizes.
+    pub size: Size,
+    /// What the cache takes on disk, history included.
+    pub disk: Size,
+}
+
+impl Catalogue<'_> {
+    /// Every entry, most recently used first. Reads them all.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let (_held, objects) = self.objects()?;
+        let (uses, pins) = (self.history()?.uses, self.root.pins()?);
+        let entries = objects.into_iter().filter(|object| object.id.kind == Kind::Entry);
+        let listed = entries.filter_map(|object| {
+            let meta = self.meta(&object).map_err(|error| error.to_string()).transpose()?;
+            Some(Listed {
+                object,
+                meta: meta.and_then(|meta| meta.map_err(|why| why.to_string())),
+                uses: uses.get(&object.id.key).copied().unwrap_or_default(),
+                pinned: pins.contains(&object.id.key),
+            })
+        });
+        Ok(listed.collect())
+    }
+
+    /// How much it holds. Reads no entry.
+    pub fn usage(&self) -> Result<Usage> {
+        let objects = self.store.list_all()?;
+        let entries = objects.iter().filter(|object| object.id.kind == Kind::Entry).count();
+        let size = Size(objects.iter().map(|object| object.size).sum());
+        Ok(Usage { entries, recipes: objects.len() - entries, size, disk: self.disk_use() })
+    }
+
+    /// Every object, most recently used first, with the store kept open to read them.
+    pub(super) fn objects(&self) -> Result<(Option<crate::store::Hold>, Vec<Object>)> {
+        let mut objects = self.store.list_all()?;
+        objects.sort_by_key(|object| (Reverse(object.used), object.id));
+        // Holding an empty store would make a database.
+        Ok(((!objects.is_empty()).then(|| self.store.hold()).transpose()?, objects))
+    }
+
+    /// What an entry is for, unless it has gone since it was listed.
+    pub(super) fn meta(&self, object: &Object) -> Result<Option<Result<Meta, Rejection>>> {
+        let open = |bytes| Entry::open(object.id.key, bytes).map(|entry| entry.meta().clone());
+        Ok(self.store.get(object.id)?.map(open))
+    }
+}

@@ -1,0 +1,56 @@
+//! Seeing and managing a cache: its history, its contents, and their repair and pruning.
+
+mod contents;
+mod history;
+mod misses;
+mod prune;
+mod verify;
+
+use std::sync::Arc;
+
+pub use contents::{Listed, Usage};
+pub use history::{History, Uses};
+pub use misses::Miss;
+pub use prune::Pruning;
+pub use verify::{Finding, Verification};
+
+use crate::base::error::Result;
+use crate::base::units::Size;
+use crate::config::StoreKind;
+use crate::store;
+use crate::store::{LocalStore, Root, journal};
+
+/// One cache directory, to look at or to tidy. All of it is safe beside running applications.
+pub struct Catalogue<'a> {
+    root: &'a Arc<Root>,
+    store: &'a dyn LocalStore,
+}
+
+impl<'a> Catalogue<'a> {
+    /// The catalogue of the cache in `root`, whose binaries are in `store`.
+    pub fn new((root, store): (&'a Arc<Root>, &'a dyn LocalStore)) -> Self {
+        Self { root, store }
+    }
+
+    /// Removes every entry, recipe and pin of either store, and the history. Gives the disk freed.
+    pub fn clear(&self) -> Result<Size> {
+        if !self.root.is_in_use()? {
+            return Ok(Size(0));
+        }
+        let before = self.disk_use();
+        for kind in [StoreKind::Dir, StoreKind::Sled] {
+            store::open_local(kind, self.root.clone(), Size(0)).clear()?;
+        }
+        journal::FILES.iter().try_for_each(|name| self.root.remove_file(name))?;
+        history::database(self.root).destroy()?;
+        Ok(self.freed_since(before))
+    }
+
+    fn disk_use(&self) -> Size {
+        Size(store::disk_use(&self.root.path("")))
+    }
+
+    fn freed_since(&self, before: Size) -> Size {
+        Size(before.0.saturating_sub(self.disk_use().0))
+    }
+}

@@ -1,0 +1,66 @@
+//! Removes entries by size, by age, or because their device has gone.
+
+use std::time::Duration;
+
+use super::Catalogue;
+use crate::base::error::Result;
+use crate::base::units::Size;
+use crate::object::Kind;
+use crate::object::envelope::{Envelope, Rejection};
+use crate::recipe::identity::Identity;
+use crate::store::{Object, on_disk};
+
+/// What to remove. Objects of a newer format always stay, and pinned ones go only for size.
+pub struct Pruning {
+    /// The least recently used go until the rest fit in this.
+    pub max_size: Size,
+    /// What was last used longer ago than this goes.
+    pub older_than: Option<Duration>,
+    /// Entries for any device or driver but these go. Their recipes stay, to be warmed again.
+    pub devices: Option<Vec<Identity>>,
+}
+
+impl Catalogue<'_> {
+    /// What `pruning` would remove.
+    pub fn doomed(&self, pruning: &Pruning) -> Result<Vec<Object>> {
+        let ((_held, objects), pins) = (self.objects()?, self.root.pins()?);
+        let is_pinned = |object: &Object| pins.contains(&object.id.key);
+        let (mut doomed, mut kept): (Vec<_>, Vec<_>) =
+            objects.into_iter().partition(|it| !is_pinned(it) && self.is_unwanted(it, pruning));
+        kept.sort_by_key(|object| !is_pinned(object));
+        let mut size: u64 = kept.iter().map(|object| on_disk(object.size)).sum();
+        while size > pruning.max_size.0
+            && let Some(object) = kept.pop()
+        {
+            if !self.is_newer(&object) {
+                size -= on_disk(object.size);
+                doomed.push(object);
+            }
+        }
+        Ok(doomed)
+    }
+
+    /// Removes `objects`, and the leftovers of killed processes. Gives the disk freed.
+    pub fn remove(&self, objects: &[Object]) -> Result<Size> {
+        let before = self.disk_use();
+        self.store.remove(&objects.iter().map(|object| object.id).collect::<Vec<_>>())?;
+        Ok(self.freed_since(before))
+    }
+
+    fn is_unwanted(&self, object: &Object, pruning: &Pruning) -> bool {
+        let age = object.used.elapsed().unwrap_or_default();
+        if pruning.older_than.is_some_and(|limit| age > limit) {
+            return !self.is_newer(object);
+        }
+        let devices = pruning.devices.as_ref().filter(|_| object.id.kind == Kind::Entry);
+        devices.is_some_and(|devices| {
+            let Ok(Some(Ok(meta))) = self.meta(object) else { return false };
+            !devices.iter().any(|device| device.same_driver(&meta.description.identity))
+        })
+    }
+
+    fn is_newer(&self, object: &Object) -> bool {
+        let bytes = self.store.get(object.id).ok().flatten().unwrap_or_default();
+        matches!(Envelope::open(object.id, &bytes), Err(Rejection::Newer(_)))
+    }
+}

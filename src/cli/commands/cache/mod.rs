@@ -1,0 +1,56 @@
+//! `clstash cache`.
+
+mod clear;
+mod export;
+mod import;
+mod list;
+mod pin;
+mod prune;
+mod pull;
+mod push;
+mod stats;
+mod transfer;
+mod verify;
+mod warm;
+
+use std::process::ExitCode;
+
+use crate::base::error::Result;
+use crate::cli::commands::settings::Settings;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Warm(warm::Args),
+    Export(export::Args),
+    Import(import::Args),
+    Push(push::Args),
+    Pull(pull::Args),
+    /// Have eviction take other entries before those that are cached now
+    Pin(pin::Args),
+    /// Let eviction take pinned entries like any other
+    Unpin(pin::Args),
+    List(list::Args),
+    Stats(stats::Args),
+    Verify(verify::Args),
+    Prune(prune::Args),
+    Clear(clear::Args),
+}
+
+impl Command {
+    pub fn run(self, settings: &Settings) -> Result<ExitCode> {
+        match self {
+            Self::Warm(args) => args.run(settings),
+            Self::Export(args) => args.run(settings),
+            Self::Import(args) => args.run(settings),
+            Self::Push(args) => args.run(settings),
+            Self::Pull(args) => args.run(settings),
+            Self::Pin(args) => args.run(settings, true),
+            Self::Unpin(args) => args.run(settings, false),
+            Self::List(args) => args.run(settings),
+            Self::Stats(args) => args.run(settings),
+            Self::Verify(args) => args.run(settings),
+            Self::Prune(args) => args.run(settings),
+            Self::Clear(args) => args.run(settings),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! `clstash cache stats`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::base::error::Result;
+use crate::cli::catalogue::Catalogue;
+use crate::cli::commands::output::out;
+use crate::cli::commands::settings::Settings;
+use crate::cli::commands::{output, settings, times};
+
+/// Count hits, misses and bypasses by reason, and show the size and the compile time saved
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  clstash cache stats\n  clstash cache stats --json")]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, settings: &Settings) -> Result<ExitCode> {
+        let cache = settings.cache()?;
+        let (local, config) = (settings::local(&cache)?, cache.config());
+        let catalogue = Catalogue::new(local);
+        let (usage, totals) = (catalogue.usage()?, catalogue.history()?.totals);
+        let counts = [&totals.hits, &totals.misses, &totals.bypasses];
+        let sums = counts.map(|by_reason| by_reason.values().sum::<u64>());
+        if settings.json {
+            output::json(&json!({
+                "dir": local.0.to_string(),
+                "store": config.store.to_string(),
+                "entries": usage.entries,
+                "recipes": usage.recipes,
+                "size": usage.size.0,
+                "disk": usage.disk.0,
+                "max_size": config.max_size.0,
+                "hits": sums[0],
+                "misses": sums[1],
+                "bypassed": sums[2],
+                "hits_by_tier": totals.hits,
+                "misses_by_reason": totals.misses,
+                "bypassed_by_reason": totals.bypasses,
+                "saved_millis": times::millis(totals.saved),
+            }));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let line = |label: &str, value: &dyn std::fmt::Display| out!("{label:24}{value}");
+        line("directory", &format!("{} ({} store)", local.0, config.store));
+        line("entries", &usage.entries);
+        line("recipes", &usage.recipes);
+        line("size", &format!("{} of {} ({} on disk)", usage.size, config.max_size, usage.disk));
+        let builds = sums.iter().sum::<u64>().max(1) as f64;
+        for ((label, sum), by_reason) in ["hits", "misses", "bypassed"].iter().zip(sums).zip(counts)
+        {
+            line(label, &format!("{sum} ({:.0}%)", 100.0 * sum as f64 / builds));
+            by_reason.iter().for_each(|(code, count)| line(&format!("  {code}"), count));
+        }
+        line("compile time saved", &times::length(totals.saved));
+        Ok(ExitCode::SUCCESS)
+    }
+}

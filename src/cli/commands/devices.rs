@@ -1,0 +1,47 @@
+//! `clstash devices`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::base::error::Result;
+use crate::cli::commands::output;
+use crate::cli::commands::settings::Settings;
+use crate::opencl::Selector;
+
+/// List this machine's OpenCL devices
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  clstash devices\n  clstash devices --device gpu --json")]
+pub struct Args {
+    /// List only these: cpu, gpu, an index, part of a name, or platform=TEXT,name=TEXT
+    #[arg(long, value_name = "SELECTOR")]
+    device: Vec<Selector>,
+}
+
+impl Args {
+    pub fn run(self, settings: &Settings) -> Result<ExitCode> {
+        let devices = Selector::any_of(&self.device)?;
+        if settings.json {
+            let mut rows = Vec::new();
+            for it in &devices {
+                let identity = crate::drivers::identify(it)?;
+                rows.push(json!({
+                    "index": it.index,
+                    "name": it.name,
+                    "type": it.device_type.to_string(),
+                    "platform": it.platform,
+                    "driver": it.driver,
+                    "identity": identity.digest().to_string(),
+                    "facts": identity.facts,
+                }));
+            }
+            output::json(&json!({ "devices": rows }));
+        } else {
+            let rows = devices.into_iter().map(|it| {
+                [it.index.to_string(), it.device_type.to_string(), it.name, it.platform, it.driver]
+            });
+            output::table(["INDEX", "TYPE", "NAME", "PLATFORM", "DRIVER"], rows);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,111 @@
+//! Each command parses its arguments, calls the module that does the work, and prints.
+
+mod cache;
+mod completions;
+mod devices;
+mod doctor;
+mod explain;
+mod keygen;
+mod layer;
+mod man;
+mod output;
+mod progress;
+mod run;
+mod serve;
+mod settings;
+mod times;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::base::error::{Error, Result};
+use crate::cli::commands::output::err;
+use crate::cli::commands::settings::Settings;
+
+const EXAMPLES: &str = "\
+Examples:
+  clstash cache warm kernels/ --options '-I kernels'   Compile ahead, for every device
+  clstash run -- ./application                         Cache a program as it is
+  clstash explain                                      Why did the last builds miss?
+
+Exit status: 0 done, 1 a build or a check failed, 2 wrong usage or configuration.";
+
+/// A cache of compiled OpenCL programs
+#[derive(Parser)]
+#[command(name = "clstash", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Fill, inspect, trim and move the cache
+    #[command(subcommand)]
+    Cache(cache::Command),
+    Run(run::Args),
+    /// Use the loader layer without `run`
+    #[command(subcommand)]
+    Layer(layer::Command),
+    Serve(serve::Args),
+    Keygen(keygen::Args),
+    Devices(devices::Args),
+    Doctor(doctor::Args),
+    Explain(explain::Args),
+    Completions(completions::Args),
+    Man(man::Args),
+    #[command(name = run::FINISH, hide = true)]
+    Finish,
+    #[command(name = crate::cli::doctor::round_trip::COMMAND, hide = true)]
+    RoundTrip {
+        device: usize,
+        desk: PathBuf,
+    },
+    #[command(name = crate::finish::worker::COMMAND, hide = true)]
+    Worker {
+        desk: PathBuf,
+    },
+}
+
+fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Cache(command) => command.run(&settings),
+        Command::Run(args) => args.run(&settings),
+        Command::Layer(command) => command.run(&settings),
+        Command::Finish => run::finish(&settings),
+        Command::Serve(args) => args.run(&settings),
+        Command::Keygen(args) => args.run(&settings),
+        Command::Devices(args) => args.run(&settings),
+        Command::Doctor(args) => args.run(&settings),
+        Command::Explain(args) => args.run(&settings),
+        Command::Completions(args) => Ok(args.run(Cli::command())),
+        Command::Man(args) => args.run(Cli::command()),
+        Command::RoundTrip { device, desk } => {
+            crate::cli::doctor::round_trip::run(&settings.cache()?, device, &desk)
+                .map(|()| ExitCode::SUCCESS)
+        }
+        Command::Worker { desk } => {
+            crate::finish::worker::run(&settings.cache()?, &desk).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+/// Runs the command that this process's arguments name. `layer` is the layer's shared library.
+pub fn main(layer: &'static [u8]) -> ExitCode {
+    let mut cli = Cli::parse();
+    cli.settings.layer = layer;
+    run(cli).unwrap_or_else(|error| {
+        err!("clstash: {error}");
+        match error {
+            Error::Invalid { .. }
+            | Error::NoMatch { .. }
+            | Error::NoLoader(_)
+            | Error::NoDevice => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    })
+}

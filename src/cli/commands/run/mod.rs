@@ -1,0 +1,141 @@
+//! `clstash run`.
+
+mod finish;
+
+use std::cell::LazyCell;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+pub use finish::{FINISH, finish};
+
+use crate::base::error::{Error, Result};
+use crate::cache::Cache;
+use crate::cli::commands::output::err;
+use crate::cli::commands::settings::Settings;
+use crate::cli::run::{Session, Told};
+use crate::config::Config;
+use crate::finish::report::{Report, Verdict};
+use crate::sys::signals;
+use crate::sys::signals::Relay;
+
+const EXAMPLES: &str = "\
+Examples:
+  clstash run -- python3 train.py
+  clstash run --report builds.json -- ./application --its-own-flag
+  clstash run --require-hits -- ./smoke-test     Fail if anything had to be compiled
+
+Exit status: the command's own; 1 if it succeeded but --require-hits is unmet; 126 or 127 if it
+can't be run or isn't found.";
+
+const NEVER_LOADED: &str = "the layer was never loaded. The command made no OpenCL call, or it \
+    dropped OPENCL_LAYERS, or it has a loader of its own that takes no layers; see `clstash doctor`";
+
+/// Run a command, and cache the OpenCL programs that it builds
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Write each build's outcome to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Fail unless the layer loaded and every build was a hit
+    #[arg(long)]
+    require_hits: bool,
+    /// The command, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self, settings: &Settings) -> Result<ExitCode> {
+        let cache = settings.cache()?;
+        // A wrong path is better found now than after hours of work.
+        let create = |path: &PathBuf| {
+            File::create(path)
+                .map_err(|why| Error::invalid(format!("--report {}", path.display()), why))
+        };
+        let report_file = self.report.as_ref().map(create).transpose()?;
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).envs(variables(cache.config())?);
+
+        let mut relay = Relay::start();
+        let session = Session::new(settings.layer).map_err(|error| error.to_string());
+        let problem = session.as_ref().map_or_else(|it| Some(it.clone()), |it| it.loader.problem());
+        session.iter().for_each(|session| session.attach(&mut command));
+        problem.iter().for_each(|problem| err!("clstash: warning: {problem}"));
+        let status = match relay.run(&mut command) {
+            Ok(status) => status,
+            Err(error) => {
+                err!("clstash: can't run {}: {error}", self.command[0].display());
+                return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
+            }
+        };
+
+        let told = session.map_or_else(|_| Ok(Told::default()), Session::end);
+        let told = told.unwrap_or(Told { loaded: true, cut_short: true, ..Told::default() });
+        let is_read = self.report.is_some() || self.require_hits || settings.json;
+        if told.cut_short {
+            err!("clstash: warning: some builds went unreported; is the temporary directory full?");
+        } else if !told.loaded && problem.is_none() && (is_read || io::stderr().is_terminal()) {
+            err!("clstash: warning: {NEVER_LOADED}");
+        }
+        let mut passed = true;
+        if is_read {
+            let report = explained(&told, &cache);
+            let json = serde_json::to_string_pretty(&report).expect("a report has text for keys");
+            if let Some(Err(error)) = report_file.map(|mut file| writeln!(file, "{json}")) {
+                err!("clstash: can't write the report: {error}");
+                passed = false;
+            }
+            // Standard output is the command's.
+            if settings.json && self.report.is_none() {
+                err!("{json}");
+            }
+            passed &= !self.require_hits || only_hits(&told, &report);
+        }
+        finish::start(told.jobs, cache.config(), &mut relay);
+        Ok(if status.success() && !passed { ExitCode::FAILURE } else { signals::pass_on(status) })
+    }
+}
+
+/// The variables that hand on this process's flags, and that make its relative paths absolute. The
+/// command is left to read the rest for itself, or to set its own.
+fn variables(config: &Config) -> Result<Vec<(String, OsString)>> {
+    let is_set = |name: &str| std::env::var_os(name).is_some_and(|it| !it.is_empty());
+    let pairs = config.variables().into_iter().zip(Config::from_env()?.variables());
+    let needed = pairs.filter(|(ours, plain)| ours != plain || is_set(&ours.0));
+    let mut variables: Vec<_> = needed.map(|(ours, _)| ours).collect();
+    if let Some((_, value)) = variables.iter_mut().find(|(name, _)| name == "CLSTASH_CONFIG")
+        && let Some(file) = Config::file()
+    {
+        *value = std::path::absolute(&file).unwrap_or(file).into();
+    }
+    Ok(variables)
+}
+
+/// Compares misses with the entries there were, and so must come before the finishing.
+fn explained(told: &Told, cache: &Cache) -> Report {
+    let cached = LazyCell::new(|| cache.descriptions());
+    let rows = told.rows.iter().map(|(row, absent)| {
+        let mut row = row.clone();
+        absent.iter().for_each(|absent| row.explain(absent, &cached));
+        row
+    });
+    Report::new(rows.collect())
+}
+
+fn only_hits(told: &Told, report: &Report) -> bool {
+    const SHOWN: usize = 20;
+    let others: Vec<_> = report.programs.iter().filter(|it| it.outcome != Verdict::Hit).collect();
+    for row in others.iter().take(SHOWN) {
+        let name = if row.name.is_empty() { "a program" } else { &row.name };
+        err!("clstash: {name} on {}: {}", row.device, row.reason.as_deref().unwrap_or_default());
+    }
+    let met = told.loaded && !told.cut_short && others.is_empty();
+    if !met {
+        err!("clstash: --require-hits is not met: {report}");
+    }
+    met
+}

@@ -1,0 +1,122 @@
+//! Checks the cache's directories, and the drivers' own.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Check, Status};
+use crate::base::error::Result;
+use crate::base::units::Size;
+use crate::cache::Cache;
+use crate::config::{Config, StoreKind};
+use crate::drivers::Vendor;
+use crate::object::Kind;
+use crate::opencl::DeviceInfo;
+use crate::store::Root;
+use crate::{drivers, store, sys};
+
+/// Less free space than this may not hold one large program.
+const LOW_SPACE: Size = Size(16 << 20);
+
+pub(super) fn examine(cache: &Cache) -> Vec<Check> {
+    let config = cache.config();
+    let read_dirs = config.read_dirs.iter().map(|dir| read_only(dir, config));
+    [own(config)].into_iter().chain(read_dirs).collect()
+}
+
+fn own(config: &Config) -> Check {
+    const NAME: &str = "cache directory";
+    const ELSEWHERE: &str = "set CLSTASH_DIR to a directory that you own";
+    let Some(dir) = &config.dir else {
+        return Check::failed(NAME, "there is no home directory to keep it in", ELSEWHERE);
+    };
+    let other = if config.store == StoreKind::Dir { StoreKind::Sled } else { StoreKind::Dir };
+    let count = match entries(dir, config.store, config) {
+        Ok(count) => count,
+        Err(error) => return Check::failed(NAME, error, format!("mend that, or {ELSEWHERE}")),
+    };
+    let detail = format!("{}, entries: {count}", dir.display());
+    let obstacle = config.mode.writes().then(|| obstacle(&dir.join("v1"))).flatten();
+    match (obstacle, entries(dir, other, config).unwrap_or(0)) {
+        (Some(why), _) if count == 0 => {
+            Check::failed(NAME, why, format!("mend that, or {ELSEWHERE}"))
+        }
+        (Some(why), _) => Check::warning(
+            NAME,
+            format!("{detail}; nothing new is stored, because {why}"),
+            format!("mend that, or name it in CLSTASH_READ_DIRS and {ELSEWHERE}"),
+        ),
+        (None, 0) => Check::ok(NAME, detail),
+        (None, unused) => Check::warning(
+            NAME,
+            format!("{detail}; unused in its {other} store: {unused}"),
+            format!("set CLSTASH_STORE={other} to use them, or run `clstash cache clear`"),
+        ),
+    }
+}
+
+fn read_only(dir: &Path, config: &Config) -> Check {
+    const NAME: &str = "read-only cache";
+    let counts = [StoreKind::Dir, StoreKind::Sled].map(|kind| entries(dir, kind, config));
+    let remedy = "mend that, or take it out of CLSTASH_READ_DIRS";
+    match counts.into_iter().sum::<Result<usize>>() {
+        Err(error) => Check::failed(NAME, error, remedy),
+        Ok(0) => Check::warning(NAME, format!("{} has no entries", dir.display()), remedy),
+        Ok(count) => Check::ok(NAME, format!("{}, entries: {count}", dir.display())),
+    }
+}
+
+/// Counts the entries, and reads one, since files can have other permissions than their directory.
+fn entries(dir: &Path, kind: StoreKind, config: &Config) -> Result<usize> {
+    let root = Arc::new(Root::new(dir, config.shared, false));
+    let store = store::open_local(kind, root, config.max_size);
+    let objects = store.list(Kind::Entry)?;
+    objects.first().map(|object| store.get(object.id)).transpose()?;
+    Ok(objects.len())
+}
+
+/// `path`, or the directory that it would be made in.
+fn nearest(path: &Path) -> &Path {
+    path.ancestors().find(|it| it.exists()).unwrap_or(Path::new("."))
+}
+
+/// Why files can't be made in the directory `path`, which need not exist yet.
+fn obstacle(path: &Path) -> Option<String> {
+    let dir = nearest(path);
+    let free = Size(sys::free_space(dir).unwrap_or(u64::MAX));
+    let problem = if !dir.is_dir() {
+        "is not a directory".to_owned()
+    } else if !sys::is_writable(dir) {
+        "can't be written".to_owned()
+    } else if free < LOW_SPACE {
+        format!("has only {free} free")
+    } else {
+        return None;
+    };
+    Some(format!("{} {problem}", dir.display()))
+}
+
+/// Checks the cache directory of `device`'s driver, if it is known to have one.
+pub(super) fn of_driver(device: &DeviceInfo) -> Option<Check> {
+    let vendor = drivers::of(&crate::drivers::identify(device).ok()?);
+    of_vendor(format!("driver cache of device {}", device.index), vendor)
+}
+
+/// PoCL lists no device where it can't make its cache, so that may be why there is none.
+pub(super) fn of_absent_driver() -> Option<Check> {
+    let check = of_vendor("PoCL's cache, if PoCL is installed".to_owned(), &drivers::pocl::VENDOR);
+    check.filter(|check| check.status != Status::Ok)
+}
+
+fn of_vendor(name: String, vendor: &Vendor) -> Option<Check> {
+    let cache = vendor.cache.as_ref()?;
+    let dir = cache.dir()?;
+    let no_execution = (cache.runs_code && !sys::allows_execution(nearest(&dir)))
+        .then(|| format!("{} is on a noexec mount, and the driver runs code there", dir.display()));
+    let remedy =
+        format!("set {} to a directory that you can write, on a disk with room", cache.variable);
+    Some(match obstacle(&dir).or(no_execution) {
+        None => Check::ok(name, dir.display()),
+        Some(why) if cache.runs_code => Check::failed(name, why, remedy),
+        Some(why) => Check::warning(name, why, remedy),
+    })
+}

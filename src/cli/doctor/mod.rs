@@ -1,0 +1,116 @@
+//! Checks that this machine can use the cache, and says how to mend what it finds.
+
+mod directory;
+mod launch;
+mod layer;
+pub mod round_trip;
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::base::error::{Error, Result};
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::opencl;
+use crate::opencl::DeviceInfo;
+
+/// How a check went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// All is well.
+    Ok,
+    /// The cache works, but not as well as it could.
+    Warning,
+    /// The cache can't do its job.
+    Failed,
+}
+
+/// One thing that was looked at.
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    /// What.
+    pub name: String,
+    /// How it went.
+    pub status: Status,
+    /// What was found.
+    pub detail: String,
+    /// What to do about it.
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    /// A check that passed.
+    pub fn ok(name: impl Display, detail: impl Display) -> Self {
+        let (name, detail) = (name.to_string(), detail.to_string());
+        Self { name, status: Status::Ok, detail, remedy: None }
+    }
+
+    /// A check that found something to improve.
+    pub fn warning(name: impl Display, detail: impl Display, remedy: impl Display) -> Self {
+        Self { status: Status::Warning, remedy: Some(remedy.to_string()), ..Self::ok(name, detail) }
+    }
+
+    /// A check that failed.
+    pub fn failed(name: impl Display, detail: impl Display, remedy: impl Display) -> Self {
+        Self { status: Status::Failed, ..Self::warning(name, detail, remedy) }
+    }
+}
+
+/// Runs every check of `cache`, which may have failed to open, calling `each` as one ends. The
+/// running executable must be `clstash`, and carry the layer `library`.
+pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)) {
+    each(configuration(&cache));
+    if let Ok(cache) = &cache {
+        directory::examine(cache).into_iter().for_each(&mut each);
+    }
+    let devices = opencl::devices();
+    drivers(&devices).into_iter().for_each(&mut each);
+    for device in devices.iter().flatten() {
+        directory::of_driver(device).into_iter().for_each(&mut each);
+        each(round_trip::examine(device, cache.as_ref().ok().map(Cache::config)));
+    }
+    if let Some(device) = devices.iter().flatten().next() {
+        each(layer::under_run(device, library));
+    }
+    layer::installed(library).into_iter().for_each(each);
+}
+
+fn configuration(cache: &Result<Cache>) -> Check {
+    const NAME: &str = "configuration";
+    let file = Config::file().map_or("no file".to_owned(), |path| path.display().to_string());
+    match cache.as_ref().map(Cache::config) {
+        Err(error) => Check::failed(NAME, error, "correct or remove that setting"),
+        Ok(Config { mode, .. })
+            if matches!(mode, crate::config::Mode::Off | crate::config::Mode::Refresh) =>
+        {
+            let remedy = "unset CLSTASH_MODE, or take `mode` out of the configuration file";
+            Check::warning(NAME, format!("the mode is {mode}, so nothing hits"), remedy)
+        }
+        Ok(Config { store, mode, max_size, .. }) => {
+            Check::ok(NAME, format!("{file}; {store} store, {mode}, up to {max_size}"))
+        }
+    }
+}
+
+fn drivers(devices: &Result<Vec<DeviceInfo>>) -> Vec<Check> {
+    // These errors are a sentence on what is missing, and one on what to install.
+    let failed = |name, error: &Error| {
+        let text = error.to_string();
+        let (detail, remedy) = text.rsplit_once(". ").unwrap_or((&text, "reinstall the driver"));
+        Check::failed(name, detail, remedy)
+    };
+    let loader = Check::ok("loader", crate::sys::library::LOADER);
+    match devices {
+        Err(error @ Error::NoLoader(_)) => vec![failed("loader", error)],
+        Err(error) => [loader, failed("devices", error)]
+            .into_iter()
+            .chain(directory::of_absent_driver())
+            .collect(),
+        Ok(devices) => {
+            let names: Vec<_> = devices.iter().map(ToString::to_string).collect();
+            vec![loader, Check::ok("devices", names.join("; "))]
+        }
+    }
+}

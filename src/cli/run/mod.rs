@@ -1,0 +1,102 @@
+//! Runs a command with the layer, and learns what it built.
+
+pub mod loader;
+mod place;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+pub use place::{memory_file, publish};
+
+use self::loader::Loader;
+use self::place::Placed;
+use crate::base::error::{IoContext, Result};
+use crate::finish::report::Row;
+use crate::finish::spool;
+use crate::finish::spool::{Job, Notice, Setting};
+use crate::opencl::entry_points::loader_variable;
+use crate::recipe::explain::Description;
+
+/// The layer at a path that loaders can open, and a spool for it to write.
+pub struct Session {
+    layer: Placed,
+    spool: Placed,
+    /// What is known of the loader that commands will get.
+    pub loader: Loader,
+}
+
+/// What the layer told.
+#[derive(Default)]
+pub struct Told {
+    /// Whether any process loaded it.
+    pub loaded: bool,
+    /// Whether some of it was lost.
+    pub cut_short: bool,
+    /// Each build on each device. If no store had its entry, with what went into the key.
+    pub rows: Vec<(Row, Option<Description>)>,
+    /// The entries to make or finish, once each, by the setting that they need.
+    pub jobs: BTreeMap<Setting, Vec<Job>>,
+}
+
+impl Session {
+    /// Unpacks the layer, whose library is `layer`.
+    pub fn new(layer: &[u8]) -> Result<Self> {
+        Ok(Self { layer: place::layer(layer)?, spool: place::spool()?, loader: Loader::find() })
+    }
+
+    /// Has `command`, and all that it starts, load the layer.
+    pub fn attach(&self, command: &mut Command) {
+        let users = loader_variable(spool::LAYERS);
+        let users = users.into_iter().flat_map(std::env::split_paths);
+        // The first is next to the driver, so the user's see the application's own calls.
+        let mut layers = OsString::from(self.layer.path());
+        for other in users.filter(|path| !path.as_os_str().is_empty() && !is_clstash(path)) {
+            layers.extend([":".as_ref(), other.as_os_str()]);
+        }
+        command.env(spool::LAYERS, &layers).env(spool::ALL_LAYERS, layers);
+        command.env(spool::VARIABLE, self.spool.path());
+        // With its own cache on, PyOpenCL makes each source unique.
+        if std::env::var_os("PYOPENCL_NO_CACHE").is_none() {
+            command.env("PYOPENCL_NO_CACHE", "1");
+        }
+        if let Loader::Replaced { by, .. } = &self.loader {
+            let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+            preloads.extend([if preloads.is_empty() { "" } else { ":" }.as_ref(), by.as_os_str()]);
+            command.env("LD_PRELOAD", preloads).envs(loader::same_platforms(by));
+        }
+    }
+
+    /// Stops listening. Processes that are still running store their own entries from now on.
+    pub fn end(self) -> Result<Told> {
+        let path = self.spool.path().to_owned();
+        let (notices, whole) = spool::read(&self.spool.take().at("read", path)?);
+        let mut told = Told { cut_short: !whole, ..Told::default() };
+        let mut asked = std::collections::BTreeSet::new();
+        for notice in notices {
+            match notice {
+                Notice::Loaded => told.loaded = true,
+                Notice::Built(row, absent) => told.rows.push((row, absent)),
+                Notice::Unfinished(job) => {
+                    let cache = job.setting.variables.get(std::ffi::OsStr::new("CLSTASH_DIR"));
+                    if asked.insert((job.identity.key(job.recipe), cache.cloned())) {
+                        told.jobs.entry(job.setting.clone()).or_default().push(job);
+                    }
+                }
+            }
+        }
+        Ok(told)
+    }
+}
+
+/// Whether `path` is a clstash layer, of any version: one that is installed, or an outer run's.
+pub fn is_clstash(path: &Path) -> bool {
+    holds(path, spool::LAYER_NAME) && holds(path, "clInitLayerWithProperties")
+}
+
+/// Whether the library at `path` has `text` in it.
+fn holds(path: &Path, text: &str) -> bool {
+    let library = crate::sys::read_regular(path, 256 << 20);
+    library.is_ok_and(|(bytes, _)| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}

@@ -1,0 +1,133 @@
+//! Moves entries and recipes between a cache and a bundle or a remote.
+
+mod intake;
+mod outgoing;
+pub mod sync;
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+pub use intake::Intake;
+pub(crate) use intake::refusal;
+pub use outgoing::Outgoing;
+use serde::Serialize;
+
+use crate::base::error::Result;
+use crate::object::{Kind, ObjectId, merge};
+use crate::recipe::explain::Description;
+use crate::recipe::identity::Identity;
+use crate::store::LocalStore;
+
+/// Says whether a device is one of those wanted.
+pub type DeviceTest = Box<dyn Fn(&Identity) -> bool + Sync>;
+
+/// Which objects a command is about. The default is all of them.
+#[derive(Default)]
+pub struct Filter {
+    /// Only entries for these devices.
+    pub devices: Option<DeviceTest>,
+    /// Only programs whose names hold one of these, in any case.
+    pub programs: Vec<String>,
+    /// No recipes, and no source text in entries.
+    pub binaries_only: bool,
+}
+
+impl Filter {
+    fn takes_program(&self, name: &str) -> bool {
+        let name = name.to_lowercase();
+        self.programs.is_empty() || self.programs.iter().any(|it| name.contains(&it.to_lowercase()))
+    }
+
+    fn takes_entry(&self, entry: &Description) -> bool {
+        self.takes_program(&entry.name)
+            && self.devices.as_ref().is_none_or(|it| it(&entry.identity))
+    }
+
+    fn is_narrow(&self) -> bool {
+        self.devices.is_some() || !self.programs.is_empty()
+    }
+
+    /// The objects in `store` that it takes, in order: entries, their recipes, and, unless it names
+    /// devices, recipes that have no entry yet.
+    pub fn select(&self, store: &dyn LocalStore) -> Result<BTreeSet<ObjectId>> {
+        let _held = store.hold()?;
+        let all: BTreeSet<_> = store.list_all()?.into_iter().map(|object| object.id).collect();
+        let mut taken = if self.is_narrow() { BTreeSet::new() } else { all.clone() };
+        for &id in all.iter().filter(|_| self.is_narrow()) {
+            let Some(bytes) = store.get(id)? else { continue };
+            if id.kind == Kind::Entry {
+                let entry = merge::meta(&bytes).map(|meta| meta.description);
+                if let Some(entry) = entry.filter(|entry| self.takes_entry(entry)) {
+                    taken.extend([id, ObjectId::recipe(entry.recipe)]);
+                }
+            } else if self.devices.is_none() && self.takes_recipe(id, &bytes) {
+                taken.insert(id);
+            }
+        }
+        taken.retain(|id| all.contains(id) && (id.kind == Kind::Entry || !self.binaries_only));
+        Ok(taken)
+    }
+
+    fn takes_recipe(&self, id: ObjectId, bytes: &[u8]) -> bool {
+        crate::recipe::Recipe::open(id.key, bytes).is_ok_and(|it| self.takes_program(&it.name))
+    }
+}
+
+/// What a command moved.
+#[derive(Debug, Default, Serialize)]
+pub struct Tally {
+    /// Entries copied.
+    pub entries: usize,
+    /// Recipes copied.
+    pub recipes: usize,
+    /// Their size, uncompressed.
+    pub bytes: u64,
+    /// Objects that the other side had already.
+    pub present: usize,
+    /// Objects that were not copied, though they should have been.
+    pub refused: Vec<Refusal>,
+}
+
+/// An object that was not copied.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Refusal {
+    /// Its name, such as `entries/KEY`.
+    pub object: String,
+    /// Why.
+    pub reason: String,
+}
+
+/// What became of one object.
+pub enum Fate {
+    /// This many bytes were copied.
+    Copied(usize),
+    /// The other side's copy stays.
+    Present,
+    /// It is not wanted, or has gone.
+    PassedOver,
+    /// It can't be copied, for this reason.
+    Refused(String),
+}
+
+impl Fate {
+    pub(crate) fn refused(reason: impl Display) -> Self {
+        Self::Refused(reason.to_string())
+    }
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, id: ObjectId, fate: Fate) {
+        match fate {
+            Fate::Copied(size) => {
+                *if id.kind == Kind::Entry { &mut self.entries } else { &mut self.recipes } += 1;
+                self.bytes += size as u64;
+            }
+            Fate::Present => self.present += 1,
+            Fate::PassedOver => {}
+            Fate::Refused(reason) => self.refused.push(Refusal { object: id.to_string(), reason }),
+        }
+    }
+}
+
+/// Told after each object how many are done, and how many there are.
+pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);

@@ -1,0 +1,157 @@
+//! Push and pull: copies what the other side lacks, several objects at a time.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use super::{Fate, Filter, Intake, Outgoing, Progress, Tally, refusal};
+use crate::base::error::Result;
+use crate::base::sync::locked;
+use crate::object::{Kind, ObjectId, merge};
+use crate::store::remote::{Pace, Paced, Remote};
+use crate::store::{Object, Store};
+
+/// Someone asked for this copy and is watching it, so a slow remote is waited for.
+const LEAST_WAIT: Duration = Duration::from_secs(15);
+const BYTES_PER_SECOND: u32 = 16 << 10;
+
+/// The pauses before an object that failed is tried again.
+const RETRIES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+
+/// Entries smaller than this are fetched whole, rather than looked at first.
+const PEEK_ABOVE: u64 = 32 << 10;
+
+/// How a push or a pull is run.
+pub struct Link<'a> {
+    /// The remote.
+    pub remote: &'a Remote,
+    /// The configured timeout. One shorter than 15 seconds counts as that.
+    pub timeout: Duration,
+    /// How many objects are copied at once.
+    pub jobs: NonZero<usize>,
+    /// Whether to compare the contents of objects that have the same size on both sides.
+    pub compare: bool,
+    /// Told how far it is.
+    pub progress: Progress<'a>,
+}
+
+impl Link<'_> {
+    fn paced(&self) -> Paced<'_> {
+        let wait = self.timeout.max(LEAST_WAIT);
+        self.remote.at(Pace { wait, bytes_per_second: BYTES_PER_SECOND, at_most: Duration::MAX })
+    }
+
+    fn list(&self, filter: &Filter) -> Result<BTreeMap<ObjectId, u64>> {
+        let mut objects = self.paced().list(Kind::Entry)?;
+        if !filter.binaries_only {
+            objects.extend(self.paced().list(Kind::Recipe)?);
+        }
+        Ok(objects.into_iter().map(|Object { id, size, .. }| (id, size)).collect())
+    }
+
+    /// Sends what the remote lacks, or has only unfinished, unsigned or under another key.
+    pub fn push(&self, from: &Outgoing) -> Result<Tally> {
+        let _held = from.store.hold()?;
+        let ids = Vec::from_iter(from.filter.select(from.store)?);
+        // A server that can't be listed is asked about each object. One that is down fails then.
+        let listed = match self.list(from.filter) {
+            Err(error) if ids.is_empty() => return Err(error),
+            listed => listed.ok(),
+        };
+        // A listing doesn't show who signed.
+        let compare = self.compare || from.trust.own_key().is_some();
+        self.for_each(&ids, |id| {
+            let new = match from.prepare(id)? {
+                Ok(new) => new,
+                Err(fate) => return Ok(fate),
+            };
+            let sent = match listed.as_ref().and_then(|listed| listed.get(&id)) {
+                Some(size) if *size == new.len() as u64 && !compare => false,
+                // Even one that wasn't listed is asked for: it may have come since.
+                _ => self
+                    .paced()
+                    .offer(from.trust, id, &new, |old| merge::improves(id, &new, old))?,
+            };
+            Ok(if sent { Fate::Copied(new.len()) } else { Fate::Present })
+        })
+    }
+
+    /// Fetches what the cache lacks, or has only unfinished. Recipes are for any device, so the
+    /// filter's devices don't apply to them.
+    pub fn pull(&self, filter: &Filter, into: Intake) -> Result<Tally> {
+        let listed = self.list(filter)?;
+        let takes = |id: ObjectId, bytes: &[u8]| match id.kind {
+            Kind::Entry => merge::meta(bytes).is_none_or(|it| filter.takes_entry(&it.description)),
+            Kind::Recipe => filter.programs.is_empty() || filter.takes_recipe(id, bytes),
+        };
+        let mut tally = self.for_each(&Vec::from_iter(listed.keys().copied()), |id| {
+            let (size, own) = (listed[&id], into.usable(id)?.ok());
+            match &own {
+                Some(own) if !takes(id, own) => return Ok(Fate::PassedOver),
+                Some(own) if own.len() as u64 == size && !self.compare => {
+                    return into.keep(id).map(|()| Fate::Present);
+                }
+                None if id.kind == Kind::Entry
+                    && filter.is_narrow()
+                    && size > PEEK_ABOVE
+                    && self.paced().peek(id)?.is_none_or(|start| !takes(id, &start)) =>
+                {
+                    return Ok(Fate::PassedOver);
+                }
+                _ => {}
+            }
+            match self.paced().get(id)?.filter(|bytes| takes(id, bytes)) {
+                None => Ok(Fate::PassedOver),
+                Some(bytes) => match into.trust.admit(id, bytes) {
+                    Ok(new) => into.take(id, &new),
+                    Err(_) if own.is_some() => into.keep(id).map(|()| Fate::Present),
+                    Err(why) => Ok(refusal(why)),
+                },
+            }
+        })?;
+        into.finish(&mut tally)?;
+        Ok(tally)
+    }
+
+    /// Runs `copy` for each of `ids`. The first error that outlasts the retries ends it all.
+    fn for_each(
+        &self,
+        ids: &[ObjectId],
+        copy: impl Fn(ObjectId) -> Result<Fate> + Sync,
+    ) -> Result<Tally> {
+        let state = Mutex::new((ids.iter(), 0, Ok(Tally::default())));
+        let lock = || locked(&state);
+        let next = || {
+            let (waiting, _, result) = &mut *lock();
+            waiting.next().copied().filter(|_| result.is_ok())
+        };
+        let work = || {
+            while let Some(id) = next() {
+                let started = std::time::Instant::now();
+                let fate = RETRIES.iter().fold(copy(id), |fate, pause| match fate {
+                    // What has already timed out once is not waited for again.
+                    Err(_) if started.elapsed() < LEAST_WAIT => {
+                        std::thread::sleep(*pause);
+                        copy(id)
+                    }
+                    fate => fate,
+                });
+                let (_, done, result) = &mut *lock();
+                match (fate, &mut *result) {
+                    (Ok(fate), Ok(tally)) => tally.add(id, fate),
+                    (Err(error), Ok(_)) => *result = Err(error),
+                    (_, Err(_)) => {}
+                }
+                *done += 1;
+                (self.progress)(*done, ids.len());
+            }
+        };
+        std::thread::scope(|scope| {
+            (0..self.jobs.get().min(ids.len())).for_each(|_| drop(scope.spawn(work)));
+        });
+        let mut tally = state.into_inner().unwrap_or_else(PoisonError::into_inner).2?;
+        tally.refused.sort();
+        Ok(tally)
+    }
+}

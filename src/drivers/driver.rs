@@ -1,0 +1,27 @@
+//! What the cache needs from an OpenCL driver.
+
+use crate::base::error::Result;
+use crate::object::entry::Artifact;
+use crate::recipe::Recipe;
+use crate::recipe::identity::Identity;
+
+/// Builds programs within one context.
+pub trait Driver {
+    /// A device of the context.
+    type Device: Copy;
+    /// A built program, released when dropped.
+    type Program;
+
+    /// What makes this device's compiler output what it is.
+    fn identify(&self, device: Self::Device) -> Result<Identity>;
+
+    /// Builds `recipe` from its code.
+    fn compile(&self, recipe: &Recipe, devices: &[Self::Device]) -> Result<Self::Program>;
+
+    /// Takes the binary, log and metadata from a program that was compiled only for `device` and
+    /// devices identical to it.
+    fn extract(&self, program: &Self::Program, device: Self::Device) -> Result<Artifact>;
+
+    /// Builds `recipe` from a verified binary for each device.
+    fn load(&self, recipe: &Recipe, binaries: &[(Self::Device, &[u8])]) -> Result<Self::Program>;
+}

@@ -1,0 +1,136 @@
+//! Turns an entry's PTX into machine code.
+//!
+//! The first choice is the very code that the driver made for the source build, from its cache. The
+//! second is what `libcuda`'s linker makes of the PTX. That assembles each function apart, so a
+//! program with helpers, such as `sqrt`'s slow path, can come out with other kernels or more stack.
+//!
+//! That `clCreateProgramWithBinary` takes machine code is undocumented. So the result is loaded and
+//! compared with the source build before it is stored, and the PTX stays in the entry.
+
+use opencl_sys::{CL_DEVICE_UUID_KHR, CL_KERNEL_LOCAL_MEM_SIZE};
+
+use super::compute_cache;
+use super::cuda::{Cuda, JitOption};
+use crate::drivers::driver::Driver;
+use crate::drivers::finish::Unfinished;
+use crate::object::entry::{Answer, Answers, Artifact, Query};
+use crate::opencl::handle::c_string;
+use crate::opencl::{answers, entry_points};
+use crate::recipe::{Code, Recipe};
+
+/// A source build counts the padding before a `local` argument as used memory; machine code doesn't.
+const LOCAL_PADDING: u64 = 128;
+
+/// `plain` with machine code for its binary, or why it must stay PTX.
+pub fn assemble(job: &Unfinished, recipe: &Recipe, plain: &Artifact) -> Result<Artifact, String> {
+    if matches!(recipe.code, Code::Link(_)) {
+        return Err("the assembler's options for a linked program are not known".to_owned());
+    }
+    let ptx =
+        c_string("PTX", entry_points::until_nul(&plain.binary)).map_err(|it| it.to_string())?;
+    let checked = |binary: Vec<u8>| {
+        let loaded = (job.driver.load(recipe, &[(job.device, &binary)]))
+            .and_then(|program| answers::collect(&program, job.device))
+            .map_err(|error| format!("the machine code does not load: {error}"))?;
+        compare(&plain.answers, &loaded)?;
+        Ok(Artifact { binary, fallback: plain.binary.clone(), ..plain.clone() })
+    };
+    let cache = super::VENDOR.cache.and_then(|cache| cache.dir());
+    if let Some(own) = cache.and_then(|dir| compute_cache::find(&dir, ptx.as_bytes()))
+        && let Ok(finished) = checked(own)
+    {
+        return Ok(finished);
+    }
+    let options = jit_options(&recipe.options.keyed())?;
+    let uuid = job.device.info(CL_DEVICE_UUID_KHR).map_err(|it| it.to_string())?;
+    checked(Cuda::open(&uuid)?.assemble(&ptx, &options)?)
+}
+
+/// Options for the assembler are not in the PTX, so each must be handed over or rule this out.
+fn jit_options(options: &[Vec<u8>]) -> Result<Vec<(JitOption, usize)>, String> {
+    let mut found = Vec::new();
+    for option in options.iter().map(|option| String::from_utf8_lossy(option)) {
+        let (name, value) = option.split_once('=').unwrap_or((&option, ""));
+        let known = match (name, value.parse()) {
+            ("-cl-nv-maxrregcount", Ok(count)) => (JitOption::MaxRegisters, count),
+            ("-cl-nv-opt-level", Ok(level)) => (JitOption::OptimisationLevel, level),
+            ("-cl-nv-verbose", _) => continue,
+            _ if ["-cl-nv-", "-nv-", "-g", "-G", "-cl-opt-disable"]
+                .iter()
+                .any(|it| name.starts_with(it)) =>
+            {
+                return Err(format!("the option {option} can't be handed to the assembler"));
+            }
+            _ => continue,
+        };
+        found.retain(|(earlier, _)| *earlier != known.0);
+        found.push(known);
+    }
+    Ok(found)
+}
+
+fn compare(source: &Answers, machine: &Answers) -> Result<(), String> {
+    let only_in = |one: &Answers, other: &Answers| {
+        one.kernels.keys().find(|name| !other.kernels.contains_key(*name)).cloned()
+    };
+    if let Some(name) = only_in(source, machine).or_else(|| only_in(machine, source)) {
+        return Err(format!(
+            "only one of the machine code and the source build has {name} as a kernel"
+        ));
+    }
+    for ((kernel, expected), found) in source.kernels.iter().zip(machine.kernels.values()) {
+        if let Some((query, answer)) =
+            expected.iter().find(|(query, it)| !agrees(**query, it, found.get(query)))
+        {
+            let found = found.get(query);
+            return Err(format!(
+                "for {kernel}, {query:x?} is {found:?} from machine code and {answer:?} from source"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn agrees(query: Query, expected: &Answer, found: Option<&Answer>) -> bool {
+    match (query, expected, found) {
+        (Query::WorkGroup(CL_KERNEL_LOCAL_MEM_SIZE), Ok(expected), Some(Ok(found))) => {
+            entry_points::number(expected)
+                .checked_sub(entry_points::number(found))
+                .is_some_and(|it| it <= LOCAL_PADDING)
+        }
+        _ => found == Some(expected),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::recipe::Options;
+
+    fn answers(kernel: &str, name: u32, value: u64) -> Answers {
+        let answers = [(Query::WorkGroup(name), Ok(value.to_ne_bytes().to_vec().into()))];
+        Answers { kernels: [(kernel.to_owned(), answers.into())].into(), ..Answers::default() }
+    }
+
+    #[test]
+    fn assembler_options_are_handed_over_or_keep_the_ptx() {
+        let jit = |text: &str| jit_options(&Options::new(text).keyed());
+        let given = jit("-DN=1 -cl-nv-maxrregcount=64 -cl-nv-verbose -cl-nv-maxrregcount=32");
+        assert_eq!(given, Ok(vec![(JitOption::MaxRegisters, 32)]));
+        for text in
+            ["-cl-nv-arch sm_50", "-cl-nv-maxrregcount 32", "-nv-line-info", "-cl-opt-disable"]
+        {
+            assert!(jit(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_local_padding_may_differ_from_the_source_build() {
+        let (local, group) = (CL_KERNEL_LOCAL_MEM_SIZE, opencl_sys::CL_KERNEL_WORK_GROUP_SIZE);
+        assert_eq!(compare(&answers("k", local, 516), &answers("k", local, 512)), Ok(()));
+        assert!(compare(&answers("k", local, 512), &answers("k", local, 516)).is_err());
+        assert!(compare(&answers("k", local, 1024), &answers("k", local, 512)).is_err());
+        assert!(compare(&answers("k", group, 256), &answers("k", group, 255)).is_err());
+        assert!(compare(&answers("k", group, 256), &answers("helper", group, 256)).is_err());
+    }
+}

@@ -1,0 +1,62 @@
+//! Turns a task's [`Origin`] into a recipe, in a process whose working directory may be changed.
+
+use std::path::Path;
+
+use super::{Origin, Task};
+use crate::base::error::{Error, IoContext, Result};
+use crate::base::text::without_bom;
+use crate::cache::Cache;
+use crate::recipe;
+use crate::recipe::{Code, Options, Recipe, Step};
+
+const SPIRV_MAGIC: u32 = 0x0723_0203;
+
+/// The same recipe that an application's builder makes from these files and options.
+pub(super) fn recipe(cache: &Cache, task: &Task) -> Result<Recipe> {
+    let (paths, directory, options, launches) = match &task.origin {
+        Origin::Files { paths, directory, options, launches } => {
+            (paths, directory, options, launches)
+        }
+        Origin::Recorded(key) => {
+            let gone = "its recipe is damaged, evicted, or from elsewhere with no trusted \
+                        signature; `clstash cache verify` finds damage";
+            return cache.recipe(*key).ok_or_else(|| Error::store(&task.name, gone));
+        }
+    };
+    if let Some(directory) = directory {
+        std::env::set_current_dir(directory).at("enter", directory)?;
+    }
+    let mut text = Vec::new();
+    for path in paths {
+        text.extend(without_bom(&recipe::read_file(path.as_ref())?));
+    }
+    let code = if text.starts_with(&SPIRV_MAGIC.to_ne_bytes()) {
+        Code::Il { module: text, constants: Default::default() }
+    } else {
+        Code::Source(text)
+    };
+    let mut recipe = Recipe::new(code, Step::Build, options.clone());
+    if let (None, Some(beside)) = (directory, paths.first().and_then(|it| Path::new(it).parent()))
+        && needs_headers_from(beside, &recipe)
+    {
+        // Not `-I DIR`, since not every driver takes a path with spaces.
+        std::env::set_current_dir(beside).at("enter", beside)?;
+        recipe.options = Options::new([options.as_bytes(), b" -I ."].concat());
+    }
+    recipe.name.clone_from(&task.name);
+    recipe.add_launches(launches.iter().cloned());
+    Ok(recipe)
+}
+
+/// Whether `recipe` has no `-I`, finds none of its headers, and would find some in `dir`. Its key
+/// with `dir` searched is the one that an application makes with any `-I` that finds them.
+fn needs_headers_from(dir: &Path, recipe: &Recipe) -> bool {
+    let mut scanned = recipe.clone();
+    let searches = memchr::memmem::find(recipe.options.as_bytes(), b"-I").is_some();
+    if searches || scanned.resolve(&Options::default()).is_err() {
+        return false;
+    }
+    let sought = scanned.headers().map(|headers| headers.sought()).unwrap_or_default();
+    sought.iter().all(|it| it.found.is_empty())
+        && sought.iter().any(|it| dir.join(&it.name).is_file())
+}

@@ -1,0 +1,10 @@
+//! What is stored: its names, its formats, who vouches for it, and which copy wins.
+
+pub mod entry;
+pub mod envelope;
+mod id;
+pub mod merge;
+mod recipe;
+pub mod signing;
+
+pub use id::{Kind, MAX_OBJECT_SIZE, ObjectId};

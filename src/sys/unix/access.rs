@@ -1,0 +1,90 @@
+//! Who may read and write a cache's files.
+
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use rustix::fs::StatVfsMountFlags;
+use rustix::process::{getegid, geteuid};
+
+/// Who may use the files in a cache: the permission bits of its directories.
+#[derive(Clone, Copy, Debug)]
+pub struct Access(u32);
+
+impl Access {
+    /// For a new cache: its user alone, or its group too.
+    pub fn initial(shared: bool) -> Self {
+        Self(if shared { 0o2770 } else { 0o700 })
+    }
+
+    /// For what goes into an existing cache: as open as the cache is, but writable by others only
+    /// if it is shared.
+    pub fn inside(root: &Metadata, shared: bool) -> Self {
+        Self(root.mode() & if shared { 0o2777 } else { 0o755 } | 0o700)
+    }
+
+    /// Makes one directory, whatever the umask. It may exist already.
+    pub fn create_dir(self, path: &Path) -> io::Result<()> {
+        match DirBuilder::new().mode(self.0).create(path) {
+            Ok(()) => {
+                // Some mounts have fixed permissions.
+                let _ = std::fs::set_permissions(path, Permissions::from_mode(self.0));
+                Ok(())
+            }
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Opens a file, making it if need be, whatever the umask. Never follows a link or blocks.
+    pub fn create_file(self, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+        let mode = self.0 & 0o666;
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = options.create(true).mode(mode).custom_flags(flags).open(path)?;
+        if mode != 0o600 {
+            // Fails on another user's file, which has its mode already.
+            let _ = file.set_permissions(Permissions::from_mode(mode));
+        }
+        Ok(file)
+    }
+
+    /// Gives these permissions to everything below `dir` that this user owns.
+    pub fn impose_below(self, dir: &Path) {
+        for file in std::fs::read_dir(dir).into_iter().flatten().flatten() {
+            let Some(metadata) = file.metadata().ok().filter(|it| !it.is_symlink()) else {
+                continue;
+            };
+            let mode = if metadata.is_dir() { self.0 } else { self.0 & 0o666 };
+            if metadata.mode() & 0o7777 != mode {
+                let _ = std::fs::set_permissions(file.path(), Permissions::from_mode(mode));
+            }
+            if metadata.is_dir() {
+                self.impose_below(&file.path());
+            }
+        }
+    }
+
+    /// Whether other users are kept out altogether.
+    pub fn is_private(self) -> bool {
+        self.0 & 0o077 == 0
+    }
+}
+
+/// Who else, root aside, can change the file at `path`.
+pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
+    let me = geteuid().as_raw();
+    // Distributions that give each user a group of their own also set a umask that lets it write.
+    let own_group = me != 0 && metadata.gid() == me && getegid().as_raw() == me;
+    let writer = if metadata.uid() != me && metadata.uid() != 0 {
+        format!("its owner, user {}", metadata.uid())
+    } else if metadata.mode() & 0o002 != 0 {
+        "every user".to_owned()
+    } else if metadata.mode() & 0o020 != 0 && !own_group {
+        format!("group {}", metadata.gid())
+    } else {
+        return None;
+    };
+    let mount = rustix::fs::statvfs(path);
+    (!mount.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))).then_some(writer)
+}

@@ -1,0 +1,24 @@
+//! Where things are kept.
+
+use std::path::PathBuf;
+
+/// The user's cache directory, by the XDG convention.
+pub fn user_cache_dir() -> Option<PathBuf> {
+    xdg_dir("XDG_CACHE_HOME", ".cache")
+}
+
+/// Where a configuration file may be, the user's own first.
+pub fn config_files() -> impl Iterator<Item = PathBuf> {
+    let dirs = xdg_dir("XDG_CONFIG_HOME", ".config").into_iter().chain([PathBuf::from("/etc")]);
+    dirs.map(|dir| dir.join("clstash/config.toml"))
+}
+
+fn xdg_dir(variable: &str, below_home: &str) -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
+    absolute(variable).or_else(|| Some(absolute("HOME")?.join(below_home)))
+}
+
+/// Where temporary files may go, the usual place first.
+pub fn temp_dirs() -> [PathBuf; 3] {
+    [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()]
+}

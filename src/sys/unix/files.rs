@@ -1,0 +1,138 @@
+//! Files and file systems.
+
+use std::ffi::OsStr;
+use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, UTIME_NOW};
+use rustix::process::geteuid;
+
+/// The bytes of a path or a variable's value.
+pub fn bytes_of(text: &OsStr) -> &[u8] {
+    text.as_bytes()
+}
+
+/// Makes `link` stand for the file `original`.
+pub fn link(original: &Path, link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(original, link)
+}
+
+/// Whether this process may write to `path`.
+pub fn is_writable(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
+}
+
+/// Bytes free on the file system that holds `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let stats = rustix::fs::statvfs(path)?;
+    // File systems that can't tell report no blocks at all.
+    Ok(if stats.f_blocks == 0 { u64::MAX } else { stats.f_bavail.saturating_mul(stats.f_frsize) })
+}
+
+/// Reads a regular file of at most `limit` bytes. A FIFO or a device is an error, not a wait.
+pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> {
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    if metadata.len() > limit {
+        let problem = format!("it is larger than the limit of {}", crate::base::units::Size(limit));
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+    }
+    let mut bytes = vec![0; metadata.len() as usize];
+    prefault(&mut bytes);
+    (&file).read_exact(&mut bytes)?;
+    Ok((bytes, metadata))
+}
+
+/// Has the system provide a new buffer's pages at once. A fault for each costs more than the read.
+#[allow(unsafe_code)]
+pub fn prefault<T>(buffer: &mut [T]) {
+    const PAGE: usize = 4096;
+    let start = buffer.as_mut_ptr().cast::<u8>();
+    let before = start.align_offset(PAGE);
+    let length = size_of_val(buffer).saturating_sub(before) / PAGE * PAGE;
+    if length >= 8 * PAGE {
+        // SAFETY: the range lies in the buffer, and its contents stay as they are. A kernel that
+        // lacks this advice, or has larger pages, refuses it.
+        unsafe { libc::madvise(start.add(before).cast(), length, libc::MADV_POPULATE_WRITE) };
+    }
+}
+
+/// Whether `path` is a regular file with exactly these contents.
+pub fn has_contents(path: &Path, contents: &[u8]) -> bool {
+    read_regular(path, contents.len() as u64).is_ok_and(|(found, _)| found == contents)
+}
+
+/// Fills `buffer` from `offset`.
+pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// Writes `bytes` at `offset`.
+pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.write_all_at(bytes, offset)
+}
+
+/// Sets a file's modification time to now.
+pub fn touch(path: &Path) -> io::Result<()> {
+    let set = |time| {
+        let times = Timestamps { last_access: time, last_modification: time };
+        rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)
+    };
+    // The kernel's own "now" is too coarse to order uses, but only an owner may give another.
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    set(Timespec { tv_sec: now.as_secs() as _, tv_nsec: now.subsec_nanos().into() })
+        .or_else(|_| set(Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }))
+        .map_err(Into::into)
+}
+
+/// Whether `path` still names the open `file`.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), path.symlink_metadata()) {
+        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+        _ => false,
+    }
+}
+
+/// A new directory in `parent` that only its user can enter, removed when dropped.
+pub fn private_temp_dir(parent: &Path) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("clstash-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+}
+
+/// Whether programs may be run from the file system that holds `path`.
+pub fn allows_execution(path: &Path) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
+}
+
+/// Opens a regular file of this user's for appending, if it exists.
+pub fn open_own_to_append(path: &Path) -> Option<File> {
+    let file = OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    file.metadata().is_ok_and(|it| it.is_file() && it.uid() == geteuid().as_raw()).then_some(file)
+}
+
+/// Makes a file that only its user can read. It must not exist yet.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
+}
+
+/// A temporary file in `dir` with the permissions of an ordinary new file, to be renamed into place.
+pub fn ordinary_temp_file(dir: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".clstash-").permissions(Permissions::from_mode(0o666)).tempfile_in(dir)
+}
+
+/// Replaces a file by rename, without syncing it. It and any directory made are their user's alone.
+pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    io::Write::write_all(&mut file, contents)?;
+    file.persist(path).map(drop).map_err(|it| it.error)
+}

@@ -1,0 +1,14 @@
+//! Linux.
+
+mod access;
+mod dirs;
+mod files;
+pub mod headers;
+pub mod library;
+mod process;
+pub mod signals;
+
+pub use access::*;
+pub use dirs::*;
+pub use files::*;
+pub use process::*;

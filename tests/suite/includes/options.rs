@@ -1,0 +1,58 @@
+//! What options add to the search, and which of them bypass.
+
+use clstash::testing::recipe::Options;
+use clstash::testing::recipe::includes::Headers;
+
+use super::support::{Program, bypass};
+
+#[test]
+fn a_path_with_a_space_is_followed_however_it_is_quoted() {
+    for options in [r#"-I "$ROOT/é b""#, r#"-I"../é b""#, "-I '../é b'", r"-I../é\ b"] {
+        let program = Program::new("#include <a.h>", options, &[("é b/a.h", "")]);
+        assert_eq!(program.found(), ["é b/a.h"], "{options}");
+    }
+}
+
+#[test]
+fn a_forced_header_is_followed() {
+    let files = [("i/a.h", "#include \"b.h\""), ("i/b.h", "")];
+    for options in ["-include $ROOT/i/a.h", "-include ../i/a.h", "-I../i -include a.h"] {
+        assert_eq!(Program::new("", options, &files).found(), ["i/a.h", "i/b.h"], "{options}");
+    }
+}
+
+#[test]
+fn the_drivers_options_are_followed() {
+    let mut program = Program::new("#include H", "", &[("i/a.h", "")]);
+    program.driver_options = Options::new("-I ../i -DH=<a.h>");
+    assert_eq!(program.found(), ["i/a.h"]);
+    program.driver_options = Options::new("@more");
+    assert_eq!(program.bypass(), Some("uncertain-option"));
+}
+
+#[test]
+fn options_that_cannot_be_followed_bypass() {
+    let all = "@file -Xclang -include-pch -fplugin=p.so -save-temps --sysroot=/ -isysroot \
+               -isystem -iquote -idirafter -imacros --include-path=x -includex.h -Wp,-Ix -I- -I=x \
+               -MD -fmodules \"-Xclang\"";
+    for option in all.split_whitespace() {
+        assert_eq!(bypass("", &format!("-w {option} x")), Some("uncertain-option"), "{option}");
+    }
+}
+
+#[test]
+fn ordinary_options_do_not_bypass() {
+    let options = "-w -Werror -O3 -g -cl-std=CL2.0 -cl-mad-enable -cl-nv-maxrregcount=32 -x spir \
+                   -create-library -enable-link-options -fno-bin-source -D N=-i -I \"/a - b\"";
+    assert_eq!(bypass("", options), None);
+}
+
+#[test]
+fn without_a_working_directory_only_absolute_paths_are_certain() {
+    let scan = |options| {
+        let program = Program::new("#include <a.h>", options, &[("i/a.h", "")]);
+        Headers::scan(program.unit(), None).map(|headers| headers.sought()[0].found.len())
+    };
+    assert_eq!(scan("-I \"$ROOT/i\""), Ok(1));
+    assert_eq!(scan("-I ../i").unwrap_err().code(), "uncertain-include");
+}

@@ -1,0 +1,23 @@
+//! Every test, in one executable, which is quicker to build and keeps all cores busy to the end.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../programs/mod.rs"]
+mod programs;
+
+mod cases;
+mod cli;
+mod deploy;
+mod differential;
+mod finishing;
+mod formats;
+mod includes;
+mod layer;
+mod layout;
+mod library;
+mod nvidia;
+mod parsers;
+mod run;
+mod software;
+mod stores;
+mod warm;
