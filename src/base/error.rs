@@ -80,9 +80,69 @@ pub enum Error {
         /// What is wrong, and what to do about it.
         problem: String,
     },
+    /// A store has a fault that commands tell apart. The library's callers get [`Error::Store`].
+    #[doc(hidden)]
+    #[error("{}: {fault}; {}", path.display(), fault.remedy())]
+    StoreFault {
+        /// The file or directory at fault.
+        path: PathBuf,
+        /// What is wrong with it.
+        fault: StoreFault,
+    },
+}
+
+/// What keeps a store on this machine from being used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreFault {
+    /// A database is beyond use, as this says.
+    #[error("the database is damaged ({0})")]
+    Damaged(String),
+    /// Another process keeps a database open.
+    #[error("another process holds this database")]
+    Busy,
+    /// This other user or group can change the store's files.
+    #[error("not used, because it can be written by {0}, and entries are executable code")]
+    OtherWriter(String),
+    /// The file system is mounted so that two nodes can hold one lock.
+    #[error("it is on {0}, where a lock may hold on one node only, and sled allows one writer")]
+    NodeLocalLocks(String),
+}
+
+impl StoreFault {
+    /// What the user can do about it.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::Damaged(_) => "`clstash cache verify --repair` resets it",
+            Self::Busy => "use the dir store to share a cache",
+            Self::OtherWriter(_) => {
+                "make it yours or root's and `chmod -R go-w` it, or set CLSTASH_SHARED=1"
+            }
+            Self::NodeLocalLocks(_) => "use the dir store, or a directory on a local disk",
+        }
+    }
+
+    /// The error of the file or directory `path` having this fault.
+    pub fn at(self, path: impl Into<PathBuf>) -> Error {
+        Error::StoreFault { path: path.into(), fault: self }
+    }
 }
 
 impl Error {
+    /// Whether a database is beyond use, rather than busy or out of reach.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self, Self::StoreFault { fault: StoreFault::Damaged(_), .. })
+    }
+
+    /// The error as the library's callers know it.
+    pub(crate) fn into_public(self) -> Self {
+        match self {
+            Self::StoreFault { path, fault } => {
+                Self::store(path.display(), format_args!("{fault}; {}", fault.remedy()))
+            }
+            other => other,
+        }
+    }
+
     /// The OpenCL error code, if the driver gave one.
     pub fn code(&self) -> Option<ErrorCode> {
         match self {

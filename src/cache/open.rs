@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Cache, Tiers};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::config::Config;
 use crate::store::Hold;
 
@@ -51,7 +51,7 @@ impl Cache {
     /// # Errors
     /// The database is damaged, or another process holds it.
     pub fn hold(&self) -> Result<Hold> {
-        self.0.local().map_or(Ok(Hold::NOTHING), |store| store.hold())
+        self.0.local().map_or(Ok(Hold::NOTHING), |store| store.hold().map_err(Error::into_public))
     }
 }
 

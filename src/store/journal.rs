@@ -164,7 +164,7 @@ mod tests {
     #[test]
     fn a_torn_record_costs_only_itself() {
         let dir = tempfile::tempdir().unwrap();
-        let root = Root::new(dir.path(), false, true);
+        let root = Root::new(dir.path(), &crate::config::Config::default());
         append(&root, Size(0), &event("first")).unwrap();
         let whole = fs::read(root.path("journal")).unwrap();
         fs::write(root.path("journal"), [&whole, &whole[..whole.len() - 3]].concat()).unwrap();
@@ -176,7 +176,7 @@ mod tests {
     #[test]
     fn the_journal_stays_bounded_and_loses_no_count() {
         let dir = tempfile::tempdir().unwrap();
-        let root = Root::new(dir.path(), false, true);
+        let root = Root::new(dir.path(), &crate::config::Config::default());
         (0..5000).for_each(|_| append(&root, Size(1 << 20), &event("name")).unwrap());
         let size: u64 =
             FILES.iter().flat_map(|it| root.path(it).metadata()).map(|it| it.len()).sum();

@@ -12,11 +12,13 @@ mod root;
 mod sled;
 
 use std::any::Any;
-use std::path::Path;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use root::Root;
+use walkdir::WalkDir;
 
 pub use self::dir::DirStore;
 pub use self::sled::SledStore;
@@ -105,11 +107,14 @@ pub fn on_disk(size: u64) -> u64 {
 
 /// What the files below `dir` take.
 pub fn disk_use(dir: &Path) -> u64 {
-    let size = |file: std::fs::DirEntry| match file.metadata() {
-        Ok(metadata) if metadata.is_dir() => disk_use(&file.path()),
-        metadata => metadata.map_or(0, |it| on_disk(it.len())),
-    };
-    std::fs::read_dir(dir).into_iter().flatten().flatten().map(size).sum()
+    let files = walk(dir).filter(|(_, metadata)| !metadata.is_dir());
+    files.map(|(_, metadata)| on_disk(metadata.len())).sum()
+}
+
+/// Everything below `dir`, but for what can't be read or goes meanwhile. Links are not followed.
+fn walk(dir: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
+    let files = WalkDir::new(dir).min_depth(1).into_iter().flatten();
+    files.filter_map(|file| file.metadata().ok().map(|metadata| (file.into_path(), metadata)))
 }
 
 /// Nanoseconds since 1970.

@@ -15,8 +15,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{fmt, io};
 
-use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::key::Key;
+use crate::config::Config;
 use crate::sys;
 use crate::sys::Access;
 
@@ -35,11 +36,16 @@ pub struct Root {
 }
 
 impl Root {
-    /// The cache in `dir`. If `shared`, it is used even though other users can write to it.
-    pub fn new(dir: &Path, shared: bool, writable: bool) -> Self {
+    /// The cache in `dir`, shared and written to as far as `config` allows.
+    pub fn new(dir: &Path, config: &Config) -> Self {
         // The application may change directory later.
         let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
-        Self { dir, shared, writable, access: OnceLock::new() }
+        Self { dir, shared: config.shared, writable: config.mode.writes(), access: OnceLock::new() }
+    }
+
+    /// The cache in `dir`, which is never written to, whatever the mode.
+    pub fn read_only(dir: &Path, config: &Config) -> Self {
+        Self { writable: false, ..Self::new(dir, config) }
     }
 
     /// The directory as it was configured.
@@ -72,28 +78,18 @@ impl Root {
 
     /// Entries are executable code, so whoever can write them can run code as this user.
     pub fn check_trusted(&self, path: &Path, metadata: &Metadata) -> Result<()> {
-        match sys::other_writer(path, metadata).filter(|_| !self.shared) {
+        if self.shared {
+            return Ok(());
+        }
+        match sys::other_writer(path, metadata) {
             None => Ok(()),
-            Some(writer) => Err(Error::store(
-                path.display(),
-                format!(
-                    "not used, because it can be written by {writer}, and entries are executable \
-                     code. Make it yours or root's and `chmod -R go-w` it, or set CLSTASH_SHARED=1"
-                ),
-            )),
+            Some(writer) => Err(StoreFault::OtherWriter(writer).at(path)),
         }
     }
 
     /// As [`Root::check_trusted`], for everything below `dir`.
     pub(super) fn check_trusted_below(&self, dir: &Path) -> Result<()> {
-        for file in fs::read_dir(dir).into_iter().flatten().flatten() {
-            let Ok(metadata) = file.metadata() else { continue };
-            self.check_trusted(&file.path(), &metadata)?;
-            if metadata.is_dir() {
-                self.check_trusted_below(&file.path())?;
-            }
-        }
-        Ok(())
+        super::walk(dir).try_for_each(|(path, metadata)| self.check_trusted(&path, &metadata))
     }
 
     pub(super) fn access(&self) -> Result<Access> {

@@ -46,14 +46,14 @@ impl Tiers {
         if let Some(level) = config.log {
             log::print(level);
         }
-        let root = |dir, writable| Arc::new(Root::new(dir, config.shared, writable));
         let open = |kind, root| store::open_local(kind, root, config.max_size);
-        let local = config.dir.as_ref().map(|dir| root(dir, config.mode.writes()));
+        let local = config.dir.as_ref().map(|dir| Arc::new(Root::new(dir, &config)));
         let local = local.map(|root| (root.clone(), open(config.store, root)));
         // Whoever made these may have chosen either store.
         let read_only = (config.read_dirs.iter())
             .flat_map(|dir| {
-                [StoreKind::Dir, StoreKind::Sled].map(|kind| open(kind, root(dir, false)))
+                let root = Arc::new(Root::read_only(dir, &config));
+                [StoreKind::Dir, StoreKind::Sled].map(|kind| open(kind, root.clone()))
             })
             .collect();
         let memory = Memory::new(config.memory_size);

@@ -21,7 +21,7 @@ use crate::base::key::{Digest, Key};
 use crate::base::log;
 use crate::object::Kind;
 use crate::object::envelope::{decode, encode};
-use crate::store::database::{Database, is_damage};
+use crate::store::database::Database;
 use crate::store::journal::{Event, Totals};
 use crate::store::{Root, journal};
 
@@ -76,7 +76,7 @@ impl Catalogue<'_> {
         let database = database(self.root);
         let update = || History::update(&database, self.root, present.as_ref());
         let history = update().or_else(|error| {
-            if is_damage(&error) { database.destroy().and_then(|()| update()) } else { Err(error) }
+            if error.is_damage() { database.destroy().and_then(|()| update()) } else { Err(error) }
         });
         Ok(history.unwrap_or_else(|error| {
             log::debug(format_args!("reading the journal alone: {error}"));

@@ -6,7 +6,6 @@ use super::Catalogue;
 use crate::base::error::{Error, Result};
 use crate::object::envelope::Rejection;
 use crate::object::{ObjectId, entry};
-use crate::store::database::is_damage;
 
 /// Something that can't be loaded.
 pub struct Finding {
@@ -33,7 +32,7 @@ impl Catalogue<'_> {
     /// Checks every entry and recipe as a build would, and changes none.
     pub fn verify(&self) -> Result<Verification> {
         match self.verify_objects() {
-            Err(error) if is_damage(&error) => {
+            Err(error) if error.is_damage() => {
                 let damaged = vec![Finding { id: None, problem: error.to_string() }];
                 Ok(Verification { damaged, ..Verification::default() })
             }
@@ -73,5 +72,5 @@ impl Catalogue<'_> {
 /// Whether what lies under an object's name can't be one, such as a FIFO.
 fn is_no_object(error: &Error) -> bool {
     let kinds = [ErrorKind::InvalidInput, ErrorKind::FileTooLarge];
-    is_damage(error) || matches!(error, Error::Io { source, .. } if kinds.contains(&source.kind()))
+    error.is_damage() || matches!(error, Error::Io { source, .. } if kinds.contains(&source.kind()))
 }

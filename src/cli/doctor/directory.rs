@@ -67,7 +67,7 @@ fn read_only(dir: &Path, config: &Config) -> Check {
 
 /// Counts the entries, and reads one, since files can have other permissions than their directory.
 fn entries(dir: &Path, kind: StoreKind, config: &Config) -> Result<usize> {
-    let root = Arc::new(Root::new(dir, config.shared, false));
+    let root = Arc::new(Root::read_only(dir, config));
     let store = store::open_local(kind, root, config.max_size);
     let objects = store.list(Kind::Entry)?;
     objects.first().map(|object| store.get(object.id)).transpose()?;

@@ -60,7 +60,7 @@ impl Shelf {
         let problem = "there is no home directory to keep the cache in; set this, or give --dir";
         let dir = config.dir.as_ref().ok_or_else(|| Error::invalid("CLSTASH_DIR", problem))?;
         let (trust, limit) = (Trust::new(config)?, config.max_size);
-        let root = Arc::new(Root::new(dir, config.shared, config.mode.writes()));
+        let root = Arc::new(Root::new(dir, config));
         // A directory that can't be used is better found now than by the first client.
         root.exists()?;
         if root.is_writable() {

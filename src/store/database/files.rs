@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::HOLDER_PATIENCE;
-use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::units::Size;
 use crate::sys;
 
@@ -21,13 +21,6 @@ const SEGMENT_SIZE: usize = 32 << 10;
 
 /// Where sled keeps large values, in files that it never changes.
 const BLOBS: &str = "blobs";
-
-const DAMAGED: &str = "the database is damaged";
-
-/// Whether `error` says that a database is beyond use, rather than busy or out of reach.
-pub fn is_damage(error: &Error) -> bool {
-    matches!(error, Error::Store { problem, .. } if problem.starts_with(DAMAGED))
-}
 
 /// Fails unless `size` bytes can be written in `path` with room to spare.
 pub(super) fn check_room(path: &Path, size: u64) -> Result<()> {
@@ -111,10 +104,7 @@ pub(super) fn sync_blobs(path: &Path, from: u64) -> io::Result<u64> {
 
 /// sled panics on some kinds of damage.
 pub(super) fn guarded<T>(path: &Path, action: impl FnOnce() -> sled::Result<T>) -> Result<T> {
-    let damaged = |how: &dyn std::fmt::Display| {
-        let problem = format!("{DAMAGED} ({how}); `clstash cache verify --repair` resets it");
-        Error::store(path.display(), problem)
-    };
+    let damaged = |how: &dyn std::fmt::Display| StoreFault::Damaged(how.to_string()).at(path);
     match catch_unwind(AssertUnwindSafe(action)) {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(sled::Error::Io(error))) if !is_garbled(&error) => Err(error).at("use", path),

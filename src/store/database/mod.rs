@@ -10,14 +10,13 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 
-pub use self::files::is_damage;
 use self::files::{
     Blobs, check_room, close, copy_tree, guarded, open_copy, open_sled, remove_tree, scratch,
     sync_blobs,
 };
 use super::Root;
 use super::lock::FileLock;
-use crate::base::error::{Error, IoContext, Result, if_present};
+use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::sync::locked;
 use crate::sys::Access;
 
@@ -146,8 +145,7 @@ impl Database {
     }
 
     fn busy(&self) -> Error {
-        let problem = "another process holds this database; use the dir store to share a cache";
-        Error::store(self.root.path(self.name).display(), problem)
+        StoreFault::Busy.at(self.root.path(self.name))
     }
 
     /// Deletes it without opening it. This process must have no session.

@@ -11,7 +11,7 @@ use clstash::testing::base::key::{Digest, Key};
 use clstash::testing::object::ObjectId;
 use clstash::testing::store;
 use clstash::testing::store::{LocalStore, Root};
-use clstash::{Cache, Size};
+use clstash::{Cache, Config, Size};
 
 use crate::common::Sandbox;
 
@@ -27,7 +27,7 @@ fn bytes(number: usize, size: usize) -> Vec<u8> {
 }
 
 fn root(sandbox: &Sandbox) -> Arc<Root> {
-    Arc::new(Root::new(&sandbox.path("cache"), false, true))
+    Arc::new(Root::new(&sandbox.path("cache"), &Config::default()))
 }
 
 fn open(sandbox: &Sandbox, limit: u64) -> Box<dyn LocalStore> {
