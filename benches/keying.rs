@@ -4,6 +4,7 @@
 
 #[path = "../tests/suite/includes/packages.rs"]
 mod packages;
+mod statistics;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,8 +15,9 @@ use std::time::Instant;
 use clstash::testing::base::key::Digest;
 use clstash::testing::recipe::Options;
 use clstash::testing::recipe::includes::{Headers, Unit};
+use statistics::{median, medians};
 
-const SAMPLES: usize = 21;
+const SAMPLES: u16 = 21;
 
 fn main() {
     println!("package    kernels  files     kB  read+hash ms  key ms  ratio  worst ratio");
@@ -25,7 +27,7 @@ fn main() {
         let options = Options::new(package.options);
         let rows: Vec<_> =
             package.kernels.iter().step_by(step).map(|k| measure(k, &options)).collect();
-        let column = |value: fn(&Row) -> f64| median(rows.iter().map(value).collect());
+        let column = |value: fn(&Row) -> f64| median(rows.iter().map(value));
         println!(
             "{name:<10} {:>7} {:>6} {:>6.0} {:>13.3} {:>7.3} {:>6.2} {:>12.2}",
             rows.len(),
@@ -71,19 +73,13 @@ fn measure(kernel: &Path, options: &Options) -> Row {
             black_box(Digest::of(&fs::read(path).unwrap()));
         }
     };
-    // The two alternate, so that a busy machine slows both alike.
-    let (floors, keyings) = (0..SAMPLES).map(|_| (millis(floor), millis(|| drop(key())))).unzip();
+    let [floor, keying] = medians(SAMPLES, || [millis(floor), millis(|| drop(key()))]);
     let bytes = files.iter().map(|path| path.metadata().unwrap().len()).sum();
-    Row { files: files.len(), bytes, floor: median(floors), keying: median(keyings) }
+    Row { files: files.len(), bytes, floor, keying }
 }
 
 fn millis(work: impl FnOnce()) -> f64 {
     let start = Instant::now();
     work();
     start.elapsed().as_secs_f64() * 1e3
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

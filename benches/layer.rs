@@ -6,6 +6,7 @@
 mod common;
 #[path = "../tests/programs/mod.rs"]
 mod programs;
+mod statistics;
 
 use std::process::Command;
 use std::time::Instant;
@@ -13,6 +14,7 @@ use std::time::Instant;
 use clap::Parser;
 use common::{Driver, Run, Sandbox};
 use programs::Line;
+use statistics::medians;
 
 #[derive(Parser)]
 struct Arguments {
@@ -55,16 +57,6 @@ fn main() {
 fn printed(command: &mut Command, label: &str) -> Vec<f64> {
     let stdout = command.ok().stdout;
     stdout.lines().filter_map(|line| line.strip_prefix(label)?.trim().parse().ok()).collect()
-}
-
-/// The median of each of `N` figures. A round takes one of each, so that they share any noise.
-fn medians<const N: usize>(rounds: u16, round: impl Fn() -> [f64; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..rounds).map(|_| round()).collect();
-    std::array::from_fn(|at| {
-        let mut figures: Vec<_> = rounds.iter().map(|round| round[at]).collect();
-        figures.sort_by(f64::total_cmp);
-        figures[figures.len() / 2]
-    })
 }
 
 fn millis(mut command: Command) -> f64 {

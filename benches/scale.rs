@@ -8,6 +8,7 @@
 
 #[path = "../tests/common/mod.rs"]
 mod common;
+mod statistics;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -79,14 +80,9 @@ fn timed(action: impl FnOnce()) -> Duration {
     start.elapsed()
 }
 
-/// The median of each of `N` measurements in milliseconds. They take turns, to share any noise.
-fn medians<const N: usize>(samples: usize, mut measure: impl FnMut(usize) -> Duration) -> [f64; N] {
-    let mut times = [const { Vec::new() }; N];
-    (0..samples * N).for_each(|turn| times[turn % N].push(measure(turn % N)));
-    times.map(|mut times| {
-        times.sort();
-        times[samples / 2].as_secs_f64() * 1e3
-    })
+/// The median of each of `N` measurements, in milliseconds.
+fn in_turns<const N: usize>(rounds: u16, mut measure: impl FnMut(usize) -> Duration) -> [f64; N] {
+    statistics::medians(rounds, || std::array::from_fn(|at| measure(at).as_secs_f64() * 1e3))
 }
 
 fn growth(counts: [usize; 2]) {
@@ -94,12 +90,12 @@ fn growth(counts: [usize; 2]) {
     let caches = filled.each_ref().map(Filled::full);
     Command::new("sync").ok();
     let (driver, mut random) = (Fake::padded(SMALL), fastrand::Rng::with_seed(1));
-    let hit: [f64; 2] = medians(1001, |at| {
+    let hit: [f64; 2] = in_turns(1001, |at| {
         let source = filled[at].any_source(&mut random);
         timed(|| assert_eq!(driver.build(&caches[at], &source), LOCAL_HIT))
     });
     let mut stores = 0;
-    let store: [f64; 2] = medians(1001, |at| {
+    let store: [f64; 2] = in_turns(1001, |at| {
         // Else the small cache would evict files that never reached the disk, which costs less.
         stores += 1;
         if stores % counts[0] == 0 {
@@ -126,7 +122,7 @@ fn fresh_process(counts: [usize; 3]) {
     for count in counts {
         let filled = [StoreKind::Dir, StoreKind::Sled].map(|it| Filled::new(it, count, LARGE));
         Command::new("sync").ok();
-        let [dir, sled] = medians(11, |at| {
+        let [dir, sled] = in_turns(11, |at| {
             let mut process = Command::new(std::env::current_exe().unwrap());
             process.envs(filled[at].config.variables());
             let printed = process.env(FIRST_HIT, filled[at].any_source(&mut random)).ok().stdout;

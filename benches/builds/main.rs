@@ -8,6 +8,8 @@ mod columns;
 mod job;
 mod sample;
 mod scaling;
+#[path = "../statistics/mod.rs"]
+mod statistics;
 mod tables;
 mod workloads;
 

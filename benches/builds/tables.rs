@@ -6,6 +6,7 @@ use crate::Fallible;
 use crate::columns::Column;
 use crate::job::Job;
 use crate::sample::Sample;
+use crate::statistics::median;
 use crate::workloads::Set;
 
 /// One program in one column.
@@ -22,12 +23,6 @@ pub struct Row {
     name: String,
     pub launched: bool,
     cells: BTreeMap<Column, Cell>,
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }
 
 impl Row {

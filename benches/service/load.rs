@@ -8,6 +8,7 @@ use clstash::testing::object::{Kind, ObjectId};
 use clstash::{Cache, Config, Size};
 
 use crate::servers::Server;
+use crate::statistics::median;
 use crate::{Arguments, Fallible, output};
 
 /// wrk counts a status of 400 or more, and any socket error or timeout, as an error.
@@ -39,12 +40,6 @@ pub fn multiply(dir: &Path) -> Fallible<()> {
         }
     }
     Ok(())
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 struct Round {

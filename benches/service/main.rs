@@ -5,6 +5,8 @@
 mod fleet;
 mod load;
 mod servers;
+#[path = "../statistics/mod.rs"]
+mod statistics;
 
 use std::path::Path;
 use std::process::Command;

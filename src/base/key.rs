@@ -19,7 +19,7 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex(&self.0))
+        f.pad(&hex::encode(self.0))
     }
 }
 
@@ -38,18 +38,12 @@ impl FromStr for Digest {
     type Err = ParseKeyError;
 
     fn from_str(text: &str) -> Result<Self, ParseKeyError> {
-        let nibble = |digit| match digit {
-            b'0'..=b'9' => Ok(digit - b'0'),
-            b'a'..=b'f' => Ok(digit - b'a' + 10),
-            _ => Err(ParseKeyError),
-        };
-        if text.len() != 64 {
+        // A key is a file's name, so it has one spelling.
+        if text.bytes().any(|digit| digit.is_ascii_uppercase()) {
             return Err(ParseKeyError);
         }
         let mut bytes = [0; 32];
-        for (byte, pair) in bytes.iter_mut().zip(text.as_bytes().chunks(2)) {
-            *byte = nibble(pair[0])? << 4 | nibble(pair[1])?;
-        }
+        hex::decode_to_slice(text, &mut bytes).map_err(|_| ParseKeyError)?;
         Ok(Self(bytes))
     }
 }
@@ -100,12 +94,6 @@ impl FieldHasher {
     pub fn finish(self) -> Digest {
         Digest(self.0.finalize().into())
     }
-}
-
-/// `bytes` as lower-case hexadecimal digits.
-pub fn hex(bytes: &[u8]) -> String {
-    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
-    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }
 
 #[cfg(test)]

@@ -87,7 +87,7 @@ fn a_key_can_be_worked_out_from_the_manual() {
         &[&[("source", &source[..])][..], &options, &[("headers", &no_headers)]].concat(),
     );
     let key = hash("entry 1", &[("recipe", &recipe), ("identity", &hash("identity 1", &facts))]);
-    assert_eq!(clstash::testing::base::key::hex(&key), keys["gemm.cl TILE=8 WORK=4"]);
+    assert_eq!(hex::encode(key), keys["gemm.cl TILE=8 WORK=4"]);
 }
 
 /// Checks that the sandbox's cache holds all that `stored/README.md` says was put into it.

@@ -1,7 +1,7 @@
 //! The stores behind a cache, in the order they are asked. Here their faults become misses.
 
 #[cfg(feature = "remote")]
-mod patience;
+mod budget;
 mod recipes;
 #[cfg(feature = "remote")]
 mod remote;

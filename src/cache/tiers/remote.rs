@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use super::patience::Patience;
+use super::budget::TimeBudget;
 use crate::base::error::Result;
 use crate::base::outcome::MissReason;
 use crate::config::Config;
@@ -15,7 +15,7 @@ use crate::store::remote::{Pace, Remote};
 
 pub(super) struct RemoteTier {
     remote: Remote,
-    patience: Arc<Patience>,
+    budget: Arc<TimeBudget>,
     /// Cleared by a failed write, which need not mean that reads fail.
     writes: AtomicBool,
 }
@@ -23,7 +23,7 @@ pub(super) struct RemoteTier {
 impl RemoteTier {
     pub fn new(config: &Config) -> Result<Option<Self>> {
         Ok(Remote::new(config)?.map(|remote| Self {
-            patience: Patience::of(remote.to_string(), config.remote_timeout),
+            budget: TimeBudget::of(remote.to_string(), config.remote_timeout),
             writes: (config.remote_write && config.mode.writes()).into(),
             remote,
         }))
@@ -31,7 +31,7 @@ impl RemoteTier {
 
     /// Why it is no longer asked, if it isn't.
     pub fn verdict(&self) -> Option<&str> {
-        self.patience.verdict()
+        self.budget.verdict()
     }
 
     fn too_slow(&self) -> String {
@@ -47,16 +47,16 @@ impl RemoteTier {
             return Err(MissReason::Unavailable(why.to_owned()));
         }
         let started = Instant::now();
-        let bytes = self.remote.at(self.patience.pace()).get(id).map_err(|error| {
-            self.patience.failed(started, || error.to_string());
+        let bytes = self.remote.at(self.budget.pace()).get(id).map_err(|error| {
+            self.budget.failed(started, || error.to_string());
             MissReason::Unavailable(error.to_string())
         })?;
-        self.patience.served(started, bytes.as_ref().map_or(0, Vec::len), || self.too_slow());
+        self.budget.served(started, bytes.as_ref().map_or(0, Vec::len), || self.too_slow());
         trust.admit(id, bytes.ok_or(MissReason::Absent)?).inspect_err(|why| {
             let verdict = || format!("{}: {why}", self.remote);
             match why {
-                MissReason::Damaged(_) => self.patience.failed(started, verdict),
-                _ => self.patience.wasted(started, verdict),
+                MissReason::Damaged(_) => self.budget.failed(started, verdict),
+                _ => self.budget.wasted(started, verdict),
             }
         })
     }
@@ -68,13 +68,13 @@ impl RemoteTier {
         }
         let new = trust.release(id, stored.to_vec(), false).map_err(|why| why.to_string())?;
         // An offer is two exchanges, which share what time is left.
-        let (started, pace) = (Instant::now(), self.patience.pace());
+        let (started, pace) = (Instant::now(), self.budget.pace());
         let remote = self.remote.at(Pace { wait: pace.wait / 2, ..pace });
         match remote.offer(trust, id, &new, |old| !merge::improves(id, old, &new)) {
-            Ok(_) => self.patience.served(started, 2 * new.len(), || self.too_slow()),
+            Ok(_) => self.budget.served(started, 2 * new.len(), || self.too_slow()),
             Err(error) => {
                 self.writes.store(false, Ordering::Relaxed);
-                self.patience.wasted(started, || error.to_string());
+                self.budget.wasted(started, || error.to_string());
                 return Err(error.to_string());
             }
         }

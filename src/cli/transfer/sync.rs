@@ -9,15 +9,12 @@ use super::{Fate, Filter, Intake, Outgoing, Progress, Tally, refusal};
 use crate::base::error::Result;
 use crate::base::sync::locked;
 use crate::object::{Kind, ObjectId, merge};
-use crate::store::remote::{Pace, Paced, Remote};
+use crate::store::remote::{Pace, Paced, Remote, Retries};
 use crate::store::{Object, Store};
 
 /// Someone asked for this copy and is watching it, so a slow remote is waited for.
 const LEAST_WAIT: Duration = Duration::from_secs(15);
 const BYTES_PER_SECOND: u32 = 16 << 10;
-
-/// The pauses before an object that failed is tried again.
-const RETRIES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 
 /// Entries smaller than this are fetched whole, rather than looked at first.
 const PEEK_ABOVE: u64 = 32 << 10;
@@ -39,7 +36,8 @@ pub struct Link<'a> {
 impl Link<'_> {
     fn paced(&self) -> Paced<'_> {
         let wait = self.timeout.max(LEAST_WAIT);
-        self.remote.at(Pace { wait, bytes_per_second: BYTES_PER_SECOND, at_most: Duration::MAX })
+        let pace = Pace { wait, bytes_per_second: BYTES_PER_SECOND, at_most: Duration::MAX };
+        self.remote.at(pace).with(Retries::Twice)
     }
 
     fn list(&self, filter: &Filter) -> Result<BTreeMap<ObjectId, u64>> {
@@ -114,7 +112,7 @@ impl Link<'_> {
         Ok(tally)
     }
 
-    /// Runs `copy` for each of `ids`. The first error that outlasts the retries ends it all.
+    /// Runs `copy` for each of `ids`. The first error ends it all.
     fn for_each(
         &self,
         ids: &[ObjectId],
@@ -128,15 +126,7 @@ impl Link<'_> {
         };
         let work = || {
             while let Some(id) = next() {
-                let started = std::time::Instant::now();
-                let fate = RETRIES.iter().fold(copy(id), |fate, pause| match fate {
-                    // What has already timed out once is not waited for again.
-                    Err(_) if started.elapsed() < LEAST_WAIT => {
-                        std::thread::sleep(*pause);
-                        copy(id)
-                    }
-                    fate => fate,
-                });
+                let fate = copy(id);
                 let (_, done, result) = &mut *lock();
                 match (fate, &mut *result) {
                     (Ok(fate), Ok(tally)) => tally.add(id, fate),

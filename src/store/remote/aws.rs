@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::path::PathBuf;
 
+use configparser::ini::{Ini, IniDefault};
 use rusty_s3::Credentials;
 
 use crate::base::error::{Error, Result};
@@ -65,45 +66,55 @@ fn read_profile() -> Result<Profile> {
     let chosen = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
     let name = chosen.as_deref().unwrap_or("default");
     let files = [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")];
-    let found = files.into_iter().filter_map(|(setting, file)| {
+    let mut profile = None::<Profile>;
+    for (setting, file) in files {
         let path = env::var_os(setting).filter(|it| !it.is_empty()).map(PathBuf::from);
-        let path = path.or_else(|| Some(env::home_dir()?.join(".aws").join(file)))?;
-        let (bytes, _) = crate::sys::read_regular(&path, MAX_FILE_SIZE).ok()?;
-        section(&String::from_utf8_lossy(crate::base::text::without_bom(&bytes)), name)
-    });
-    match found.collect::<Vec<_>>() {
-        found if found.is_empty() && name != "default" => Err(Error::invalid(
-            "AWS_PROFILE",
-            format!("no readable AWS configuration or credentials file has a profile {name:?}"),
-        )),
-        found => Ok(found.into_iter().flatten().collect()),
+        let Some(path) = path.or_else(|| Some(env::home_dir()?.join(".aws").join(file))) else {
+            continue;
+        };
+        let Ok((bytes, _)) = crate::sys::read_regular(&path, MAX_FILE_SIZE) else { continue };
+        let text = String::from_utf8_lossy(crate::base::text::without_bom(&bytes));
+        if let Some(found) =
+            section(&text, name).map_err(|it| Error::invalid(path.display(), it))?
+        {
+            profile.get_or_insert_default().extend(found);
+        }
     }
+    if profile.is_none() && name != "default" {
+        let problem =
+            format!("no readable AWS configuration or credentials file has a profile {name:?}");
+        return Err(Error::invalid("AWS_PROFILE", problem));
+    }
+    Ok(profile.unwrap_or_default())
 }
 
 /// The settings under `[name]` or `[profile name]`, with those nested under `s3 =`.
-fn section(text: &str, name: &str) -> Option<Profile> {
-    let (mut found, mut inside, mut other_service) = (None::<Profile>, false, false);
-    for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
-        if let Some((title, _)) = line.trim().strip_prefix('[').and_then(|it| it.split_once(']')) {
-            let title = title.trim();
-            inside = title.strip_prefix("profile ").unwrap_or(title).trim() == name;
-            other_service = false;
-            if inside {
-                found.get_or_insert_default();
-            }
-        } else if let (true, Some(profile), Some((key, value))) =
-            (inside, &mut found, line.split_once('='))
-        {
-            let (key, value) = (key.trim().to_lowercase(), value.trim());
-            if !line.starts_with([' ', '\t']) {
-                other_service = value.is_empty() && key != "s3";
-            }
-            if !value.is_empty() && !other_service {
-                profile.insert(key, value.to_owned());
-            }
+fn section(text: &str, name: &str) -> Result<Option<Profile>, String> {
+    let mut syntax = IniDefault::default();
+    syntax.default_section = String::new();
+    syntax.delimiters = vec!['='];
+    syntax.case_sensitive = true;
+    syntax.multiline = true;
+    syntax.enable_inline_comments = false;
+    let mut found = None::<Profile>;
+    for (title, settings) in Ini::new_from_defaults(syntax).read(text.to_owned())? {
+        if title.strip_prefix("profile ").unwrap_or(&title).trim() == name {
+            let settings = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
+            found.get_or_insert_default().extend(settings.flat_map(unnest));
         }
     }
-    found
+    Ok(found)
+}
+
+/// A setting and those indented below it, unless they are for a service other than S3.
+fn unnest((key, value): (String, String)) -> Profile {
+    if value.starts_with(['\r', '\n']) && !key.eq_ignore_ascii_case("s3") {
+        return Profile::new();
+    }
+    let lines = format!("{key}={value}");
+    let pairs = lines.lines().filter_map(|line| line.split_once('='));
+    let pairs = pairs.map(|(key, value)| (key.trim().to_lowercase(), value.trim().to_owned()));
+    pairs.filter(|(_, value)| !value.is_empty()).collect()
 }
 
 #[cfg(test)]
@@ -114,9 +125,9 @@ mod tests {
     fn a_profile_takes_its_own_settings_and_those_for_s3() {
         let text = "[default]\nregion = a\n[profile ci] # ours\nRegion=b\n; region = c\nsts =\n  \
                     region = d\ns3 =\n  addressing_style = path\nkey = x=y\n[other]\nregion = e";
-        let found = Vec::from_iter(section(text, "ci").unwrap());
+        let found = Vec::from_iter(section(text, "ci").unwrap().unwrap());
         let found: Vec<_> = found.iter().map(|(key, value)| format!("{key}:{value}")).collect();
         assert_eq!(found, ["addressing_style:path", "key:x=y", "region:b"]);
-        assert_eq!(section(text, "absent"), None);
+        assert_eq!(section(text, "absent"), Ok(None));
     }
 }

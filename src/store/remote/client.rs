@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use ureq::http::{self, StatusCode, header};
+use ureq::http::{self, HeaderMap, StatusCode, header};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector};
 use ureq::{Agent, Proxy};
@@ -41,9 +41,15 @@ pub(super) struct Request {
 
 pub(super) struct Reply {
     pub status: StatusCode,
-    pub server: Option<String>,
+    pub headers: HeaderMap,
     /// Cut short once it is clear that it is not what was asked for.
     pub body: Vec<u8>,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
 }
 
 pub(super) struct Client {
@@ -128,8 +134,7 @@ fn exchange(agent: &Agent, request: &Request, body: &[u8]) -> Result<Reply, ureq
     };
     let (mut reader, mut body) = (body.into_reader(), Vec::new());
     while wants_more(&body) && reader.by_ref().take(32 << 10).read_to_end(&mut body)? > 0 {}
-    let server = head.headers.get(header::SERVER).and_then(|it| it.to_str().ok());
-    Ok(Reply { status: head.status, server: server.map(str::to_owned), body })
+    Ok(Reply { status: head.status, headers: head.headers, body })
 }
 
 /// Some of ureq's messages quote the URL or what the server sent.

@@ -98,7 +98,7 @@ impl Dialect for Http {
 
     fn explain(&self, reply: &Reply) -> Option<String> {
         // Other servers' error pages may quote the request, credentials and all.
-        let own = reply.server.as_deref() == Some("clstash");
+        let own = reply.header("server") == Some("clstash");
         let text = String::from_utf8_lossy(&reply.body);
         let credentials = self.authorization.as_ref().and_then(|it| it.expose().split_once(' '));
         let secrets = [credentials.map(|(_scheme, secret)| secret), self.base.query()];

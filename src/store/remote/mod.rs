@@ -5,15 +5,17 @@ mod client;
 mod http;
 mod pace;
 mod resolve;
+mod retry;
 mod s3;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 pub use client::cryptography;
 pub use http::is_token;
 pub use pace::Pace;
+pub use retry::Retries;
 use url::Url;
 
 use self::client::{Client, Method, Reply, Request};
@@ -88,7 +90,7 @@ impl Remote {
 
     /// The store, with each exchange held to `pace`.
     pub fn at(&self, pace: Pace) -> Paced<'_> {
-        Paced { remote: self, pace }
+        Paced { remote: self, pace, retries: Retries::Never }
     }
 }
 
@@ -103,9 +105,33 @@ impl fmt::Display for Remote {
 pub struct Paced<'a> {
     remote: &'a Remote,
     pace: Pace,
+    retries: Retries,
 }
 
 impl Paced<'_> {
+    /// The same store, with each exchange tried again as `retries` says.
+    pub fn with(self, retries: Retries) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// The last try's result.
+    fn exchange(&self, request: &Request, body: &[u8]) -> Result<Reply, String> {
+        let mut pauses = self.retries.pauses();
+        loop {
+            let started = Instant::now();
+            let result = self.remote.client.send(request, body, self.pace);
+            let least_pause = match &result {
+                Ok(reply) => retry::least_pause(reply),
+                // What has already timed out once is not waited for again.
+                Err(_) => (started.elapsed() < self.pace.wait).then_some(Duration::ZERO),
+            };
+            match least_pause.zip(pauses.next()) {
+                Some((least, more)) => std::thread::sleep(least + more),
+                None => return result,
+            }
+        }
+    }
+
     /// The reply's body, unless the server says that there is no such thing.
     fn send(
         &self,
@@ -113,8 +139,8 @@ impl Paced<'_> {
         request: Request,
         body: &[u8],
     ) -> Result<Option<Vec<u8>>> {
-        let Remote { dialect, client, .. } = self.remote;
-        let problem = match client.send(&request, body, self.pace) {
+        let dialect = &self.remote.dialect;
+        let problem = match self.exchange(&request, body) {
             Ok(reply) if reply.status.is_success() => return Ok(Some(reply.body)),
             Ok(reply) if request.method != Method::Put && dialect.is_absent(&reply) => {
                 return Ok(None);

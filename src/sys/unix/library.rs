@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use libc::{PF_R, PF_X, PT_LOAD, PT_NOTE, dl_phdr_info};
 
-use crate::base::key::{FieldHasher, hex};
+use crate::base::key::FieldHasher;
 
 /// The OpenCL loader's file name.
 pub const LOADER: &str = "libOpenCL.so.1";
@@ -53,7 +53,10 @@ unsafe extern "C" fn visit(library: *mut dl_phdr_info, _: usize, search: *mut c_
     if !code().any(|it| it.as_ptr_range().contains(&(*address as *const u8))) {
         return 0;
     }
-    *found = segments(PT_NOTE, PF_R).find_map(build_id).map(hex).or_else(|| Some(sample(code())));
+    *found = segments(PT_NOTE, PF_R)
+        .find_map(build_id)
+        .map(hex::encode)
+        .or_else(|| Some(sample(code())));
     1
 }
 

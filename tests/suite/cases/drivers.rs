@@ -61,7 +61,7 @@ fn a_relocated_driver_matches_and_another_build_of_its_version_does_not() {
     let sandbox = sandbox.env("OCL_ICD_VENDORS", vendors);
     sandbox.build(&program, "").hit(4);
 
-    let is_id = |window: &[u8]| clstash::testing::base::key::hex(window) == build_id;
+    let is_id = |window: &[u8]| hex::encode(window) == build_id;
     let at = bytes.windows(build_id.len() / 2).position(is_id).unwrap();
     bytes[at] ^= 1;
     fs::write(copy, bytes).unwrap();

@@ -22,7 +22,7 @@ const TIMEOUTS_FOR_ONE_OBJECT: u32 = 5;
 const FAILURES: u32 = 3;
 
 /// One remote's account. It takes no lock, so it survives `fork`.
-pub(super) struct Patience {
+pub(super) struct TimeBudget {
     timeout: Duration,
     since: Instant,
     /// In nanoseconds.
@@ -36,10 +36,10 @@ fn nanos(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
-impl Patience {
+impl TimeBudget {
     /// This process's account for the remote of this name.
     pub fn of(remote: String, timeout: Duration) -> Arc<Self> {
-        static ALL: Mutex<BTreeMap<(String, Duration), Arc<Patience>>> =
+        static ALL: Mutex<BTreeMap<(String, Duration), Arc<TimeBudget>>> =
             Mutex::new(BTreeMap::new());
         let mut all = locked(&ALL);
         all.entry((remote, timeout)).or_insert_with(|| Arc::new(Self::new(timeout))).clone()
@@ -101,28 +101,28 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     /// An account of 100 s whose clock can be set back, and a time `seconds` ago.
-    fn account(seconds: u32) -> (Patience, Instant) {
+    fn account(seconds: u32) -> (TimeBudget, Instant) {
         let since = Instant::now() - SECOND * seconds;
-        (Patience { since, ..Patience::new(SECOND * 100) }, since)
+        (TimeBudget { since, ..TimeBudget::new(SECOND * 100) }, since)
     }
 
     #[test]
     fn time_is_spent_beyond_the_allowance_and_once_for_threads_side_by_side() {
-        let (patience, started) = account(50);
-        patience.served(started, 100 << 20, String::new);
-        assert_eq!(patience.left(), SECOND * 100);
-        (0..16).for_each(|_| patience.served(started, 0, String::new));
-        assert!((SECOND * 30..=SECOND * 60).contains(&patience.left()));
-        assert_eq!(patience.verdict(), None);
+        let (budget, started) = account(50);
+        budget.served(started, 100 << 20, String::new);
+        assert_eq!(budget.left(), SECOND * 100);
+        (0..16).for_each(|_| budget.served(started, 0, String::new));
+        assert!((SECOND * 30..=SECOND * 60).contains(&budget.left()));
+        assert_eq!(budget.verdict(), None);
     }
 
     #[test]
     fn quick_failures_end_it_too() {
-        let (patience, _) = account(0);
+        let (budget, _) = account(0);
         for number in 1..=FAILURES {
-            assert_eq!(patience.verdict(), None);
-            patience.failed(Instant::now(), || number.to_string());
+            assert_eq!(budget.verdict(), None);
+            budget.failed(Instant::now(), || number.to_string());
         }
-        assert_eq!(patience.verdict(), Some("3"));
+        assert_eq!(budget.verdict(), Some("3"));
     }
 }
