@@ -63,7 +63,7 @@ mod tests {
         assert_eq!(pause(429, "7"), Some(Duration::from_secs(7)));
         assert_eq!(pause(503, "Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
         assert_eq!(pause(503, "soon"), Some(Duration::ZERO));
-        assert_eq!(pause(503, "Fri, 31 Dec 2999 23:59:59 GMT"), None);
+        assert_eq!(pause(503, "Tue, 31 Dec 2999 23:59:59 GMT"), None);
         assert_eq!(pause(503, "3600"), None);
         assert_eq!(pause(403, "1"), None);
     }
