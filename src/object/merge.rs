@@ -1,35 +1,111 @@
-//! Which of two sound copies of one object is worth more.
+//! The one rule for which of two sound copies of an object a store keeps.
 
 use std::collections::BTreeSet;
 
 use super::{Kind, ObjectId};
 use crate::object::entry::{Meta, State};
 use crate::object::envelope;
+use crate::object::signing::{self, Standing, Trust};
 use crate::recipe::{Launch, Recipe};
+
+/// Which copy is worth more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Winner {
+    /// The one that arrives.
+    New,
+    /// The one that is stored.
+    Old,
+    /// Either will do.
+    Tie,
+}
+
+/// What to do with a copy that is neither better nor worse than the stored one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnTie {
+    /// Leave the stored copy, so that copying back and forth comes to rest.
+    Keep,
+    /// Store the new one, which may have been made because the old one didn't load.
+    Replace,
+}
+
+impl Winner {
+    /// Whether the new copy is to be stored.
+    pub fn replaces(self, on_tie: OnTie) -> bool {
+        match self {
+            Self::New => true,
+            Self::Old => false,
+            Self::Tie => on_tie == OnTie::Replace,
+        }
+    }
+}
+
+/// Compares a copy that arrives with the stored one, as `trust` sees them. Any signature on either
+/// must have been verified. The first of these that applies decides:
+///
+/// 1. A signature that `trust` vouches for wins over a stored copy that nobody vouches for.
+/// 2. An unsigned copy loses to a signed one, or those who trust the signer would lose the object.
+/// 3. The copy that is further finished wins, or else the one with all the other's launches and more.
+/// 4. A signature wins over a stranger's copy that has none, and this process's own over another's,
+///    so that a key can be retired.
+pub fn winner(trust: &Trust, id: ObjectId, new: &[u8], old: &[u8]) -> Winner {
+    let new_signer = signing::signer(new);
+    let old_signer = signing::signer(old);
+    let is_vouched = |copy| trust.standing(copy) == Ok(Standing::Vouched);
+    let is_own = new_signer.is_some() && new_signer == trust.own_key();
+    let is_signed_anew = is_own && new_signer != old_signer;
+    let is_trusted = new_signer.is_some() && is_vouched(new);
+
+    if (is_trusted || is_signed_anew) && !is_vouched(old) {
+        return Winner::New;
+    }
+    if new_signer.is_none() && old_signer.is_some() {
+        return Winner::Old;
+    }
+    if let (Some(new), Some(old)) = (Progress::of(id, new), Progress::of(id, old)) {
+        if new.is_beyond(&old) {
+            return Winner::New;
+        }
+        if old.is_beyond(&new) {
+            return Winner::Old;
+        }
+    }
+    let gains_signature = match old_signer {
+        None => new_signer.is_some() && !is_vouched(old),
+        Some(_) => is_signed_anew,
+    };
+    if gains_signature { Winner::New } else { Winner::Tie }
+}
 
 /// An entry's [`Meta`], if these bytes, or this start of them, hold it. Nothing is verified.
 pub fn meta(entry: &[u8]) -> Option<Meta> {
     envelope::decode(envelope::first_section(entry)?).ok()
 }
 
-fn progress(id: ObjectId, bytes: &[u8]) -> Option<(u8, BTreeSet<Launch>)> {
-    if id.kind == Kind::Recipe {
-        return Some((0, Recipe::open(id.key, bytes).ok()?.launches));
-    }
-    let meta = meta(bytes)?;
-    let rank = match meta.state {
-        State::Unloadable(_) => 0,
-        State::Plain => 1,
-        State::Kept(_) => 2,
-        State::Finished => 3,
-    };
-    Some((rank, meta.launches))
+/// How much work a copy saves whoever loads it.
+struct Progress {
+    rank: u8,
+    launches: BTreeSet<Launch>,
 }
 
-/// Whether `new` is further finished than `old`, or knows all its launches and more. Neither of two
-/// equal copies improves on the other, so copying back and forth comes to rest.
-pub fn improves(id: ObjectId, new: &[u8], old: &[u8]) -> bool {
-    progress(id, new).zip(progress(id, old)).is_some_and(|(new, old)| {
-        new.0 > old.0 || (new.0 == old.0 && new.1.len() > old.1.len() && new.1.is_superset(&old.1))
-    })
+impl Progress {
+    fn of(id: ObjectId, bytes: &[u8]) -> Option<Self> {
+        if id.kind == Kind::Recipe {
+            return Some(Self { rank: 0, launches: Recipe::open(id.key, bytes).ok()?.launches });
+        }
+        let meta = meta(bytes)?;
+        let rank = match meta.state {
+            State::Unloadable(_) => 0,
+            State::Plain => 1,
+            State::Kept(_) => 2,
+            State::Finished => 3,
+        };
+        Some(Self { rank, launches: meta.launches })
+    }
+
+    fn is_beyond(&self, other: &Self) -> bool {
+        if self.rank != other.rank {
+            return self.rank > other.rank;
+        }
+        self.launches != other.launches && self.launches.is_superset(&other.launches)
+    }
 }

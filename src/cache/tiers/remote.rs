@@ -8,8 +8,9 @@ use super::budget::TimeBudget;
 use crate::base::error::Result;
 use crate::base::outcome::MissReason;
 use crate::config::Config;
+use crate::object::ObjectId;
+use crate::object::merge::OnTie;
 use crate::object::signing::Trust;
-use crate::object::{ObjectId, merge};
 use crate::store::Store;
 use crate::store::remote::{Pace, Remote};
 
@@ -70,7 +71,7 @@ impl RemoteTier {
         // An offer is two exchanges, which share what time is left.
         let (started, pace) = (Instant::now(), self.budget.pace());
         let remote = self.remote.at(Pace { wait: pace.wait / 2, ..pace });
-        match remote.offer(trust, id, &new, |old| !merge::improves(id, old, &new)) {
+        match remote.offer(trust, id, &new, OnTie::Replace) {
             Ok(_) => self.budget.served(started, 2 * new.len(), || self.too_slow()),
             Err(error) => {
                 self.writes.store(false, Ordering::Relaxed);

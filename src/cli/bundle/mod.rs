@@ -22,7 +22,7 @@ use crate::base::error::{Error, IoContext, Result};
 use crate::base::key::Digest;
 use crate::base::outcome::MissReason;
 use crate::base::units::Size;
-use crate::cli::transfer::{Fate, Intake, Outgoing, Progress, Tally, refusal};
+use crate::cli::transfer::{CopyOutcome, Intake, Outgoing, Progress, Tally, refusal};
 use crate::object::{Kind, merge};
 use crate::recipe::identity::Identity;
 
@@ -56,15 +56,15 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
         let (mut tar, mut sums, mut tally) =
             (tar::Builder::new(output), String::new(), Tally::default());
         for (done, &id) in ids.iter().enumerate() {
-            let fate = match from.prepare(id)? {
+            let outcome = match from.prepare(id)? {
                 Ok(bytes) => {
                     append(&mut tar, &format!("v1/{id}"), &bytes).at("write", path)?;
                     let _ = writeln!(sums, "{}  v1/{id}", Digest::of(&bytes));
-                    Fate::Copied(bytes.len())
+                    CopyOutcome::Copied(bytes.len())
                 }
-                Err(fate) => fate,
+                Err(outcome) => outcome,
             };
-            tally.add(id, fate);
+            tally.add(id, outcome);
             progress(done + 1, ids.len());
         }
         append(&mut tar, SUMS, sums.as_bytes()).and_then(|()| tar.finish()).at("write", path)?;
@@ -123,17 +123,17 @@ impl<'a> Bundle<'a> {
         let (mut tally, mut devices, mut done) = (Tally::default(), Vec::new(), 0);
         // The file may have changed since, so everything is verified again.
         self.reader.for_each(|id, bytes| {
-            let fate = match into.trust.admit(id, bytes) {
+            let outcome = match into.trust.admit(id, bytes) {
                 Ok(new) => {
-                    let fate = into.take(id, &new)?;
-                    if id.kind == Kind::Entry && !matches!(fate, Fate::Refused(_)) {
+                    let outcome = into.take(id, &new)?;
+                    if id.kind == Kind::Entry && !matches!(outcome, CopyOutcome::Refused(_)) {
                         devices.extend(merge::meta(&new).map(|meta| meta.description.identity));
                     }
-                    fate
+                    outcome
                 }
                 Err(why) => refusal(why),
             };
-            tally.add(id, fate);
+            tally.add(id, outcome);
             done += 1;
             progress(done, self.objects);
             Ok(())

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Fate, Tally};
+use super::{CopyOutcome, Tally};
 use crate::base::error::Result;
 use crate::base::outcome::MissReason;
 use crate::base::sync::locked;
 use crate::object::envelope::Rejection;
-use crate::object::signing::{Standing, Trust};
-use crate::object::{ObjectId, entry, merge, signing};
+use crate::object::merge::Winner;
+use crate::object::signing::Trust;
+use crate::object::{ObjectId, entry, merge};
 use crate::store::{Hold, LocalStore, Root};
 
 /// The side that an import or a pull writes to.
@@ -42,25 +43,18 @@ impl<'a> Intake<'a> {
     }
 
     /// Stores an object that was [admitted](Trust::admit), unless the cache's own copy is as good.
-    pub(crate) fn take(&self, id: ObjectId, new: &[u8]) -> Result<Fate> {
+    pub(crate) fn take(&self, id: ObjectId, new: &[u8]) -> Result<CopyOutcome> {
         match self.usable(id)? {
             Err(MissReason::NewerFormat(format)) => {
                 let why = Rejection::Newer(format);
-                return Ok(Fate::Refused(format!("the cache's own copy stays: {why}")));
+                return Ok(CopyOutcome::Refused(format!("the cache's own copy stays: {why}")));
             }
-            Ok(old) if !self.is_better(id, new, &old) => {
-                return self.keep(id).map(|()| Fate::Present);
+            Ok(old) if merge::winner(self.trust, id, new, &old) != Winner::New => {
+                return self.keep(id).map(|()| CopyOutcome::Present);
             }
             _ => self.store.put(id, new)?,
         }
-        self.keep(id).map(|()| Fate::Copied(new.len()))
-    }
-
-    fn is_better(&self, id: ObjectId, new: &[u8], old: &[u8]) -> bool {
-        let doubtful = self.trust.standing(old) == Ok(Standing::Unvouched);
-        let gains_signature =
-            doubtful && signing::signer(old).is_none() && signing::signer(new).is_some();
-        merge::improves(id, new, old) || (gains_signature && !merge::improves(id, old, new))
+        self.keep(id).map(|()| CopyOutcome::Copied(new.len()))
     }
 
     /// Counts an object that the cache now has as part of what was asked for.
@@ -75,7 +69,10 @@ impl<'a> Intake<'a> {
         let there: BTreeSet<_> = self.store.list_all()?.into_iter().map(|it| it.id).collect();
         for id in self.kept.into_inner().unwrap_or_else(PoisonError::into_inner).difference(&there)
         {
-            tally.add(*id, Fate::refused("the cache has no room for it; raise CLSTASH_MAX_SIZE"));
+            tally.add(
+                *id,
+                CopyOutcome::refused("the cache has no room for it; raise CLSTASH_MAX_SIZE"),
+            );
         }
         tally.refused.sort();
         Ok(())
@@ -83,10 +80,10 @@ impl<'a> Intake<'a> {
 }
 
 /// Why an object from elsewhere was not admitted, in words that suit a recipe too.
-pub(crate) fn refusal(why: MissReason) -> Fate {
+pub(crate) fn refusal(why: MissReason) -> CopyOutcome {
     match why {
-        MissReason::Untrusted(why) | MissReason::Damaged(why) => Fate::Refused(why),
-        MissReason::NewerFormat(format) => Fate::refused(Rejection::Newer(format)),
-        other => Fate::refused(other),
+        MissReason::Untrusted(why) | MissReason::Damaged(why) => CopyOutcome::Refused(why),
+        MissReason::NewerFormat(format) => CopyOutcome::refused(Rejection::Newer(format)),
+        other => CopyOutcome::refused(other),
     }
 }

@@ -98,7 +98,7 @@ pub struct Refusal {
 }
 
 /// What became of one object.
-pub enum Fate {
+pub enum CopyOutcome {
     /// This many bytes were copied.
     Copied(usize),
     /// The other side's copy stays.
@@ -109,22 +109,24 @@ pub enum Fate {
     Refused(String),
 }
 
-impl Fate {
+impl CopyOutcome {
     pub(crate) fn refused(reason: impl Display) -> Self {
         Self::Refused(reason.to_string())
     }
 }
 
 impl Tally {
-    pub(crate) fn add(&mut self, id: ObjectId, fate: Fate) {
-        match fate {
-            Fate::Copied(size) => {
+    pub(crate) fn add(&mut self, id: ObjectId, outcome: CopyOutcome) {
+        match outcome {
+            CopyOutcome::Copied(size) => {
                 *if id.kind == Kind::Entry { &mut self.entries } else { &mut self.recipes } += 1;
                 self.bytes += size as u64;
             }
-            Fate::Present => self.present += 1,
-            Fate::PassedOver => {}
-            Fate::Refused(reason) => self.refused.push(Refusal { object: id.to_string(), reason }),
+            CopyOutcome::Present => self.present += 1,
+            CopyOutcome::PassedOver => {}
+            CopyOutcome::Refused(reason) => {
+                self.refused.push(Refusal { object: id.to_string(), reason })
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Makes a cache's objects ready to leave it: verified, stripped and signed.
 
-use super::{Fate, Filter};
+use super::{CopyOutcome, Filter};
 use crate::base::error::Result;
 use crate::base::outcome::MissReason;
 use crate::object::entry::{Entry, State};
@@ -23,14 +23,14 @@ pub struct Outgoing<'a> {
 
 impl Outgoing<'_> {
     /// The bytes to send for `id`, or why there are none. An error is the store's.
-    pub(crate) fn prepare(&self, id: ObjectId) -> Result<Result<Vec<u8>, Fate>> {
-        let Some(stored) = self.store.get(id)? else { return Ok(Err(Fate::PassedOver)) };
+    pub(crate) fn prepare(&self, id: ObjectId) -> Result<Result<Vec<u8>, CopyOutcome>> {
+        let Some(stored) = self.store.get(id)? else { return Ok(Err(CopyOutcome::PassedOver)) };
         Ok(self.make_ready(id, stored).map_err(|why| match why {
-            MissReason::Untrusted(why) => Fate::Refused(format!("{why}; see --vouch")),
+            MissReason::Untrusted(why) => CopyOutcome::Refused(format!("{why}; see --vouch")),
             MissReason::Damaged(why) => {
-                Fate::Refused(format!("{why}; `clstash cache verify` deals with damage"))
+                CopyOutcome::Refused(format!("{why}; `clstash cache verify` deals with damage"))
             }
-            other => Fate::refused(other),
+            other => CopyOutcome::refused(other),
         }))
     }
 

@@ -5,9 +5,10 @@ use std::num::NonZero;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{Fate, Filter, Intake, Outgoing, Progress, Tally, refusal};
+use super::{CopyOutcome, Filter, Intake, Outgoing, Progress, Tally, refusal};
 use crate::base::error::Result;
 use crate::base::sync::locked;
+use crate::object::merge::OnTie;
 use crate::object::{Kind, ObjectId, merge};
 use crate::store::remote::{Pace, Paced, Remote, Retries};
 use crate::store::{Object, Store};
@@ -62,16 +63,14 @@ impl Link<'_> {
         self.for_each(&ids, |id| {
             let new = match from.prepare(id)? {
                 Ok(new) => new,
-                Err(fate) => return Ok(fate),
+                Err(outcome) => return Ok(outcome),
             };
             let sent = match listed.as_ref().and_then(|listed| listed.get(&id)) {
                 Some(size) if *size == new.len() as u64 && !compare => false,
                 // Even one that wasn't listed is asked for: it may have come since.
-                _ => self
-                    .paced()
-                    .offer(from.trust, id, &new, |old| merge::improves(id, &new, old))?,
+                _ => self.paced().offer(from.trust, id, &new, OnTie::Keep)?,
             };
-            Ok(if sent { Fate::Copied(new.len()) } else { Fate::Present })
+            Ok(if sent { CopyOutcome::Copied(new.len()) } else { CopyOutcome::Present })
         })
     }
 
@@ -86,24 +85,24 @@ impl Link<'_> {
         let mut tally = self.for_each(&Vec::from_iter(listed.keys().copied()), |id| {
             let (size, own) = (listed[&id], into.usable(id)?.ok());
             match &own {
-                Some(own) if !takes(id, own) => return Ok(Fate::PassedOver),
+                Some(own) if !takes(id, own) => return Ok(CopyOutcome::PassedOver),
                 Some(own) if own.len() as u64 == size && !self.compare => {
-                    return into.keep(id).map(|()| Fate::Present);
+                    return into.keep(id).map(|()| CopyOutcome::Present);
                 }
                 None if id.kind == Kind::Entry
                     && filter.is_narrow()
                     && size > PEEK_ABOVE
                     && self.paced().peek(id)?.is_none_or(|start| !takes(id, &start)) =>
                 {
-                    return Ok(Fate::PassedOver);
+                    return Ok(CopyOutcome::PassedOver);
                 }
                 _ => {}
             }
             match self.paced().get(id)?.filter(|bytes| takes(id, bytes)) {
-                None => Ok(Fate::PassedOver),
+                None => Ok(CopyOutcome::PassedOver),
                 Some(bytes) => match into.trust.admit(id, bytes) {
                     Ok(new) => into.take(id, &new),
-                    Err(_) if own.is_some() => into.keep(id).map(|()| Fate::Present),
+                    Err(_) if own.is_some() => into.keep(id).map(|()| CopyOutcome::Present),
                     Err(why) => Ok(refusal(why)),
                 },
             }
@@ -116,7 +115,7 @@ impl Link<'_> {
     fn for_each(
         &self,
         ids: &[ObjectId],
-        copy: impl Fn(ObjectId) -> Result<Fate> + Sync,
+        copy: impl Fn(ObjectId) -> Result<CopyOutcome> + Sync,
     ) -> Result<Tally> {
         let state = Mutex::new((ids.iter(), 0, Ok(Tally::default())));
         let lock = || locked(&state);
@@ -126,10 +125,10 @@ impl Link<'_> {
         };
         let work = || {
             while let Some(id) = next() {
-                let fate = copy(id);
+                let outcome = copy(id);
                 let (_, done, result) = &mut *lock();
-                match (fate, &mut *result) {
-                    (Ok(fate), Ok(tally)) => tally.add(id, fate),
+                match (outcome, &mut *result) {
+                    (Ok(outcome), Ok(tally)) => tally.add(id, outcome),
                     (Err(error), Ok(_)) => *result = Err(error),
                     (_, Err(_)) => {}
                 }

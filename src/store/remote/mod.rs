@@ -24,8 +24,9 @@ use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::outcome::MissReason;
 use crate::config::Config;
+use crate::object::merge::OnTie;
 use crate::object::signing::Trust;
-use crate::object::{Kind, ObjectId, merge, signing};
+use crate::object::{Kind, ObjectId, merge};
 
 /// A listing that goes on past this many objects is taken to be endless.
 const MAX_LISTED: usize = 10_000_000;
@@ -164,27 +165,11 @@ impl Paced<'_> {
     }
 
     /// Sends an object that `trust` has [released](Trust::release), unless the remote's copy should
-    /// stay. That is asked of `wanted` only where both copies would do. Says whether it was sent.
-    pub fn offer(
-        &self,
-        trust: &Trust,
-        id: ObjectId,
-        new: &[u8],
-        wanted: impl FnOnce(&[u8]) -> bool,
-    ) -> Result<bool> {
+    /// stay. Says whether it was sent.
+    pub fn offer(&self, trust: &Trust, id: ObjectId, new: &[u8], on_tie: OnTie) -> Result<bool> {
         let send = match self.get(id)?.map(|old| Trust::default().admit(id, old)) {
             Some(Err(MissReason::NewerFormat(_))) => false,
-            Some(Ok(old)) => match (signing::signer(&old), signing::signer(new)) {
-                // Those who trust the signer would lose the object.
-                (Some(_), None) => false,
-                (None, Some(_)) => true,
-                // Signing anew lets an old key be retired, but not at the cost of a better copy.
-                (Some(theirs), ours) if Some(theirs) != ours && ours == trust.own_key() => {
-                    let vouched = trust.standing(&old) == Ok(signing::Standing::Vouched);
-                    !(vouched && merge::improves(id, &old, new))
-                }
-                _ => wanted(&old),
-            },
+            Some(Ok(old)) => merge::winner(trust, id, new, &old).replaces(on_tie),
             None | Some(Err(_)) => true,
         };
         if send { self.put(id, new).map(|()| true) } else { Ok(false) }
