@@ -3,34 +3,77 @@
 use std::ops::Range;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 
 /// A build's options, byte for byte as the driver gets them.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Options(#[serde(with = "serde_bytes")] Vec<u8>);
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    text: Vec<u8>,
+    /// Those of [`words`](Self::words) that the user vouches for as having no effect.
+    ignored: Vec<Vec<u8>>,
+}
+
+/// Stored as one string of bytes: the text, and then a NUL before each ignored option. No text that
+/// reaches a driver holds a NUL.
+impl Serialize for Options {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let parts: Vec<_> = [&self.text].into_iter().chain(&self.ignored).cloned().collect();
+        serializer.serialize_bytes(&parts.join(&0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Options {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = ByteBuf::deserialize(deserializer)?;
+        let mut parts = stored.split(|&byte| byte == 0).map(<[u8]>::to_vec);
+        let text = parts.next().unwrap_or_default();
+        Ok(Self { text, ignored: parts.collect() })
+    }
+}
 
 impl Options {
     /// Takes the text as it is. It need not be UTF-8.
     pub fn new(text: impl Into<Vec<u8>>) -> Self {
-        Self(text.into())
+        Self { text: text.into(), ignored: Vec::new() }
     }
 
     /// The text for the driver.
     pub fn as_bytes(&self) -> &[u8] {
-        &self.0
+        &self.text
     }
 
-    /// The options that the key holds, in order.
+    /// The options in order, each in one spelling.
     ///
     /// `-D N=4` becomes `-DN=4`, and likewise `-U`. `-I` is left out and `-include` loses its path,
     /// since the headers' fingerprint stands for them. Quoted text stays as it is.
-    pub fn keyed(&self) -> Vec<Vec<u8>> {
-        let keyed = self.items().into_iter().filter_map(|Item { flag, value }| match flag {
+    pub fn words(&self) -> Vec<Vec<u8>> {
+        let words = self.items().into_iter().filter_map(|Item { flag, value }| match flag {
             Some(Flag::Search) => None,
             Some(Flag::Force) => Some(Flag::Force.text().to_vec()),
-            _ => Some([flag.map_or(&[][..], Flag::text), &self.0[value]].concat()),
+            _ => Some([flag.map_or(&[][..], Flag::text), &self.text[value]].concat()),
         });
-        keyed.collect()
+        words.collect()
+    }
+
+    /// The [`words`](Self::words) that the key holds: all but those that are ignored.
+    pub fn keyed(&self) -> Vec<Vec<u8>> {
+        let mut words = self.words();
+        words.retain(|word| !self.ignored.contains(word));
+        words
+    }
+
+    /// The options that the driver gets but the key leaves out.
+    pub fn ignored(&self) -> &[Vec<u8>] {
+        &self.ignored
+    }
+
+    /// Leaves out of the key each option that matches one of `patterns`, in which `*` stands for
+    /// any text.
+    pub fn ignore(&mut self, patterns: &[String]) {
+        let patterns = Self::new(patterns.join(" ")).words();
+        self.ignored = self.words();
+        self.ignored.retain(|word| patterns.iter().any(|pattern| matches(pattern, word)));
     }
 
     /// These options with each relative include path taken from `base`.
@@ -48,7 +91,15 @@ impl Options {
     /// The paths that [`keyed`](Self::keyed) leaves out, as written.
     pub(super) fn paths(&self) -> impl Iterator<Item = (Flag, &[u8])> {
         let items = self.items().into_iter();
-        items.filter_map(|item| Some((item.flag.filter(|f| f.takes_path())?, &self.0[item.value])))
+        items.filter_map(|item| {
+            Some((item.flag.filter(|f| f.takes_path())?, &self.text[item.value]))
+        })
+    }
+
+    /// The words that are not `-D`, `-U`, `-I`, `-include` or their values, as written.
+    pub(super) fn others(&self) -> impl Iterator<Item = &[u8]> {
+        let items = self.items().into_iter();
+        items.filter(|item| item.flag.is_none()).map(|item| &self.text[item.value])
     }
 
     /// Replaces each path for which `replace`, given it without quotes, has another.
@@ -59,7 +110,7 @@ impl Options {
         let (mut text, mut copied) = (Vec::new(), 0);
         for Item { flag, value } in self.items() {
             let Some(flag) = flag.filter(|flag| flag.takes_path()) else { continue };
-            let written = &self.0[value.clone()];
+            let written = &self.text[value.clone()];
             let reading = if written[0] == b'\'' { Reading::Shell } else { Reading::QuotesDropped };
             let Some(path) = replace(flag, &reading.words(written).concat()) else { continue };
             // No spelling of such a path means the same to every driver.
@@ -69,15 +120,15 @@ impl Options {
             // Quotes are kept even where needless, because they change what some drivers find.
             let quoted = written.contains(&b'"') || path.iter().any(|&byte| is_space(byte));
             let quote: &[u8] = if quoted { b"\"" } else { b"" };
-            text.extend([&self.0[copied..value.start], quote, &path, quote].concat());
+            text.extend([&self.text[copied..value.start], quote, &path, quote].concat());
             copied = value.end;
         }
-        text.extend(&self.0[copied..]);
-        Self(text)
+        text.extend(&self.text[copied..]);
+        Self { text, ignored: self.ignored.clone() }
     }
 
     fn items(&self) -> Vec<Item> {
-        let text = &self.0[..];
+        let text = &self.text[..];
         let mut items = Vec::new();
         let mut at = 0;
         while let Some(start) = word_start(text, at) {
@@ -93,6 +144,18 @@ impl Options {
         }
         items
     }
+}
+
+fn matches(pattern: &[u8], word: &[u8]) -> bool {
+    let parts: Vec<_> = pattern.split(|&byte| byte == b'*').collect();
+    let [first, ref middle @ .., last] = parts[..] else { return pattern == word };
+    let Some(inner) = word.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)) else {
+        return false;
+    };
+    let after = |from: usize, part: &&[u8]| {
+        memchr::memmem::find(&inner[from..], part).map(|at| from + at + part.len())
+    };
+    middle.iter().try_fold(0, after).is_some()
 }
 
 /// An option with its value, or with no flag, any other text.
@@ -244,6 +307,19 @@ mod tests {
     fn spelling_and_spacing_of_definitions_do_not_count() {
         assert_eq!(keyed("  -D N=4\t-U  M\r\n-w "), ["-DN=4", "-UM", "-w"]);
         assert_eq!(keyed("-DN=4 -UM -w"), ["-DN=4", "-UM", "-w"]);
+    }
+
+    #[test]
+    fn an_ignored_option_leaves_the_key_but_reaches_the_driver_and_the_record() {
+        let text = "-D JOB=7 -DJOBS=2 -w -DSTAMP=a-b-c -DSTAMP=abc";
+        let mut options = Options::new(text);
+        options.ignore(&["-DJOB=*".into(), "-D STAMP=*-*-*".into(), "-x".into()]);
+        assert_eq!(options.keyed(), Options::new("-DJOBS=2 -w -DSTAMP=abc").keyed());
+        assert_eq!(options.as_bytes(), text.as_bytes());
+        let format = bincode::config::standard();
+        let stored = bincode::serde::encode_to_vec(&options, format).unwrap();
+        let (read, _): (Options, _) = bincode::serde::decode_from_slice(&stored, format).unwrap();
+        assert_eq!(read, options);
     }
 
     #[test]

@@ -1,11 +1,12 @@
-//! Reads headers into a [`Tree`], trying each path and reading each file once.
+//! Puts directories and files into a [`Tree`], each once, and tells whether they have changed.
 
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
 use super::limits;
-use super::tree::{File, Probe, Tree};
+use super::texts::Texts;
+use super::tree::{Probe, Tree};
 use crate::base::outcome::BypassReason;
 use crate::sys::headers;
 use crate::sys::headers::{Inode, Stamp};
@@ -15,7 +16,9 @@ pub struct Disk {
     directories: HashMap<Vec<u8>, (usize, Option<Inode>)>,
     directory_inodes: HashMap<Inode, usize>,
     probed: HashMap<Vec<u8>, Option<usize>>,
-    file_inodes: HashMap<Inode, usize>,
+    /// The index of each of the tree's files, and the reverse.
+    files: HashMap<Inode, usize>,
+    inodes: Vec<Inode>,
     header_bytes: usize,
     path_bytes: usize,
 }
@@ -37,28 +40,38 @@ impl Disk {
     }
 
     /// The index of the file at `path`, if there is one.
-    pub fn file(&mut self, tree: &mut Tree, path: &Path) -> Result<Option<usize>, BypassReason> {
+    pub fn file(
+        &mut self,
+        tree: &mut Tree,
+        texts: &mut Texts,
+        path: &Path,
+    ) -> Result<Option<usize>, BypassReason> {
         let bytes = headers::bytes(path);
         limits::PATH_BYTES.spend(&mut self.path_bytes, bytes.len())?;
         if let Some(&known) = self.probed.get(bytes) {
             return Ok(known);
         }
-        let failed = |error| BypassReason::UncertainInclude(format!("{}: {error}", path.display()));
-        let (mut file, mut stamp) = (None, None);
-        if let Some((opened, metadata)) = headers::open(path).map_err(failed)? {
+        let mut probe = Probe { path: bytes.to_vec().into(), file: None, stamp: None };
+        if let Some(header) = texts.read(path)? {
             let new = tree.files.len();
-            let index = *self.file_inodes.entry(Inode::of(&metadata)).or_insert(new);
+            let index = *self.files.entry(header.inode).or_insert(new);
             if index == new {
-                let size = usize::try_from(metadata.len()).unwrap_or(usize::MAX);
-                limits::HEADER_BYTES.check(size)?;
-                limits::TOTAL_BYTES.spend(&mut self.header_bytes, size)?;
-                tree.files.push(File::new(headers::read(opened, &metadata).map_err(failed)?));
+                limits::TOTAL_BYTES.spend(&mut self.header_bytes, header.file.text().len())?;
+                tree.files.push(header.file);
+                self.inodes.push(header.inode);
             }
-            (file, stamp) = (Some(index), Some(Stamp::of(&metadata)));
+            probe.file = Some(index);
+            probe.stamp = Some(header.stamp);
         }
-        tree.probes.push(Probe { path: bytes.to_vec().into(), file, stamp });
+        let file = probe.file;
+        tree.probes.push(probe);
         self.probed.insert(bytes.to_vec(), file);
         Ok(file)
+    }
+
+    /// The inode of the tree's file with this index.
+    pub fn inode(&self, file: usize) -> Inode {
+        self.inodes[file]
     }
 }
 

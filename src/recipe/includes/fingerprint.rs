@@ -4,7 +4,7 @@
 //! [`FieldHasher`] for the domain `headers 1`, and numbers are 64-bit little-endian.
 //!
 //! ```text
-//! tree    = [working(path) path(text)*] [chain(directory*)*] root* header*
+//! tree    = [working(path)] path(text)* [chain(directory*)*] root* header*
 //! root    = root() lookup*
 //! header  = header(sha256) [file(number)] lookup*
 //! lookup  = directive(number) name(text) outcome
@@ -26,10 +26,10 @@ const ROUNDS: usize = 8;
 
 pub fn fingerprint(tree: &Tree) -> Digest {
     let mut hasher = FieldHasher::new("headers 1");
-    if let Some(paths) = &tree.paths {
+    if tree.is_tied_to_working_directory() {
         hasher.field("working", tree.working.map_or(&[][..], |index| &tree.directories[index]));
-        paths.iter().for_each(|path| hasher.field("path", path));
     }
+    tree.paths.iter().flatten().for_each(|path| hasher.field("path", path));
     if is_positional(tree) {
         for chain in &tree.chains {
             hasher.field("chain", bytes(chain.iter().map(|&index| directory_number(tree, index))));

@@ -1,8 +1,11 @@
 //! What options tell the preprocessor, however a driver reads them.
 
+use std::path::Path;
+
 use super::{limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options, Reading};
+use crate::sys::headers;
 
 /// Beginnings of options that read files, write files, change how headers are found, or pass on
 /// options that might.
@@ -66,11 +69,15 @@ pub struct Flags {
 
 impl Flags {
     /// Reads `options` in each way of [`Reading::ALL`].
-    pub fn read(options: &Options) -> Result<[Self; Reading::ALL.len()], BypassReason> {
+    pub fn read(
+        options: &Options,
+        working: Option<&Path>,
+    ) -> Result<[Self; Reading::ALL.len()], BypassReason> {
         let text = options.as_bytes();
         limits::OPTION_BYTES.check(text.len())?;
         let readings = Reading::ALL.map(|reading| Self::parse(reading, text));
         readings.iter().try_for_each(Self::check)?;
+        refuse_unknown_paths(options, working)?;
         Ok(readings)
     }
 
@@ -89,7 +96,7 @@ impl Flags {
         if !options.paths().any(|(_, path)| path.iter().any(|byte| b"\"'\\".contains(byte))) {
             return false;
         }
-        let mut keyed = options.keyed();
+        let mut keyed = options.words();
         keyed.retain(|word| word != Flag::Force.text());
         let keyed = keyed.join(&b' ');
         readings.iter().zip(Reading::ALL).any(|(flags, reading)| {
@@ -136,6 +143,43 @@ impl Flags {
             None => Ok(()),
         }
     }
+}
+
+/// Vendors add options of their own, so the list above is never complete. Any other option that is
+/// given a path may read it, or, as Intel's `-s` does, seek headers beside it.
+fn refuse_unknown_paths(options: &Options, working: Option<&Path>) -> Result<(), BypassReason> {
+    let mut previous = Vec::new();
+    for written in options.others() {
+        let word = Reading::QuotesDropped.words(written).concat();
+        let word = word.strip_prefix(b"'").unwrap_or(&word);
+        if Flag::starting(word).is_some() {
+            previous.clear();
+            continue;
+        }
+        let is_option = word.starts_with(b"-");
+        let value = match memchr::memchr(b'=', word) {
+            _ if !is_option => word,
+            Some(at) if !word.starts_with(b"-cl-std=") => &word[at + 1..],
+            _ => &[],
+        };
+        if is_option {
+            previous.clear();
+        }
+        previous.push(lossy(written));
+        if word.iter().any(|byte| b"/\\".contains(byte)) || names_a_file(value, working) {
+            return Err(BypassReason::UncertainOption(previous.join(" ")));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a word with no slash has a file's extension, or is the name of a file that exists.
+fn names_a_file(word: &[u8], working: Option<&Path>) -> bool {
+    let has_extension =
+        word.windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_alphabetic());
+    // A file that happens to be called `1` is no reason to bypass `-maxrregcount=1`.
+    let is_name = word.iter().any(|byte| !byte.is_ascii_digit());
+    has_extension || (is_name && working.is_some_and(|it| it.join(headers::path(word)).exists()))
 }
 
 /// Compilers cut a definition short at a line break.

@@ -1,17 +1,20 @@
 //! Picks out of one text its includes, its macros and its built-in words.
 //!
-//! Conditionals are ignored, so every branch counts. For speed the lexer jumps between the few
-//! bytes that can start something of interest, and never looks at those in between.
+//! Each is noted with the branch of the conditionals that it stands in. For speed the lexer jumps
+//! between the few bytes that can start something of interest, and never looks at those in between.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use memchr::{memchr2, memchr3};
 
+use super::branches::{Branches, Traits, is_conditional};
 use super::splice::{Spliced, has_trigraphs};
 use super::tokens::{contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
 use super::words::Effect;
 use super::{limits, lossy, tokens, words};
 use crate::base::outcome::BypassReason;
+use crate::base::text::without_bom;
 
 /// What is done with a file that a directive names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,42 +35,33 @@ pub struct Directive {
     pub uses_macros: bool,
     /// Where the operand lies in the original text.
     pub span: Range<usize>,
+    pub branch: usize,
 }
 
 /// A `#define` or an `#undef`.
+#[derive(Clone)]
 pub struct Definition {
     /// What follows the directive's name, not yet parsed.
-    pub text: Box<[u8]>,
+    pub text: Rc<[u8]>,
     pub undefines: bool,
-}
-
-/// What texts do that bears on the whole program.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Traits {
-    /// A file's path can reach the binary.
-    pub paths: bool,
-    /// One file included twice differs from two copies of it, as with `#pragma once`.
-    pub once: bool,
-    /// A search resumes where another ended, as with `#include_next`.
-    pub resumes: bool,
-    /// Some macro pastes tokens.
-    pub pastes: bool,
-    /// Some identifier is the beginning of a built-in word.
-    pub beginnings: bool,
+    pub branch: usize,
 }
 
 #[derive(Default)]
 pub struct Lexed {
     pub directives: Vec<Directive>,
     pub definitions: Vec<Definition>,
+    pub branches: Branches,
 }
 
-/// Lexes `text`, adding to `traits`. Drivers differ on trigraphs, so it is read both ways.
-pub fn lex(text: &[u8], traits: &mut Traits) -> Result<Lexed, BypassReason> {
+/// Lexes `text`. Drivers differ on trigraphs, so it is read both ways.
+pub fn lex(text: &[u8]) -> Result<Lexed, BypassReason> {
     let mut lexed = Lexed::default();
     for spliced in splicings(text) {
         let text = &spliced.text;
-        Lexer { spliced: &spliced, text, line: None, lexed: &mut lexed, traits }.run()?;
+        lexed.branches.start_text();
+        Lexer { spliced: &spliced, text, line: None, lexed: &mut lexed }.run()?;
+        lexed.branches.end_text();
     }
     Ok(lexed)
 }
@@ -90,7 +84,6 @@ struct Lexer<'a> {
     text: &'a [u8],
     line: Option<Line>,
     lexed: &'a mut Lexed,
-    traits: &'a mut Traits,
 }
 
 impl<'a> Lexer<'a> {
@@ -114,8 +107,8 @@ impl<'a> Lexer<'a> {
                 [] => return Ok(()),
                 [b'/', ..] => self.slash(start)?,
                 [b'"' | b'\'', ..] => self.literal(start)?,
-                [b'#', ..] => self.hash(start + 1)?,
-                [b'%', b':', ..] => self.hash(start + 2)?,
+                [b'#', ..] => self.hash(start..start + 1)?,
+                [b'%', b':', ..] => self.hash(start..start + 2)?,
                 [b'_', ..] => self.word(start)?,
                 _ => start + 1,
             };
@@ -125,6 +118,17 @@ impl<'a> Lexer<'a> {
             for (kind, next) in next.iter_mut().enumerate().filter(|(_, next)| **next < at) {
                 *next = find(kind, at);
             }
+        }
+    }
+
+    fn traits(&mut self) -> &mut Traits {
+        &mut self.lexed.branches.current().traits
+    }
+
+    /// Notes why a program that enters the current branch can't be cached.
+    fn forbid(&mut self, reason: impl FnOnce(&Self) -> BypassReason) {
+        if self.lexed.branches.current().bypass.is_none() {
+            self.lexed.branches.current().bypass = Some(Box::new(reason(self)));
         }
     }
 
@@ -160,35 +164,52 @@ impl<'a> Lexer<'a> {
 
     /// Any `#` outside a directive is taken to start one. That spares judging what may precede it
     /// on its line, and elsewhere it would be an error.
-    fn hash(&mut self, after: usize) -> Result<usize, BypassReason> {
+    fn hash(&mut self, hash: Range<usize>) -> Result<usize, BypassReason> {
         let text = self.text;
         if self.line.is_some() {
-            self.traits.pastes |= matches!(text[after..], [b'#', ..] | [b'%', b':', ..]);
-            return Ok(after);
+            self.traits().pastes |= matches!(text[hash.end..], [b'#', ..] | [b'%', b':', ..]);
+            return Ok(hash.end);
         }
-        let start = skip_blanks(text, after);
+        let start = skip_blanks(text, hash.end);
         let end = word_end(text, start);
         self.line = Some(Line { name: start..end, end: line_end(text, end) });
         let name = &text[start..end];
-        self.traits.resumes |= name == b"include_next";
-        self.traits.once |= name == b"import"
+        if matches!(text.get(end), Some(b'\\' | 0x80..)) {
+            // To a compiler this is more of the name, or else white space.
+            self.lexed.branches.doubt();
+        }
+        self.traits().resumes |= name == b"include_next";
+        self.traits().once |= name == b"import"
             || (name == b"pragma" && text[skip_blanks(text, end)..].starts_with(b"once"));
         match name {
-            b"include" | b"include_next" | b"import" => self.operand(Use::Include, end),
-            b"embed" => self.operand(Use::Embed, end),
-            b"__include_macros" => Err(self.ambiguous(start)),
-            _ => Ok(end),
+            b"include" | b"include_next" | b"import" => return self.operand(Use::Include, end),
+            b"embed" => return self.operand(Use::Embed, end),
+            b"__include_macros" => self.forbid(|lexer| lexer.ambiguous(start)),
+            _ if is_conditional(name) => self.conditional(hash.start, start..end),
+            _ => {}
         }
+        Ok(end)
+    }
+
+    /// In a branch that is passed over, a stray `#` is no error. So only a directive that is
+    /// plainly one can be relied on to end such a branch.
+    fn conditional(&mut self, hash: usize, name: Range<usize>) {
+        let before = without_bom(&self.text[..hash]);
+        let previous = before.iter().rfind(|byte| !b" \t".contains(byte));
+        if !matches!(previous, None | Some(b'\n' | b'\r')) {
+            self.lexed.branches.doubt();
+        }
+        self.lexed.branches.start_directive(&self.text[name]);
     }
 
     fn word(&mut self, start: usize) -> Result<usize, BypassReason> {
         let end = word_end(self.text, start);
         let word = &self.text[start..end];
-        self.traits.beginnings |= words::is_beginning(word);
+        self.traits().beginnings |= words::is_beginning(word);
         match words::effect(word) {
-            Some(Effect::Time) => return Err(BypassReason::TimeMacro(lossy(word))),
-            Some(Effect::Path) => self.traits.paths = true,
-            Some(Effect::Pragma) => self.traits.once = true,
+            Some(Effect::Time) => self.forbid(|_| BypassReason::TimeMacro(lossy(word))),
+            Some(Effect::Path) => self.traits().paths = true,
+            Some(Effect::Pragma) => self.traits().once = true,
             Some(Effect::Test) => return self.test(start..end),
             None => {}
         }
@@ -204,13 +225,16 @@ impl<'a> Lexer<'a> {
         let is_called = text.get(open) == Some(&b'(');
         match self.directive_name() {
             Some(b"if" | b"elif") if is_called => {
-                self.traits.resumes |= text[word].ends_with(b"next");
+                self.traits().resumes |= text[word].ends_with(b"next");
                 self.operand(Use::Test, open + 1)
             }
             Some(b"error" | b"warning") => Ok(word.end),
             _ if is_subject || (before.ends_with(b"defined") && !is_called) => Ok(word.end),
             // Inside a macro, what it tests for and from where depend on the macro's use.
-            _ => Err(self.ambiguous(word.start)),
+            _ => {
+                self.forbid(|lexer| lexer.ambiguous(word.start));
+                Ok(word.end)
+            }
         }
     }
 
@@ -235,23 +259,36 @@ impl<'a> Lexer<'a> {
         if text[start] == b'<' && contains(operand, b"/*") {
             return Err(self.ambiguous(start));
         }
+        // In a branch that is passed over, a name is lexed as any other text.
+        let opens_comment_or_literal =
+            |name: &[u8]| contains(name, b"//") || name.iter().any(|byte| b"'\"".contains(byte));
+        if text[start] == b'<' && opens_comment_or_literal(operand) {
+            self.lexed.branches.doubt();
+        }
         limits::DIRECTIVES.check(self.lexed.directives.len() + 1)?;
         self.lexed.directives.push(Directive {
             usage,
             operand: operand.to_vec(),
             uses_macros: literal_end.is_none(),
             span: self.spliced.original_offset(start)..self.spliced.original_offset(end),
+            branch: self.lexed.branches.current_index(),
         });
         Ok(end)
     }
 
     fn finish(&mut self, line: &Line) -> Result<(), BypassReason> {
         let name = &self.text[line.name.clone()];
+        let operand = &self.text[skip_blanks(self.text, line.name.end).min(line.end)..line.end];
         if name == b"define" || name == b"undef" {
             limits::DIRECTIVES.check(self.lexed.definitions.len() + 1)?;
-            let text =
-                self.text[skip_blanks(self.text, line.name.end).min(line.end)..line.end].into();
-            self.lexed.definitions.push(Definition { text, undefines: name == b"undef" });
+            self.lexed.definitions.push(Definition {
+                text: operand.into(),
+                undefines: name == b"undef",
+                branch: self.lexed.branches.current_index(),
+            });
+        } else if is_conditional(name) {
+            limits::BRANCHES.check(self.lexed.branches.all.len())?;
+            self.lexed.branches.end_directive(name, operand);
         }
         Ok(())
     }

@@ -23,6 +23,9 @@ pub const PATH_BYTES: Limit = Limit { most: 32 << 20, of: "bytes of paths to hea
 pub const EXPANSIONS: Limit = Limit { most: 1024, of: "ways to expand one include" };
 pub const EXPANSION_DEPTH: Limit = Limit { most: 32, of: "nested macros in an include" };
 pub const EXPANSION_WORK: Limit = Limit { most: 1 << 21, of: "steps of macro expansion" };
+pub const BRANCHES: Limit = Limit { most: 1 << 20, of: "branches of conditionals in one file" };
+pub const CONDITION_WORK: Limit = Limit { most: 1 << 26, of: "steps to evaluate conditionals" };
+pub const PASTING_WORK: Limit = Limit { most: 1 << 28, of: "steps to follow token pasting" };
 
 impl Limit {
     pub fn check(self, count: usize) -> Result<(), BypassReason> {

@@ -20,11 +20,14 @@ pub struct Macros {
     table: HashMap<Vec<u8>, Meanings>,
     expanded: HashMap<Vec<u8>, Expanded>,
     work: usize,
+    /// Some name is outside ASCII, where a compiler may see white space and so another name.
+    pub has_obscure_names: bool,
 }
 
 #[derive(Default)]
-struct Meanings {
-    definitions: BTreeSet<Box<[u8]>>,
+pub struct Meanings {
+    /// What follows each `#define`.
+    pub definitions: BTreeSet<Rc<[u8]>>,
     /// The options define it, so it is defined from the first line.
     from_start: bool,
     undefined: bool,
@@ -33,7 +36,11 @@ struct Meanings {
 impl Meanings {
     /// How many meanings there are. Having none, where that can be, comes last.
     fn count(&self) -> usize {
-        self.definitions.len() + usize::from(self.undefined || !self.from_start)
+        self.definitions.len() + usize::from(!self.is_always_defined())
+    }
+
+    pub fn is_always_defined(&self) -> bool {
+        self.from_start && !self.undefined
     }
 }
 
@@ -51,8 +58,13 @@ struct Choice {
 }
 
 impl Macros {
-    pub fn add(&mut self, definitions: Vec<Definition>) {
+    pub fn add(&mut self, definitions: impl Iterator<Item = Definition>) {
         self.pending.extend(definitions);
+    }
+
+    /// What is known of `name`, as of the last [`file_pending`](Self::file_pending).
+    pub fn meanings(&self, name: &[u8]) -> Option<&Meanings> {
+        self.table.get(name)
     }
 
     /// Notes that the macro `name` is defined before the source starts.
@@ -98,9 +110,12 @@ impl Macros {
         Err(BypassReason::UncertainInclude(format!("{} {why}", lossy(operand))))
     }
 
-    fn file_pending(&mut self) {
-        for Definition { text, undefines } in self.pending.drain(..) {
-            let meanings = self.table.entry(macro_name(&text).to_vec()).or_default();
+    /// Files the definitions that have been added under their names.
+    pub fn file_pending(&mut self) {
+        for Definition { text, undefines, .. } in self.pending.drain(..) {
+            let name = macro_name(&text);
+            self.has_obscure_names |= !name.is_ascii();
+            let meanings = self.table.entry(name.to_vec()).or_default();
             if undefines {
                 meanings.undefined = true;
             } else {

@@ -1,19 +1,26 @@
 //! Finds every file that a compiler might read for a program.
 //!
 //! Too many files cost a needless miss, and too few a stale hit. So every branch of a conditional
-//! counts, every definition of a macro, and every place that some driver might look.
+//! counts, every definition of a macro, and every place that some driver might look. Only where
+//! that quick look would bypass, or tie the key to a directory, does a close one rule out what
+//! no compiler can come to.
 
+mod branches;
+mod condition;
 mod disk;
 mod expand;
 mod fingerprint;
 mod flags;
 mod lexer;
 mod limits;
+mod location;
 mod macros;
 mod mirror;
+mod pasting;
 mod scan;
 mod splice;
 mod stage;
+mod texts;
 mod tokens;
 mod tree;
 mod words;
@@ -24,6 +31,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use self::location::Exposure;
+use self::scan::{Look, scan};
+use self::texts::Texts;
 use self::tree::Tree;
 use super::Options;
 use crate::base::key::Digest;
@@ -57,7 +67,18 @@ pub struct Unit<'a> {
 ///
 /// Clones share their contents.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Headers(Arc<Tree>);
+pub struct Headers {
+    tree: Arc<Tree>,
+    /// What the quick look found, where the close one has freed the key of the working directory.
+    #[serde(skip)]
+    former: Option<Arc<Tree>>,
+}
+
+impl From<Tree> for Headers {
+    fn from(tree: Tree) -> Self {
+        Self { tree: Arc::new(tree), former: None }
+    }
+}
 
 impl<'de> Deserialize<'de> for Headers {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -65,7 +86,7 @@ impl<'de> Deserialize<'de> for Headers {
         if !tree.is_sound() {
             return Err(serde::de::Error::custom("the recorded headers are inconsistent"));
         }
-        Ok(Self(Arc::new(tree)))
+        Ok(tree.into())
     }
 }
 
@@ -96,7 +117,23 @@ impl Headers {
     ///
     /// A program that includes nothing costs no system call.
     pub fn scan(unit: Unit<'_>, directory: Option<&Path>) -> Result<Self, BypassReason> {
-        scan::scan(unit, directory).map(|tree| Self(Arc::new(tree)))
+        let mut texts = Texts::default();
+        let quick = match scan(unit, directory, Look::Quick, &mut texts) {
+            Ok(quick) if quick.exposure == Exposure::Macros => quick.tree,
+            Ok(quick) => return Ok(quick.tree.into()),
+            Err(_) => return Ok(scan(unit, directory, Look::Close, &mut texts)?.tree.into()),
+        };
+        match scan(unit, directory, Look::Close, &mut texts) {
+            Ok(close) if !close.tree.is_tied_to_working_directory() => {
+                Ok(Self { tree: Arc::new(close.tree), former: Some(Arc::new(quick)) })
+            }
+            _ => Ok(quick.into()),
+        }
+    }
+
+    /// These headers as earlier releases keyed them, with the working directory, if that differs.
+    pub fn former(&self) -> Option<Self> {
+        self.former.clone().map(|tree| Self { tree, former: None })
     }
 
     /// What the key holds of the headers: their contents and which include leads to which, but
@@ -104,12 +141,12 @@ impl Headers {
     ///
     /// It stands beside the source, the embedded headers and [`Options::keyed`], not for them.
     pub fn fingerprint(&self) -> Digest {
-        fingerprint::fingerprint(&self.0)
+        fingerprint::fingerprint(&self.tree)
     }
 
     /// Every name sought, sorted.
     pub fn sought(&self) -> Vec<Sought> {
-        let tree = &self.0;
+        let tree = &self.tree;
         let mut names: BTreeMap<&[u8], BTreeSet<_>> = BTreeMap::new();
         for lookup in tree.lookups() {
             let found = names.entry(&lookup.name).or_default();
@@ -126,13 +163,13 @@ impl Headers {
     /// The first header that is no longer as it was when scanned: edited, even if put back since,
     /// or removed, or newly there. Headers that were decoded are judged by their contents alone.
     pub fn changed(&self) -> Option<String> {
-        disk::changed(&self.0)
+        disk::changed(&self.tree)
     }
 
     /// Makes `unit` ready to build, writing below `scratch` if the recorded files are gone or
     /// changed. It fails, saying why, unless the result can be shown to compile the same text.
     pub fn stage(&self, unit: Unit<'_>, scratch: &Path) -> std::io::Result<Staged> {
-        stage::stage(&self.0, unit, scratch)
+        stage::stage(&self.tree, unit, scratch)
     }
 }
 

@@ -4,63 +4,91 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 
-use serde_bytes::ByteBuf;
-
+use super::branches::{Reach, Traits};
+use super::condition::Knowledge;
 use super::disk::Disk;
 use super::flags::Flags;
-use super::lexer::{Directive, Traits, Use};
+use super::lexer::{Directive, Lexed, Use};
+use super::location::{Exposure, release_working_directory};
 use super::macros::{Macros, macro_name};
-use super::tree::{CALLER_CHAINS, Lookup, Node, SOURCE, Spelling, Tree};
+use super::texts::{Origin, Texts};
+use super::tree::{CALLER_CHAINS, FORCED, Lookup, Node, SOURCE, Spelling, Tree};
 use super::words::Effect;
-use super::{Unit, lexer, limits, lossy, tokens, words};
+use super::{Unit, lexer, limits, lossy, pasting};
 use crate::base::key::Digest;
 use crate::base::outcome::BypassReason;
-use crate::recipe::Options;
 use crate::sys::headers;
 
 type Result<T> = std::result::Result<T, BypassReason>;
 
-pub fn scan(unit: Unit<'_>, working: Option<&Path>) -> Result<Tree> {
-    let mut readings = Vec::from(Flags::read(unit.options)?);
-    readings.extend(Flags::read(unit.driver_options)?);
-    let texts = || std::iter::once(unit.source).chain(unit.embedded.iter().map(|h| &h.text[..]));
-    limits::HEADERS.check(unit.embedded.len())?;
-    limits::SOURCE_BYTES.check(texts().map(<[u8]>::len).sum())?;
+/// How hard a scan works to rule things out. Either look finds all that a compiler reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    /// Every branch counts, and any identifier may be pasted. Stored keys rest on what this finds,
+    /// so it must stay as it is.
+    Quick,
+    /// Leaves out the branches that no compiler enters, the tokens that reach no `##`, and a
+    /// working directory that no path leads through.
+    Close,
+}
 
-    let mut scanner = Scanner::default();
+pub struct Scanned {
+    pub tree: Tree,
+    pub exposure: Exposure,
+}
+
+pub fn scan(
+    unit: Unit<'_>,
+    working: Option<&Path>,
+    look: Look,
+    texts: &mut Texts,
+) -> Result<Scanned> {
+    let mut readings = Vec::from(Flags::read(unit.options, working)?);
+    readings.extend(Flags::read(unit.driver_options, working)?);
+    let roots = || std::iter::once(unit.source).chain(unit.embedded.iter().map(|h| &h.text[..]));
+    limits::HEADERS.check(unit.embedded.len())?;
+    limits::SOURCE_BYTES.check(roots().map(<[u8]>::len).sum())?;
+
+    let mut scanner = Scanner::new(look, texts, unit.driver_options.as_bytes().is_empty());
     readings.chunks(CALLER_CHAINS).try_for_each(|readings| scanner.define(readings))?;
-    for (index, text) in texts().enumerate() {
-        let directives = scanner.lex(text)?;
-        scanner.add_includer(Owner::Root(SOURCE + index), directives, 0);
+    for (index, text) in roots().enumerate() {
+        let lexed = scanner.texts.lex(Origin::Root(index), text)?;
+        let entered = scanner.add_text(lexed)?;
+        scanner.add_includer(Owner::Root(SOURCE + index), entered, 0);
     }
     if !scanner.includers.is_empty() || readings.iter().any(|flags| !flags.forced.is_empty()) {
         scanner.prepare(unit, &readings, working)?;
-        scanner.follow()?;
     }
+    scanner.follow()?;
     let definitions = readings.iter().flat_map(|flags| &flags.macros).map(Vec::as_slice);
-    scanner.check_pasting(texts().chain(definitions).collect())?;
+    scanner.check_pasting(roots().chain(definitions).collect())?;
 
-    let Scanner { mut tree, traits, includers, .. } = scanner;
-    (tree.once, tree.resumes) = (traits.once && !tree.nodes.is_empty(), traits.resumes);
-    if includers.iter().any(Includer::uses_macros) {
-        tree.driver_options = Some(unit.driver_options.clone());
+    if scanner.entered_directives().any(|directive| directive.uses_macros) {
+        scanner.tree.driver_options = Some(unit.driver_options.clone());
     }
-    let spill = Flags::paths_spill(&readings[..CALLER_CHAINS], unit.options);
-    if spill || traits.paths || Flags::debug_info(&readings) {
-        if let (None, Some(working)) = (tree.working, working) {
-            tree.working = Some(tree.directories.len());
-            tree.directories.push(headers::bytes(working).to_vec().into());
-        }
-        tree.paths = Some(written_paths(unit.options, spill));
+    let Scanner { mut tree, traits, .. } = scanner;
+    tree.once = traits.once && !tree.nodes.is_empty();
+    tree.resumes = traits.resumes;
+    let exposure = Exposure::of(unit.options, &readings, traits.paths);
+    exposure.record(&mut tree, unit.options, working);
+    if look == Look::Close && exposure == Exposure::Macros {
+        release_working_directory(&mut tree);
     }
-    Ok(tree)
+    Ok(Scanned { tree, exposure })
 }
 
-fn written_paths(options: &Options, verbatim: bool) -> Vec<ByteBuf> {
-    if verbatim {
-        return vec![options.as_bytes().to_vec().into()];
+/// A text, and the branches of it that a compiler may enter.
+struct Entered {
+    lexed: Rc<Lexed>,
+    reach: Vec<Reach>,
+}
+
+impl Entered {
+    /// Each with its number among all of the text's directives.
+    fn directives(&self) -> impl Iterator<Item = (usize, &Directive)> {
+        let all = self.lexed.directives.iter().enumerate();
+        all.filter(|(_, directive)| self.reach[directive.branch].entered)
     }
-    options.paths().map(|(flag, path)| [flag.text(), b" ", path].concat().into()).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -70,19 +98,14 @@ enum Owner {
 }
 
 /// A text that names other files.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Includer {
     owner: Owner,
-    directives: Rc<[Directive]>,
+    /// Its place in [`Scanner::entered`].
+    text: usize,
     depth: usize,
     /// How many names its directives had when they were last looked up.
     names: usize,
-}
-
-impl Includer {
-    fn uses_macros(&self) -> bool {
-        self.directives.iter().any(|directive| directive.uses_macros)
-    }
 }
 
 /// A name to look for, and how.
@@ -95,13 +118,18 @@ struct Request<'a> {
     depth: usize,
 }
 
-#[derive(Default)]
-struct Scanner {
+struct Scanner<'a> {
+    look: Look,
+    texts: &'a mut Texts,
     tree: Tree,
     disk: Disk,
     macros: Macros,
     traits: Traits,
+    entered: Vec<Entered>,
     includers: Vec<Includer>,
+    /// See [`Knowledge`] for these two.
+    options_hold: bool,
+    unseen_headers: bool,
     /// Every directory that some driver may search, in order of index.
     searched: Rc<[usize]>,
     /// Embedded headers' digests, by the last part of their names.
@@ -109,13 +137,42 @@ struct Scanner {
     /// Nodes by file and directory.
     nodes: HashMap<(usize, usize), usize>,
     followed: HashSet<usize>,
-    lexed: HashMap<usize, Rc<[Directive]>>,
+    /// The place in `entered` of each file that is included.
+    included: HashMap<usize, usize>,
+    spent: Spent,
+}
+
+/// What has been used of each limit.
+#[derive(Default)]
+struct Spent {
     directives: usize,
     places: usize,
     name_bytes: usize,
+    conditions: usize,
 }
 
-impl Scanner {
+impl<'a> Scanner<'a> {
+    fn new(look: Look, texts: &'a mut Texts, options_hold: bool) -> Self {
+        Self {
+            look,
+            texts,
+            tree: Tree::default(),
+            disk: Disk::default(),
+            macros: Macros::default(),
+            traits: Traits::default(),
+            entered: Vec::new(),
+            includers: Vec::new(),
+            options_hold,
+            unseen_headers: false,
+            searched: Rc::default(),
+            embedded: HashMap::new(),
+            nodes: HashMap::new(),
+            followed: HashSet::new(),
+            included: HashMap::new(),
+            spent: Spent::default(),
+        }
+    }
+
     /// Takes in the `-D` and `-U` of every reading of one string of options.
     fn define(&mut self, readings: &[Flags]) -> Result<()> {
         let mut distinct: Vec<_> = readings.iter().map(|flags| &flags.macros).collect();
@@ -124,7 +181,7 @@ impl Scanner {
         for lines in &distinct {
             let mut defined = HashSet::new();
             for line in lines.iter() {
-                self.lex(line)?;
+                self.add_text(Rc::new(lexer::lex(line)?))?;
                 defined.extend(line.strip_prefix(b"#define").map(macro_name));
             }
             for name in defined {
@@ -136,17 +193,61 @@ impl Scanner {
         Ok(())
     }
 
-    fn lex(&mut self, text: &[u8]) -> Result<Rc<[Directive]>> {
-        let lexed = lexer::lex(text, &mut self.traits)?;
+    /// Takes in a text's branches, and gives its place in [`Self::entered`].
+    fn add_text(&mut self, lexed: Rc<Lexed>) -> Result<usize> {
         let count = lexed.directives.len() + lexed.definitions.len();
-        limits::DIRECTIVES.spend(&mut self.directives, count)?;
-        self.macros.add(lexed.definitions);
-        Ok(lexed.directives.into())
+        limits::DIRECTIVES.spend(&mut self.spent.directives, count)?;
+        let reach = vec![Reach::default(); lexed.branches.all.len()];
+        self.entered.push(Entered { lexed, reach });
+        self.enter(self.entered.len() - 1)?;
+        Ok(self.entered.len() - 1)
     }
 
-    fn add_includer(&mut self, owner: Owner, directives: Rc<[Directive]>, depth: usize) {
-        if !directives.is_empty() {
-            self.includers.push(Includer { owner, directives, depth, names: 0 });
+    /// Takes in each branch of a text that has come within reach. Says whether any has.
+    ///
+    /// Branches only add meanings to macros, and so only make conditions less certain. Once no
+    /// text has more to add, the branches left out are those that no compiler can enter.
+    fn enter(&mut self, text: usize) -> Result<bool> {
+        let Entered { lexed, reach: before } = &self.entered[text];
+        let now = match self.look {
+            Look::Quick => lexed.branches.enter_all(),
+            Look::Close => {
+                self.macros.file_pending();
+                let Self { macros, options_hold, unseen_headers, .. } = self;
+                let knowledge = Knowledge {
+                    macros,
+                    options_hold: *options_hold,
+                    unseen_headers: *unseen_headers,
+                };
+                let work = &mut self.spent.conditions;
+                limits::CONDITION_WORK.spend(work, before.len() + lexed.definitions.len())?;
+                lexed.branches.reach(before, |condition| {
+                    limits::CONDITION_WORK.spend(work, condition.len())?;
+                    Ok(knowledge.truth(condition))
+                })?
+            }
+        };
+        let is_new = |branch: usize| now[branch].entered && !before[branch].entered;
+        let mut any_new = false;
+        for (_, branch) in lexed.branches.all.iter().enumerate().filter(|it| is_new(it.0)) {
+            if let Some(reason) = &branch.bypass {
+                return Err(BypassReason::clone(reason));
+            }
+            self.traits.add(branch.traits);
+            any_new = true;
+        }
+        self.macros.add(lexed.definitions.iter().filter(|it| is_new(it.branch)).cloned());
+        self.entered[text].reach = now;
+        Ok(any_new)
+    }
+
+    fn entered_directives(&self) -> impl Iterator<Item = &Directive> {
+        self.entered.iter().flat_map(Entered::directives).map(|(_, directive)| directive)
+    }
+
+    fn add_includer(&mut self, owner: Owner, text: usize, depth: usize) {
+        if !self.entered[text].lexed.directives.is_empty() {
+            self.includers.push(Includer { owner, text, depth, names: 0 });
         }
     }
 
@@ -195,36 +296,80 @@ impl Scanner {
         Ok(())
     }
 
-    /// A header may define a macro that names another, so this goes round until none is new.
+    /// A header may define a macro that names another, or that opens a branch. So this goes round
+    /// until nothing is new.
     fn follow(&mut self) -> Result<()> {
         let mut visited = 0;
         loop {
-            let lexed = self.lexed.len();
+            let known = self.entered.len();
             let mut index = 0;
             while index < self.includers.len() {
-                if index >= visited || self.includers[index].uses_macros() {
+                if index >= visited || self.may_have_new_names(self.includers[index]) {
                     self.visit(index)?;
                 }
                 index += 1;
             }
             visited = index;
-            if self.lexed.len() == lexed {
+            if self.entered.len() == known && !self.widen()? {
                 break;
             }
         }
-        let directives = self.includers.iter().flat_map(|includer| includer.directives.iter());
-        directives.filter(|d| d.uses_macros).try_for_each(|d| self.macros.check(&d.operand))
+        let mut made_by_macros = self.entered_directives().filter(|it| it.uses_macros);
+        made_by_macros.try_for_each(|directive| self.macros.check(&directive.operand))
+    }
+
+    fn may_have_new_names(&self, includer: Includer) -> bool {
+        let mut directives = self.entered[includer.text].directives();
+        self.look == Look::Close || directives.any(|(_, directive)| directive.uses_macros)
+    }
+
+    /// Judges the conditionals again by all that has been seen. Says whether that opened any.
+    fn widen(&mut self) -> Result<bool> {
+        if self.look == Look::Quick {
+            return Ok(false);
+        }
+        if self.enter_each()? {
+            return Ok(true);
+        }
+        // Only now can it be told that an include has no other name, which would be found.
+        if self.unseen_headers || !self.includes_an_absent_header() {
+            return Ok(false);
+        }
+        self.unseen_headers = true;
+        self.enter_each()
+    }
+
+    fn enter_each(&mut self) -> Result<bool> {
+        (0..self.entered.len()).try_fold(false, |any_new, text| Ok(self.enter(text)? || any_new))
+    }
+
+    fn includes_an_absent_header(&self) -> bool {
+        let lacks_a_header = |includer: &Includer| {
+            let lookups = match includer.owner {
+                Owner::Root(root) => &self.tree.roots[root],
+                Owner::Node(node) => &self.tree.nodes[node].lookups,
+            };
+            let found: HashSet<_> =
+                lookups.iter().filter(|it| it.is_found()).map(|it| it.directive).collect();
+            let mut directives = self.entered[includer.text].directives();
+            directives.any(|(number, it)| it.usage == Use::Include && !found.contains(&number))
+        };
+        let mut forced = self.tree.roots.get(FORCED).into_iter().flatten();
+        forced.any(|lookup| !lookup.is_found()) || self.includers.iter().any(lacks_a_header)
     }
 
     fn visit(&mut self, index: usize) -> Result<()> {
-        let Includer { owner, directives, depth, names: known } = self.includers[index].clone();
-        limits::PLACES.spend(&mut self.places, directives.len())?;
-        let names = directives.iter().map(|directive| match directive.uses_macros {
-            true => self.macros.names(&directive.operand),
-            false => Ok(Rc::new(BTreeSet::from([directive.operand.clone()]))),
-        });
-        let names = names.collect::<Result<Vec<_>>>()?;
-        self.includers[index].names = names.iter().map(|names| names.len()).sum();
+        let Includer { owner, text, depth, names: known } = self.includers[index];
+        let mut wanted = Vec::new();
+        for (number, directive) in self.entered[text].directives() {
+            limits::PLACES.spend(&mut self.spent.places, 1)?;
+            let names = match directive.uses_macros {
+                true => self.macros.names(&directive.operand)?,
+                false => Rc::new(BTreeSet::from([directive.operand.clone()])),
+            };
+            wanted.push((number, directive.usage, names));
+        }
+        self.includers[index].names = wanted.iter().map(|(_, _, names)| names.len()).sum();
         if self.includers[index].names == known {
             return Ok(());
         }
@@ -233,13 +378,13 @@ impl Scanner {
             Owner::Node(node) => Some(self.tree.nodes[node].directory),
         };
         let mut lookups = Vec::new();
-        for (directive, names) in names.iter().enumerate() {
+        for (directive, usage, names) in wanted {
             for delimited in names.iter() {
                 lookups.push(self.look_up(&Request {
                     directive,
                     name: &delimited[1..delimited.len() - 1],
                     beside: directory.filter(|_| delimited[0] == b'"'),
-                    usage: directives[directive].usage,
+                    usage,
                     depth: depth + 1,
                 })?);
             }
@@ -253,8 +398,8 @@ impl Scanner {
 
     /// Tries every place, even after a find: which of them comes first is up to the driver.
     fn look_up(&mut self, request: &Request) -> Result<Lookup> {
-        limits::PLACES.spend(&mut self.places, self.searched.len() + 1)?;
-        limits::PATH_BYTES.spend(&mut self.name_bytes, request.name.len())?;
+        limits::PLACES.spend(&mut self.spent.places, self.searched.len() + 1)?;
+        limits::PATH_BYTES.spend(&mut self.spent.name_bytes, request.name.len())?;
         let mut lookup = Lookup {
             directive: request.directive,
             name: request.name.to_vec().into(),
@@ -279,7 +424,7 @@ impl Scanner {
 
     /// The node for the file at `path`, if there is one, queued to have its own includes followed.
     fn node(&mut self, path: &Path, request: &Request) -> Result<Option<usize>> {
-        let Some(file) = self.disk.file(&mut self.tree, path)? else { return Ok(None) };
+        let Some(file) = self.disk.file(&mut self.tree, self.texts, path)? else { return Ok(None) };
         let (directory, _) = self.disk.directory(&mut self.tree, path.parent().unwrap_or(path));
         let new = self.tree.nodes.len();
         let node = *self.nodes.entry((file, directory)).or_insert(new);
@@ -290,24 +435,30 @@ impl Scanner {
             self.tree.nodes.push(Node { file, directory, name, lookups: Vec::new() });
         }
         if request.usage == Use::Include && self.followed.insert(node) {
-            if !self.lexed.contains_key(&file) {
-                let directives = self.lex(self.tree.files[file].clone().text())?;
-                self.lexed.insert(file, directives);
+            if !self.included.contains_key(&file) {
+                let origin = Origin::File(self.disk.inode(file));
+                let lexed = self.texts.lex(origin, self.tree.files[file].text())?;
+                let text = self.add_text(lexed)?;
+                self.included.insert(file, text);
             }
-            self.add_includer(Owner::Node(node), self.lexed[&file].clone(), request.depth);
+            self.add_includer(Owner::Node(node), self.included[&file], request.depth);
         }
         Ok(Some(node))
     }
 
-    /// Allows for built-in words that `##` could put together from any identifiers in the program.
+    /// Allows for built-in words that `##` could put together.
     fn check_pasting(&mut self, texts: Vec<&[u8]>) -> Result<()> {
         if !(self.traits.pastes && self.traits.beginnings) {
             return Ok(());
         }
-        let headers = self.lexed.keys().map(|&file| self.tree.files[file].text());
+        let headers = self.included.keys().map(|&file| self.tree.files[file].text());
         let spliced: Vec<_> = texts.into_iter().chain(headers).flat_map(lexer::splicings).collect();
-        let identifiers = spliced.iter().flat_map(|s| s.text.split(|&b| !tokens::is_word_byte(b)));
-        for (word, effect) in words::pasted(identifiers) {
+        let texts = spliced.iter().map(|spliced| &spliced.text[..]);
+        let words = match self.look {
+            Look::Quick => pasting::from_any_letters(texts),
+            Look::Close => pasting::from_operands(texts)?,
+        };
+        for (word, effect) in words {
             match effect {
                 Effect::Time => return Err(BypassReason::TimeMacro(word.into())),
                 Effect::Path => self.traits.paths = true,

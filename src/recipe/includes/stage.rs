@@ -8,11 +8,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::fingerprint;
-use super::lexer::{Traits, Use};
+use super::lexer::Use;
 use super::mirror::Mirror;
-use super::scan::scan;
+use super::scan::{Look, scan};
+use super::texts::Texts;
 use super::tree::{FORCED, File, Lookup, SOURCE, Tree};
 use super::{Staged, Unit, lexer, limits, lossy};
+use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options};
 use crate::sys::headers;
 
@@ -25,7 +27,7 @@ pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> 
         embedded: unit.embedded.to_vec(),
         directory: directory.to_owned(),
     };
-    if scan(unit, Some(directory)).is_ok_and(|now| fingerprint(&now) == fingerprint(tree)) {
+    if scans_to(tree, unit, directory) == Ok(true) {
         return Ok(staged);
     }
     if tree.paths.is_some() {
@@ -44,14 +46,26 @@ pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> 
 
     let Staged { source, options, embedded, directory } = &staged;
     let unit = Unit { source, options, embedded, driver_options: unit.driver_options };
-    let written = scan(unit, Some(directory)).map_err(refusal)?;
-    if fingerprint(&written) != fingerprint(&expected) {
+    if !scans_to(&expected, unit, directory).map_err(refusal)? {
         return Err(refusal(
             "its includes would lead to other files than before, through a symbolic link, an \
              absolute path or the driver's options",
         ));
     }
     Ok(staged)
+}
+
+/// Whether `unit` leads to the headers in `expected`, which either look may have found.
+fn scans_to(expected: &Tree, unit: Unit<'_>, directory: &Path) -> Result<bool, BypassReason> {
+    let mut texts = Texts::default();
+    let mut matches = |look| {
+        let scanned = scan(unit, Some(directory), look, &mut texts)?;
+        Ok(fingerprint(&scanned.tree) == fingerprint(expected))
+    };
+    match matches(Look::Quick) {
+        Ok(true) => Ok(true),
+        _ => matches(Look::Close),
+    }
 }
 
 fn refusal(why: impl std::fmt::Display) -> io::Error {
@@ -133,7 +147,7 @@ impl Rewriter<'_> {
             return Ok(text.to_vec());
         }
         limits::SOURCE_BYTES.check(text.len()).map_err(refusal)?;
-        let directives = lexer::lex(text, &mut Traits::default()).map_err(refusal)?.directives;
+        let directives = lexer::lex(text).map_err(refusal)?.directives;
         let (mut kept, mut edits) = (HashMap::new(), BTreeMap::new());
         for (index, names) in by_directive {
             let directive =
@@ -167,8 +181,7 @@ impl Rewriter<'_> {
 /// The absolute name that a directive must have had, if that can be told. A program that built
 /// did not include a header that was absent, though it may well have tested for one.
 fn only_name<'a>(names: &[&'a Lookup], usage: Use) -> Option<&'a Lookup> {
-    let is_found = |lookup: &&Lookup| lookup.embedded.is_some() || lookup.nodes().next().is_some();
-    let found: Vec<_> = names.iter().copied().filter(is_found).collect();
+    let found: Vec<_> = names.iter().copied().filter(|lookup| lookup.is_found()).collect();
     let possible = if usage == Use::Test || found.is_empty() { names } else { &found };
     let first = *possible.first()?;
     (first.is_absolute() && possible.iter().all(|other| other.name == first.name)).then_some(first)

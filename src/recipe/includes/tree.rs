@@ -19,6 +19,9 @@ pub const CALLER_CHAINS: usize = Reading::ALL.len();
 pub const FORCED: usize = 0;
 pub const SOURCE: usize = 1;
 
+/// First among [`Tree::paths`] when the working directory has no bearing on them.
+pub const ANY_WORKING_DIRECTORY: &[u8] = b"any working directory";
+
 /// Parts refer to each other by index, which [`Tree::is_sound`] checks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tree {
@@ -104,6 +107,10 @@ impl Lookup {
         self.name.starts_with(b"/")
     }
 
+    pub fn is_found(&self) -> bool {
+        self.embedded.is_some() || self.nodes().next().is_some()
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = usize> {
         self.direct.into_iter().chain(self.searched.iter().map(|&(_, node)| node))
     }
@@ -129,6 +136,13 @@ impl Tree {
 
     pub fn working_directory(&self) -> Option<&Path> {
         self.working.map(|index| self.directory(index))
+    }
+
+    /// Whether the key holds the working directory.
+    pub fn is_tied_to_working_directory(&self) -> bool {
+        let is_free =
+            |paths: &[ByteBuf]| paths.first().is_some_and(|it| it == ANY_WORKING_DIRECTORY);
+        self.paths.as_deref().is_some_and(|paths| !is_free(paths))
     }
 
     pub fn path(&self, node: usize) -> PathBuf {

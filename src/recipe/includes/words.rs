@@ -40,26 +40,30 @@ pub fn is_beginning(word: &[u8]) -> bool {
     WORDS.iter().any(|(known, _)| known.len() > word.len() && known.as_bytes().starts_with(word))
 }
 
-/// The words that can be pasted together from two or more of `identifiers`.
-pub fn pasted<'a>(identifiers: impl Iterator<Item = &'a [u8]>) -> Vec<(&'static str, Effect)> {
+/// Those of `identifiers` that are part of some built-in word.
+pub fn pieces<'a>(identifiers: impl Iterator<Item = &'a [u8]>) -> HashSet<&'a [u8]> {
     let mut unseen = HashSet::new();
     for word in WORDS.map(|(word, _)| word.as_bytes()) {
         unseen.extend((1..word.len()).flat_map(|length| word.windows(length)));
     }
-    let pieces: HashSet<&[u8]> = identifiers.filter_map(|word| unseen.take(word)).collect();
-    let can_be_made = |(word, _): &(&str, Effect)| {
-        let word = word.as_bytes();
-        let mut made = vec![0];
-        for end in 1..=word.len() {
-            let fits =
-                |&start: &usize| end - start < word.len() && pieces.contains(&word[start..end]);
-            if made.iter().any(fits) {
-                made.push(end);
-            }
+    identifiers.filter_map(|word| unseen.take(word)).collect()
+}
+
+/// The built-in words that can be pasted together from `pieces`.
+pub fn pasted(pieces: &HashSet<&[u8]>) -> Vec<(&'static str, Effect)> {
+    WORDS.into_iter().filter(|(word, _)| can_be_pasted(word.as_bytes(), pieces)).collect()
+}
+
+/// Whether two or more of `pieces` make `word`.
+pub fn can_be_pasted(word: &[u8], pieces: &HashSet<&[u8]>) -> bool {
+    let mut made = vec![0];
+    for end in 1..=word.len() {
+        let fits = |&start: &usize| end - start < word.len() && pieces.contains(&word[start..end]);
+        if made.iter().any(fits) {
+            made.push(end);
         }
-        made.ends_with(&[word.len()])
-    };
-    WORDS.into_iter().filter(can_be_made).collect()
+    }
+    made.ends_with(&[word.len()])
 }
 
 /// Whether a driver may define `name` without being asked.
@@ -70,4 +74,14 @@ pub fn may_be_predefined(name: &[u8]) -> bool {
     matches!(name, [b'_', b'A'..=b'Z', ..])
         || STARTS.split(' ').any(|start| name.starts_with(start.as_bytes()))
         || NAMES.split(' ').any(|known| name == known.as_bytes())
+}
+
+/// As [`may_be_predefined`], but wide enough to rule a branch out on. Drivers rename built-in
+/// functions by macros, mark their presence, and leak the helpers of their own headers.
+pub fn a_driver_could_define(name: &[u8]) -> bool {
+    const STARTS: &str = "ALIGN4 ALIGN8 ALTERA AMD APPLE ARM_ CUDA IMG_ INTEL INTTYPE MALI \
+        MAX_EXTENDED_ MAX_KERNEL_ MESA NV OCL OPENCL QCOM SPIR VULKAN WIN32 WIN64 XILINX";
+    !name.first().is_some_and(u8::is_ascii_uppercase)
+        || may_be_predefined(name)
+        || STARTS.split(' ').any(|start| name.starts_with(start.as_bytes()))
 }

@@ -128,11 +128,37 @@ fn paths_count_when_they_can_reach_the_binary() {
         assert_eq!(program.fingerprint(), first);
         program.options = program.options.relative_to(&program.working);
         let second = program.fingerprint();
-        program.working = program.root.clone();
-        assert!(first != second && second != program.fingerprint(), "{text} {option}");
+        assert_ne!(first, second, "{text} {option}");
     }
     let unaffected = || of("-I $ROOT/i -g0", &[("i/a.h", "// __FILE__")]);
     assert_eq!(unaffected(), unaffected());
+}
+
+#[test]
+fn the_working_directory_counts_only_where_a_path_leads_through_it() {
+    let counts = |options: &str, second: &str| {
+        let files = [("i/a.h", "#define CHECK() __FILE__"), ("other/keep", "")];
+        let mut program = Program::new(SOURCE, options, &files);
+        let first = program.fingerprint();
+        program.working = program.root.join(second);
+        first != program.fingerprint()
+    };
+    assert!(!counts("-I $ROOT/i", "other"));
+    assert!(counts("-I $ROOT/i", "i"));
+    assert!(counts("-I ../i", "other"));
+    assert!(counts("-I $ROOT/i -g", "other"));
+}
+
+#[test]
+fn a_key_that_held_the_working_directory_can_still_be_had() {
+    let mut program = Program::new("__FILE__", "-I /usr/include", &[]);
+    program.working = "/".into();
+    let headers = program.scan().unwrap();
+    let mut former = clstash::testing::base::key::FieldHasher::new("headers 1");
+    former.field("working", "/");
+    former.field("path", "-I /usr/include");
+    assert_ne!(headers.fingerprint(), headers.former().unwrap().fingerprint());
+    assert_eq!(headers.former().unwrap().fingerprint(), former.finish());
 }
 
 #[test]

@@ -93,7 +93,7 @@ fn text(rng: &mut Rng, lowest: usize, absolute: bool) -> String {
     lines.join("\n").replace('\n', if rng.bool() { "\n" } else { "\r\n" })
 }
 
-fn seeds(default: u64) -> Range<u64> {
+pub fn seeds(default: u64) -> Range<u64> {
     0..std::env::var("CLSTASH_TEST_SEEDS").map_or(default, |count| count.parse().unwrap())
 }
 

@@ -1,6 +1,7 @@
 //! The include scanner, on real files and against a real preprocessor.
 
 mod changes;
+mod conditionals;
 mod directives;
 mod fingerprints;
 mod generated;
@@ -8,6 +9,8 @@ mod limits;
 mod macros;
 mod options;
 pub mod packages;
+mod pasting;
+mod programs;
 mod real;
 mod records;
 mod staging;

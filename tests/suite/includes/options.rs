@@ -41,6 +41,33 @@ fn options_that_cannot_be_followed_bypass() {
 }
 
 #[test]
+fn an_unknown_option_that_is_given_a_path_bypasses() {
+    for options in [
+        "-s $ROOT/sub/k.cl",
+        "-s \"$ROOT/a b/k\"",
+        "-s k.cl",
+        "-s/abs/k",
+        "\"-s /abs/k\"",
+        "-vendor-profile=../p",
+        "-vendor-profile=C:\\p",
+        "-vendor-profile tuning",
+        "-w other/input",
+    ] {
+        let program = Program::new("", options, &[("work/tuning", "")]);
+        assert_eq!(program.bypass(), Some("uncertain-option"), "{options}");
+    }
+    let reason = Program::new("", "-w -s /a/k.cl -O2", &[]).scan().unwrap_err();
+    assert!(reason.to_string().starts_with("the option -s /a/k.cl has"), "{reason}");
+}
+
+#[test]
+fn a_slash_in_a_definition_or_a_value_that_is_no_file_does_not_bypass() {
+    let options = "-DHALF=1/2 -D F=a.b -DS=\"a -b /c\" \"-DT=1/3\" -cl-nv-arch sm_70 -spir-std=1.2 \
+                   -cl-nv-maxrregcount 32 -x clc++ -I '/a b'";
+    assert_eq!(Program::new("", options, &[("work/32", "")]).bypass(), None);
+}
+
+#[test]
 fn ordinary_options_do_not_bypass() {
     let options = "-w -Werror -O3 -g -cl-std=CL2.0 -cl-mad-enable -cl-nv-maxrregcount=32 -x spir \
                    -create-library -enable-link-options -fno-bin-source -D N=-i -I \"/a - b\"";

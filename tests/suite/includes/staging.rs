@@ -90,6 +90,23 @@ fn embedded_headers_are_pointed_at_the_recorded_files() {
 }
 
 #[test]
+fn a_program_with_branches_ruled_out_replays() {
+    let source = "#ifdef HOST\n#include <host.h>\n#endif\n#include \"$ROOT/i/a.h\"";
+    let files = [("i/a.h", "a"), ("i/host.h", "__DATE__")];
+    assert_replays(&Program::new(source, "-I../i", &files), Program::delete);
+}
+
+#[test]
+fn a_program_that_holds_its_paths_is_built_in_place_under_either_key() {
+    let program = Program::new("#include <a.h>", "-I $ROOT/i", &[("i/a.h", "__FILE__")]);
+    let headers = program.scan().unwrap();
+    for recorded in [headers.former().unwrap(), headers] {
+        let staged = recorded.stage(program.unit(), TempDir::new().unwrap().path()).unwrap();
+        assert_eq!(staged.options, program.options);
+    }
+}
+
+#[test]
 fn a_program_that_holds_its_paths_is_refused_elsewhere() {
     let mut program = Program::new("#include <a.h>", "-I../i", &[("i/a.h", "__FILE__")]);
     assert!(refusal(&mut program, |program| program.delete()).contains("paths reach the binary"));
