@@ -154,7 +154,7 @@ pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 
-fn unshare_flags() -> &'static str {
+pub fn unshare_flags() -> &'static str {
     if is_root() { "-m" } else { "-Urm" }
 }
 

@@ -1,14 +1,16 @@
-//! How long a process lets its remote hold it up: one timeout in all.
+//! How long a process lets a faulty remote hold it up.
 //!
-//! Each exchange has an allowance: a tenth of the timeout, and time for the bytes that it moved.
-//! What it takes beyond that is spent for good. Once the timeout is spent, the remote is not asked
-//! again, by any thread or any [`Cache`](crate::Cache).
+//! Exchanges that fail share one timeout. Once that is spent, no thread and no
+//! [`Cache`](crate::Cache) asks the remote until a pause has passed. An exchange that goes well,
+//! however slowly, restores the timeout and the first pause.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::base::sync::locked;
 use crate::store::remote::Pace;
@@ -18,22 +20,93 @@ const BYTES_PER_SECOND: u32 = 1 << 20;
 /// A server that streams rubbish can't be told from one that sends a large entry until it is done.
 const TIMEOUTS_FOR_ONE_OBJECT: u32 = 5;
 
-/// A remote that fails at once, rather than slowly, is given up on after this many failures.
+/// A remote that fails at once, rather than slowly, is left alone after this many failures.
 const FAILURES: u32 = 3;
 
-/// One remote's account. It takes no lock, so it survives `fork`.
+/// So a dead remote takes at most a sixteenth of a process's time, and ever less.
+const TIMEOUTS_IN_FIRST_PAUSE: u32 = 15;
+
+/// Before jitter, which makes a pause up to twice as long.
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+
+/// A length of time that threads share without a lock, which would not survive `fork`.
+#[derive(Default)]
+struct SharedTime(AtomicU64);
+
+impl SharedTime {
+    fn nanos(time: Duration) -> u64 {
+        time.as_nanos().try_into().unwrap_or(u64::MAX)
+    }
+
+    fn get(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Relaxed))
+    }
+
+    fn set(&self, time: Duration) {
+        self.0.store(Self::nanos(time), Relaxed);
+    }
+
+    fn add(&self, time: Duration) {
+        self.0.fetch_add(Self::nanos(time), Relaxed);
+    }
+
+    /// Gives what it was before.
+    fn raise_to(&self, time: Duration) -> Duration {
+        Duration::from_nanos(self.0.fetch_max(Self::nanos(time), Relaxed))
+    }
+}
+
+/// A time in which something is not tried. Each is twice as long as the last.
+pub(super) struct Pause {
+    first: Duration,
+    since: Instant,
+    /// Counted from `since`.
+    until: SharedTime,
+    taken: AtomicU32,
+}
+
+impl Pause {
+    pub fn new(timeout: Duration) -> Self {
+        Self {
+            first: timeout * TIMEOUTS_IN_FIRST_PAUSE,
+            since: Instant::now(),
+            until: SharedTime::default(),
+            taken: AtomicU32::new(0),
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.since.elapsed() < self.until.get()
+    }
+
+    /// Starts the next pause, unless another thread just has.
+    pub fn start(&self) {
+        if self.is_on() {
+            return;
+        }
+        let lengths = ExponentialBuilder::new().with_min_delay(self.first).with_jitter();
+        let mut lengths = lengths.with_max_delay(LONGEST_PAUSE).without_max_times().build();
+        let length = lengths.nth(self.taken.fetch_add(1, Relaxed) as usize);
+        self.until.set(self.since.elapsed() + length.unwrap_or(LONGEST_PAUSE));
+    }
+
+    /// Makes the next pause as short as the first.
+    pub fn reset(&self) {
+        self.taken.store(0, Relaxed);
+    }
+}
+
+/// One remote's account.
 pub(super) struct TimeBudget {
     timeout: Duration,
     since: Instant,
-    /// In nanoseconds.
-    spent: AtomicU64,
-    /// Threads that wait side by side spend the time once. In nanoseconds from `since`.
-    counted_until: AtomicU64,
-    verdict: OnceLock<String>,
-}
-
-fn nanos(time: Duration) -> u64 {
-    time.as_nanos().try_into().unwrap_or(u64::MAX)
+    spent: SharedTime,
+    /// Threads that wait side by side spend the time once. Counted from `since`.
+    counted_until: SharedTime,
+    failures: AtomicU32,
+    pause: Pause,
+    /// What started the pause. Never waited for.
+    cause: Mutex<String>,
 }
 
 impl TimeBudget {
@@ -46,17 +119,27 @@ impl TimeBudget {
     }
 
     fn new(timeout: Duration) -> Self {
-        let (spent, counted_until, verdict) = Default::default();
-        Self { timeout, since: Instant::now(), spent, counted_until, verdict }
+        Self {
+            timeout,
+            since: Instant::now(),
+            spent: SharedTime::default(),
+            counted_until: SharedTime::default(),
+            failures: AtomicU32::new(0),
+            pause: Pause::new(timeout),
+            cause: Mutex::default(),
+        }
     }
 
     fn left(&self) -> Duration {
-        self.timeout.saturating_sub(Duration::from_nanos(self.spent.load(Relaxed)))
+        self.timeout.saturating_sub(self.spent.get())
     }
 
-    /// Why the remote is no longer asked, if it isn't.
-    pub fn verdict(&self) -> Option<&str> {
-        self.verdict.get().map(String::as_str)
+    /// Why the remote is not asked just now, if it isn't.
+    pub fn paused_for(&self) -> Option<String> {
+        self.pause.is_on().then(|| match self.cause.try_lock() {
+            Ok(cause) => cause.clone(),
+            Err(_) => "the remote failed a moment ago".to_owned(),
+        })
     }
 
     /// The time limit for an exchange that starts now.
@@ -65,32 +148,33 @@ impl TimeBudget {
         Pace { wait: self.left(), bytes_per_second: BYTES_PER_SECOND, at_most }
     }
 
-    /// Books an exchange that went well, and moved `bytes`.
-    pub fn served(&self, started: Instant, bytes: usize, why: impl FnOnce() -> String) {
-        self.spend(started + self.timeout / 10 + self.pace().earned(bytes), Duration::ZERO, why);
+    /// Books an exchange that went well.
+    pub fn served(&self) {
+        self.spent.set(Duration::ZERO);
+        self.failures.store(0, Relaxed);
+        self.pause.reset();
     }
 
-    /// Books an exchange that was in vain, though the remote may serve the next. It has no allowance.
-    pub fn wasted(&self, started: Instant, why: impl FnOnce() -> String) {
-        self.spend(started, Duration::ZERO, why);
+    /// Books an exchange that was in vain, though the remote may serve the next.
+    pub fn wasted(&self, started: Instant, why: String) {
+        let now = self.since.elapsed();
+        let from = started.duration_since(self.since).max(self.counted_until.raise_to(now));
+        self.spent.add(now.saturating_sub(from));
+        // What is left of a timeout that was nearly spent would do for no exchange.
+        if self.left() <= self.timeout / 20 || self.failures.load(Relaxed) >= FAILURES {
+            if let Ok(mut cause) = self.cause.try_lock() {
+                *cause = why;
+            }
+            self.pause.start();
+            // The first exchange after the pause has a whole timeout.
+            self.spent.set(Duration::ZERO);
+        }
     }
 
     /// Books an exchange that failed.
-    pub fn failed(&self, started: Instant, why: impl FnOnce() -> String) {
-        self.spend(started, self.timeout / FAILURES, why);
-    }
-
-    fn spend(&self, from: Instant, at_least: Duration, why: impl FnOnce() -> String) {
-        let (from, now) = (nanos(from.duration_since(self.since)), nanos(self.since.elapsed()));
-        let uncounted = match from < now {
-            true => now.saturating_sub(from.max(self.counted_until.fetch_max(now, Relaxed))),
-            false => 0,
-        };
-        self.spent.fetch_add(uncounted.max(nanos(at_least)), Relaxed);
-        // What is left of a timeout that was nearly spent would do for no exchange.
-        if self.left() <= self.timeout / 20 {
-            self.verdict.get_or_init(why);
-        }
+    pub fn failed(&self, started: Instant, why: String) {
+        self.failures.fetch_add(1, Relaxed);
+        self.wasted(started, why);
     }
 }
 
@@ -100,29 +184,43 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    /// An account of 100 s whose clock can be set back, and a time `seconds` ago.
-    fn account(seconds: u32) -> (TimeBudget, Instant) {
-        let since = Instant::now() - SECOND * seconds;
-        (TimeBudget { since, ..TimeBudget::new(SECOND * 100) }, since)
-    }
-
     #[test]
-    fn time_is_spent_beyond_the_allowance_and_once_for_threads_side_by_side() {
-        let (budget, started) = account(50);
-        budget.served(started, 100 << 20, String::new);
+    fn threads_that_wait_side_by_side_spend_the_time_once() {
+        let started = Instant::now() - SECOND * 50;
+        let budget = TimeBudget { since: started, ..TimeBudget::new(SECOND * 100) };
+        (0..16).for_each(|_| budget.wasted(started, String::new()));
+        assert!((SECOND * 20..=SECOND * 50).contains(&budget.left()));
+        assert_eq!(budget.paused_for(), None);
+        budget.served();
         assert_eq!(budget.left(), SECOND * 100);
-        (0..16).for_each(|_| budget.served(started, 0, String::new));
-        assert!((SECOND * 30..=SECOND * 60).contains(&budget.left()));
-        assert_eq!(budget.verdict(), None);
     }
 
     #[test]
-    fn quick_failures_end_it_too() {
-        let (budget, _) = account(0);
-        for number in 1..=FAILURES {
-            assert_eq!(budget.verdict(), None);
-            budget.failed(Instant::now(), || number.to_string());
+    fn quick_failures_start_a_pause_only_in_a_row() {
+        let budget = TimeBudget::new(SECOND * 100);
+        for _ in 0..10 {
+            budget.failed(Instant::now(), String::new());
+            budget.served();
         }
-        assert_eq!(budget.verdict(), Some("3"));
+        for number in 1..=FAILURES {
+            assert_eq!(budget.paused_for(), None);
+            budget.failed(Instant::now(), number.to_string());
+        }
+        assert_eq!(budget.paused_for().unwrap(), "3");
+    }
+
+    #[test]
+    fn pauses_double_up_to_a_limit_until_the_remote_serves() {
+        let pause = Pause::new(SECOND * 2);
+        let assert_next_is = |seconds: u32| {
+            pause.until.set(Duration::ZERO);
+            pause.start();
+            pause.start();
+            let most = pause.since.elapsed() + SECOND * seconds * 2;
+            assert!((SECOND * seconds..=most).contains(&pause.until.get()), "{seconds}");
+        };
+        [30, 60, 120, 240, 480, 600, 600].into_iter().for_each(assert_next_is);
+        pause.reset();
+        assert_next_is(30);
     }
 }

@@ -67,8 +67,9 @@ impl Link<'_> {
             };
             let sent = match listed.as_ref().and_then(|listed| listed.get(&id)) {
                 Some(size) if *size == new.len() as u64 && !compare => false,
+                Some(_) => self.paced().for_listed().offer(from.trust, id, &new, OnTie::Keep)?,
                 // Even one that wasn't listed is asked for: it may have come since.
-                _ => self.paced().offer(from.trust, id, &new, OnTie::Keep)?,
+                None => self.paced().offer(from.trust, id, &new, OnTie::Keep)?,
             };
             Ok(if sent { CopyOutcome::Copied(new.len()) } else { CopyOutcome::Present })
         })
@@ -78,6 +79,7 @@ impl Link<'_> {
     /// filter's devices don't apply to them.
     pub fn pull(&self, filter: &Filter, into: Intake) -> Result<Tally> {
         let listed = self.list(filter)?;
+        let remote = self.paced().for_listed();
         let takes = |id: ObjectId, bytes: &[u8]| match id.kind {
             Kind::Entry => merge::meta(bytes).is_none_or(|it| filter.takes_entry(&it.description)),
             Kind::Recipe => filter.programs.is_empty() || filter.takes_recipe(id, bytes),
@@ -92,13 +94,13 @@ impl Link<'_> {
                 None if id.kind == Kind::Entry
                     && filter.is_narrow()
                     && size > PEEK_ABOVE
-                    && self.paced().peek(id)?.is_none_or(|start| !takes(id, &start)) =>
+                    && remote.peek(id)?.is_none_or(|start| !takes(id, &start)) =>
                 {
                     return Ok(CopyOutcome::PassedOver);
                 }
                 _ => {}
             }
-            match self.paced().get(id)?.filter(|bytes| takes(id, bytes)) {
+            match remote.get(id)?.filter(|bytes| takes(id, bytes)) {
                 None => Ok(CopyOutcome::PassedOver),
                 Some(bytes) => match into.trust.admit(id, bytes) {
                     Ok(new) => into.take(id, &new),

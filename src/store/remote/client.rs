@@ -7,10 +7,11 @@ use std::sync::{Arc, OnceLock};
 use ureq::http::{self, HeaderMap, StatusCode, header};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector};
-use ureq::{Agent, Proxy};
-use url::{Host, Url};
+use ureq::{Agent, Proxy, ProxyProtocol};
+use url::Url;
 
 use super::pace::{Pace, PacedConnector};
+use super::proxy;
 use super::resolve::Names;
 use crate::base::error::{Error, Result};
 use crate::config::Secret;
@@ -28,15 +29,27 @@ pub(super) enum Method {
     Get,
     /// A GET of the object's start.
     Peek,
-    /// A GET of a listing.
-    List,
+    /// A GET of a listing, or of anything else that is not an object.
+    Document,
     Put,
+    Post,
 }
 
 pub(super) struct Request {
     pub method: Method,
     pub url: Url,
-    pub authorization: Option<Secret>,
+    headers: Vec<(&'static str, Secret)>,
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, headers: Vec::new() }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<Secret>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
 }
 
 pub(super) struct Reply {
@@ -54,7 +67,8 @@ impl Reply {
 
 pub(super) struct Client {
     tls: bool,
-    loopback: bool,
+    /// A wrong proxy variable is a fault of each exchange: it was not set for clstash's sake.
+    proxy: Result<Option<Proxy>, String>,
     roots: Option<RootCerts>,
     /// Made on first use, since a process that hits locally needs no certificates.
     agent: OnceLock<Agent>,
@@ -62,25 +76,26 @@ pub(super) struct Client {
 }
 
 impl Client {
-    /// A client for the server of `url`.
+    /// A client for the server of `url`, through the proxy that the variables name for it.
     pub fn new(url: &Url, ca_file: Option<&Path>) -> Result<Self> {
-        let loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            other => other == Some(Host::Domain("localhost")),
-        };
-        Ok(Self {
-            tls: url.scheme() == "https",
-            loopback,
-            roots: ca_file.map(read_roots).transpose()?,
-            agent: OnceLock::new(),
-            process: std::process::id(),
-        })
+        let roots = ca_file.map(read_roots).transpose()?;
+        Ok(Self { roots, proxy: proxy::for_url(url), ..Self::direct(url) })
     }
 
-    fn new_agent(&self) -> Agent {
+    /// A client that uses no proxy.
+    pub fn direct(url: &Url) -> Self {
+        Self {
+            tls: url.scheme() == "https",
+            proxy: Ok(None),
+            roots: None,
+            agent: OnceLock::new(),
+            process: std::process::id(),
+        }
+    }
+
+    fn new_agent(&self, proxy: Option<Proxy>) -> Agent {
         let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(cryptography());
-        if self.tls {
+        if self.tls || proxy.as_ref().is_some_and(|it| it.protocol() == ProxyProtocol::Https) {
             tls = tls.root_certs(self.roots.clone().unwrap_or_else(system_roots));
         }
         let config = Agent::config_builder()
@@ -91,7 +106,7 @@ impl Client {
             // The service closes idle connections, and one must not be reused just then.
             .max_idle_age(std::time::Duration::from_secs(4))
             .user_agent(concat!("clstash/", env!("CARGO_PKG_VERSION")))
-            .proxy(Proxy::try_from_env().filter(|_| !self.loopback))
+            .proxy(proxy)
             .tls_config(tls.build());
         let connector = ().chain(ConnectProxyConnector::default());
         let connector = connector.chain(PacedConnector).chain(RustlsConnector::default());
@@ -100,36 +115,41 @@ impl Client {
 
     /// An error says what went wrong in words that hold no secret.
     pub fn send(&self, request: &Request, body: &[u8], pace: Pace) -> Result<Reply, String> {
+        let proxy = self.proxy.clone()?;
         // A forked child must not speak on its parent's connections.
         let agent = match std::process::id() == self.process {
-            true => self.agent.get_or_init(|| self.new_agent()).clone(),
-            false => self.new_agent(),
+            true => self.agent.get_or_init(|| self.new_agent(proxy)).clone(),
+            false => self.new_agent(proxy),
         };
         pace.start();
-        exchange(&agent, request, body).map_err(describe)
+        exchange(&agent, request, body).map_err(|error| match &self.proxy {
+            Ok(Some(proxy)) => format!("{}, through the proxy {}", describe(error), proxy.host()),
+            _ => describe(error),
+        })
     }
 }
 
 fn exchange(agent: &Agent, request: &Request, body: &[u8]) -> Result<Reply, ureq::Error> {
     let mut head = http::Request::builder().uri(request.url.as_str());
-    if let Some(credentials) = &request.authorization {
-        head = head.header(header::AUTHORIZATION, credentials.expose());
+    for (name, value) in &request.headers {
+        head = head.header(*name, value.expose());
     }
     if body.len() > ASK_FIRST_SIZE {
         head = head.header(header::EXPECT, "100-continue");
     }
     let response = match request.method {
         Method::Put => agent.run(head.method("PUT").body(body)?),
+        Method::Post => agent.run(head.method("POST").body(body)?),
         Method::Peek => {
             agent.run(head.header(header::RANGE, format!("bytes=0-{}", PEEK_SIZE - 1)).body(())?)
         }
-        Method::Get | Method::List => agent.run(head.body(())?),
+        Method::Get | Method::Document => agent.run(head.body(())?),
     };
     let (head, body) = response?.into_parts();
     let wants_more = |so_far: &[u8]| match request.method {
         Method::Get if head.status.is_success() => envelope::may_continue(so_far),
         Method::Peek if head.status.is_success() => so_far.len() <= PEEK_SIZE,
-        Method::List if head.status.is_success() => so_far.len() <= MAX_PAGE_SIZE,
+        Method::Document if head.status.is_success() => so_far.len() <= MAX_PAGE_SIZE,
         _ => so_far.len() <= MAX_ERROR_SIZE,
     };
     let (mut reader, mut body) = (body.into_reader(), Vec::new());
@@ -145,8 +165,8 @@ fn describe(error: ureq::Error) -> String {
         Timeout(_) => return "timed out".to_owned(),
         Io(error) => error.to_string(),
         Rustls(_) | Tls(_) | HostNotFound | ConnectionFailed => error.to_string(),
-        ConnectProxyFailed(_) | InvalidProxyUrl => "the proxy did not connect".to_owned(),
-        BadUri(_) | Http(_) => "its URL can't be sent".to_owned(),
+        ConnectProxyFailed(_) | InvalidProxyUrl => "no tunnel was granted".to_owned(),
+        BadUri(_) | Http(_) => "its URL or a token can't be sent".to_owned(),
         _ => "its answer is not valid HTTP".to_owned(),
     };
     match text.contains("UnknownIssuer") {

@@ -7,7 +7,7 @@ use ureq::http::StatusCode;
 use url::Url;
 
 use super::client::{Method, Reply, Request};
-use super::{Dialect, Page};
+use super::{Dialect, Pace, Page};
 use crate::base::error::{Error, Result};
 use crate::config::Secret;
 use crate::object::{Kind, ObjectId};
@@ -65,21 +65,28 @@ impl Http {
     fn request(&self, method: Method, path: &str) -> Request {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
-        Request { method, url, authorization: self.authorization.clone() }
+        match &self.authorization {
+            Some(value) => Request::new(method, url).header("authorization", value.clone()),
+            None => Request::new(method, url),
+        }
     }
 }
 
 impl Dialect for Http {
-    fn object(&self, method: Method, id: ObjectId) -> Request {
-        self.request(method, &id.to_string())
+    fn server(&self) -> Url {
+        self.base.clone()
     }
 
-    fn page(&self, kind: Kind, from: Option<&str>) -> Request {
-        let mut request = self.request(Method::List, &format!("{}/", kind.directory()));
+    fn object(&self, method: Method, id: ObjectId, _: Pace) -> Result<Request, String> {
+        Ok(self.request(method, &id.to_string()))
+    }
+
+    fn page(&self, kind: Kind, from: Option<&str>, _: Pace) -> Result<Request, String> {
+        let mut request = self.request(Method::Document, &format!("{}/", kind.directory()));
         if let Some(from) = from {
             request.url.query_pairs_mut().append_pair("after", from);
         }
-        request
+        Ok(request)
     }
 
     fn parse_page(&self, _: Kind, body: &str) -> Option<Page> {

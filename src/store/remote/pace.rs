@@ -23,8 +23,13 @@ pub struct Pace {
 
 impl Pace {
     /// The time that moving `bytes` earns.
-    pub fn earned(self, bytes: usize) -> Duration {
+    fn earned(self, bytes: usize) -> Duration {
         Duration::from_secs(bytes as u64) / self.bytes_per_second
+    }
+
+    /// What is left for the next of several exchanges, of which the first began at `started`.
+    pub(super) fn left_since(self, started: Instant) -> Self {
+        Self { wait: self.wait.saturating_sub(started.elapsed()), ..self }
     }
 
     /// Holds this thread's exchanges to this pace, counted from now.

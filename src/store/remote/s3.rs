@@ -1,26 +1,49 @@
 //! Any S3-compatible object store.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use rusty_s3::actions::ListObjectsV2;
-use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
+use rusty_s3::{Bucket, S3Action, UrlStyle};
 use ureq::http::StatusCode;
 use url::Url;
 
+use super::aws::{self, Credentials, error_code};
 use super::client::{Method, Reply, Request};
-use super::{Dialect, Page, aws};
+use super::{Dialect, Pace, Page};
 use crate::base::error::{Error, Result};
+use crate::base::log;
+use crate::base::sync::locked;
 use crate::object::{Kind, ObjectId};
 
 /// How long a request's signature holds. It allows for a clock that is somewhat behind.
 const VALID_FOR: Duration = Duration::from_secs(900);
 
+/// rusty-s3 reads listings in the first of these XML namespaces only.
+const AWS_NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
+const GOOGLE_NAMESPACE: &str = "http://doc.s3.amazonaws.com/2006-03-01";
+
 pub(super) struct S3 {
-    bucket: Bucket,
+    place: Place,
+    /// Replaced if the server says that it is in another region.
+    bucket: Mutex<Bucket>,
     /// Ends in `v1/`.
     prefix: String,
-    /// With none, requests are anonymous.
-    credentials: Option<Credentials>,
+    credentials: Credentials,
+}
+
+/// All that says where a bucket is, but for its region.
+struct Place {
+    name: String,
+    endpoint: Option<String>,
+    style: UrlStyle,
+}
+
+impl Place {
+    fn bucket_in(&self, region: &str) -> Option<Bucket> {
+        let endpoint = self.endpoint.clone().unwrap_or_else(|| aws::public_endpoint("s3", region));
+        Bucket::new(endpoint.parse().ok()?, self.style, self.name.clone(), region.to_owned()).ok()
+    }
 }
 
 impl S3 {
@@ -37,20 +60,18 @@ impl S3 {
             true => UrlStyle::VirtualHost,
             false => UrlStyle::Path,
         };
-        let domain =
-            if aws.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-        let endpoint =
-            aws.endpoint.unwrap_or_else(|| format!("https://s3.{}.{domain}", aws.region));
-        let bucket = Url::parse(&endpoint).ok();
-        let bucket =
-            bucket.and_then(|endpoint| Bucket::new(endpoint, style, name, aws.region).ok());
-        let bucket = bucket.ok_or_else(|| {
+        let place = Place { name, endpoint: aws.endpoint, style };
+        let bucket = place.bucket_in(&aws.region).ok_or_else(|| {
             let problem = "with the region and the bucket, it makes no http(s):// URL";
             Error::invalid("AWS_ENDPOINT_URL", problem)
         })?;
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
         let prefix = format!("{}/v1/", path.trim_matches('/')).trim_start_matches('/').to_owned();
-        Ok(Self { bucket, prefix, credentials: aws.credentials })
+        Ok(Self { place, bucket: Mutex::new(bucket), prefix, credentials: aws.credentials })
+    }
+
+    fn bucket(&self) -> Bucket {
+        locked(&self.bucket).clone()
     }
 
     fn directory(&self, kind: Kind) -> String {
@@ -58,56 +79,99 @@ impl S3 {
     }
 }
 
-/// The rest of an error document can quote the access key and the session token.
-fn error_code(reply: &Reply) -> Option<&str> {
-    let (_, rest) = str::from_utf8(&reply.body).ok()?.split_once("<Code>")?;
-    let (code, _) = rest.split_once("</Code>")?;
-    (code.len() < 60 && code.bytes().all(|byte| byte.is_ascii_alphabetic())).then_some(code)
+/// Whether `reply` is how S3 hides from those who may not list a bucket that a key is not there.
+pub(super) fn is_access_denied(reply: &Reply) -> bool {
+    reply.status == StatusCode::FORBIDDEN && error_code(&reply.body) == Some("AccessDenied")
+}
+
+/// The bucket's region, if `reply` turns a request away for being meant for another.
+fn right_region(reply: &Reply) -> Option<&str> {
+    const CODES: [&str; 3] = [
+        "AuthorizationHeaderMalformed",
+        "AuthorizationQueryParametersError",
+        "IllegalLocationConstraintException",
+    ];
+    let has_code = error_code(&reply.body).is_some_and(|code| CODES.contains(&code));
+    if !has_code && !reply.status.is_redirection() {
+        return None;
+    }
+    let named = reply.header("x-amz-bucket-region").or_else(|| aws::element(&reply.body, "Region"));
+    // It becomes part of a host's name.
+    let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    named.filter(|region| (1..40).contains(&region.len()) && region.bytes().all(is_plain))
 }
 
 impl Dialect for S3 {
-    fn object(&self, method: Method, id: ObjectId) -> Request {
-        let (name, credentials) = (format!("{}{id}", self.prefix), self.credentials.as_ref());
-        let url = match method {
-            Method::Put => self.bucket.put_object(credentials, &name).sign(VALID_FOR),
-            _ => self.bucket.get_object(credentials, &name).sign(VALID_FOR),
-        };
-        Request { method, url, authorization: None }
+    fn server(&self) -> Url {
+        self.bucket().base_url().clone()
     }
 
-    fn page(&self, kind: Kind, from: Option<&str>) -> Request {
-        let mut action = self.bucket.list_objects_v2(self.credentials.as_ref());
+    fn object(&self, method: Method, id: ObjectId, pace: Pace) -> Result<Request, String> {
+        let keys = self.credentials.keys(pace)?;
+        let name = format!("{}{id}", self.prefix);
+        let url = match method {
+            Method::Put => self.bucket().put_object(keys.as_ref(), &name).sign(VALID_FOR),
+            _ => self.bucket().get_object(keys.as_ref(), &name).sign(VALID_FOR),
+        };
+        Ok(Request::new(method, url))
+    }
+
+    fn page(&self, kind: Kind, from: Option<&str>, pace: Pace) -> Result<Request, String> {
+        let keys = self.credentials.keys(pace)?;
+        let bucket = self.bucket();
+        let mut action = bucket.list_objects_v2(keys.as_ref());
         action.with_prefix(self.directory(kind));
         if let Some(from) = from {
             action.with_continuation_token(from);
         }
-        Request { method: Method::List, url: action.sign(VALID_FOR), authorization: None }
+        Ok(Request::new(Method::Document, action.sign(VALID_FOR)))
     }
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page> {
-        let (page, directory) = (ListObjectsV2::parse_response(body).ok()?, self.directory(kind));
-        let objects = page.contents.iter().filter_map(|it| {
-            Some((it.key.strip_prefix(&directory)?.parse().ok()?, it.size.unwrap_or(0)))
+        let body = body.replacen(GOOGLE_NAMESPACE, AWS_NAMESPACE, 1);
+        let page = ListObjectsV2::parse_response(&body).ok()?;
+        let directory = self.directory(kind);
+        let objects = page.contents.iter().filter_map(|object| {
+            Some((object.key.strip_prefix(&directory)?.parse().ok()?, object.size.unwrap_or(0)))
         });
         Some(Page { objects: objects.collect(), next: page.next_continuation_token })
     }
 
     fn is_absent(&self, reply: &Reply) -> bool {
-        reply.status == StatusCode::NOT_FOUND && error_code(reply) != Some("NoSuchBucket")
+        reply.status == StatusCode::NOT_FOUND && error_code(&reply.body) != Some("NoSuchBucket")
+    }
+
+    fn adapt_to(&self, reply: &Reply) -> bool {
+        if error_code(&reply.body) == Some("ExpiredToken") {
+            return self.credentials.discard();
+        }
+        let Some(bucket) = right_region(reply).and_then(|it| self.place.bucket_in(it)) else {
+            return false;
+        };
+        let region = bucket.region();
+        log::info(format_args!("the bucket is in {region}; AWS_REGION={region} saves a request"));
+        *locked(&self.bucket) = bucket;
+        true
     }
 
     fn explain(&self, reply: &Reply) -> Option<String> {
-        let code = error_code(reply)?;
-        let advice = match code {
-            "AccessDenied" if self.credentials.is_none() => {
-                "; no credentials were found in the AWS_* variables or the profile"
+        if let Some(region) = right_region(reply) {
+            return Some(format!(
+                "the bucket is in {region}; set AWS_REGION to that, and AWS_ENDPOINT_URL, if it is \
+                 set, to that region's"
+            ));
+        }
+        let code = error_code(&reply.body)?;
+        let advice = match (code, &self.credentials) {
+            ("AccessDenied", Credentials::Anonymous(why)) => why,
+            ("AccessDenied", _) => {
+                "reading needs s3:GetObject, listing s3:ListBucket, and writing s3:PutObject"
             }
-            "AccessDenied" => {
-                "; reading needs s3:GetObject and s3:ListBucket, writing s3:PutObject"
+            ("PermanentRedirect" | "AuthorizationQueryParametersError", _) => {
+                "set AWS_REGION to the bucket's region"
             }
-            "PermanentRedirect" | "AuthorizationQueryParametersError" => "; check AWS_REGION",
-            _ => "",
+            _ => return Some(code.to_owned()),
         };
-        Some(format!("{code}{advice}"))
+        Some(format!("{code}; {advice}"))
     }
 }

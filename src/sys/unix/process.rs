@@ -1,8 +1,13 @@
 //! This process and its children.
 
+#[cfg(feature = "remote")]
+mod output;
+
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 
+#[cfg(feature = "remote")]
+pub use output::output_within;
 use rustix::process::{Pid, Signal};
 
 /// Names the calling thread among all that may share a file system, in other containers and on

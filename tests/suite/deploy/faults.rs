@@ -1,41 +1,23 @@
 //! Remotes that are dead, slow or lying. What they cost is counted in requests, not in seconds.
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
-use std::thread::{self, sleep};
-use std::time::Duration;
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use clstash::{Cache, MissReason, Outcome, Tier};
 
+use super::mock::{Mock, reply};
 use super::objects::entry;
 use crate::common::app::{context, launch, source};
-use crate::common::{Run, Sandbox, assert_has};
+use crate::common::fake::Fake;
+use crate::common::{Run, Sandbox, assert_has, wait_until};
 
 const TOKEN: &str = "hunter2";
 const OK: &[u8] = b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n";
 
-/// A server that reads a request's head, counts it, and then does as `behave` does.
-fn mock(
-    behave: impl Fn(&mut TcpStream) -> io::Result<()> + Send + Sync + 'static,
-) -> (String, Arc<AtomicUsize>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let (requests, behave) = (Arc::new(AtomicUsize::new(0)), Arc::new(behave));
-    let counter = requests.clone();
-    thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            counter.fetch_add(1, SeqCst);
-            let behave = behave.clone();
-            thread::spawn(move || {
-                BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-                behave(&mut stream)
-            });
-        }
-    });
-    (url, requests)
+fn mock(behave: impl Fn(&mut TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Mock {
+    Mock::new(move |_, stream| behave(stream))
 }
 
 fn hang(stream: &mut TcpStream) -> io::Result<()> {
@@ -50,15 +32,20 @@ fn for_ever(stream: &mut TcpStream, first: &[u8], then: &[u8], pause: u64) -> io
     }
 }
 
+/// How many pauses can have ended since `started`, with a timeout of 300 ms.
+fn pauses_since(started: Instant) -> usize {
+    (started.elapsed().as_millis() / (15 * 300)) as usize
+}
+
 /// The head of a response, and the start of an object that claims to be 500 MiB long.
 fn plausible() -> Vec<u8> {
     [OK, b"clstash\0\x01\0", &(500_u64 << 20).to_le_bytes()].concat()
 }
 
 #[test]
-fn a_faulty_remote_is_given_up_on_by_the_whole_process() {
+fn a_faulty_remote_is_left_alone_by_the_whole_process() {
     type Behaviour = fn(&mut TcpStream) -> io::Result<()>;
-    let faults: [(&str, usize, Behaviour); 8] = [
+    let faults: [(&str, usize, Behaviour); 7] = [
         ("timed out", 1, hang),
         ("timed out", 1, |it| for_ever(it, b"HTTP/1.1 200 OK\r\nX: ", b"x", 20)),
         ("timed out", 1, |it| for_ever(it, &plausible(), b"x", 20)),
@@ -70,18 +57,16 @@ fn a_faulty_remote_is_given_up_on_by_the_whole_process() {
             )
         }),
         ("", 3, |it| it.write_all(format!("{TOKEN}\r\n\r\n").as_bytes())),
-        ("", 2, |it| {
-            sleep(Duration::from_millis(200));
-            it.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n")
-        }),
     ];
     let sandbox = Sandbox::new().env("CLSTASH_TOKEN", TOKEN);
     sandbox.process(|| {
         let (context, text) = (context(), source("", "2"));
         for (number, (said, most, behave)) in faults.into_iter().enumerate() {
-            let (url, requests) = mock(behave);
+            let server = mock(behave);
+            let started = Instant::now();
             let mut config = clstash::Config::from_env().unwrap();
-            (config.remote, config.remote_timeout) = (Some(url.into()), Duration::from_millis(300));
+            config.remote = Some(server.url.as_str().into());
+            config.remote_timeout = Duration::from_millis(300);
             config.mode = clstash::Mode::ReadOnly;
             let build = || {
                 let built = Cache::new(config.clone())
@@ -97,7 +82,7 @@ fn a_faulty_remote_is_given_up_on_by_the_whole_process() {
                 built.outcome().clone()
             };
             let outcomes = [(); 5].map(|()| build());
-            assert!(requests.load(SeqCst) <= most, "fault {number}: {requests:?}");
+            assert!(server.count() <= most + pauses_since(started), "fault {number}");
             assert!(
                 matches!(outcomes[4], Outcome::Miss(MissReason::Unavailable(_))),
                 "{outcomes:?}"
@@ -108,17 +93,56 @@ fn a_faulty_remote_is_given_up_on_by_the_whole_process() {
     });
 }
 
+/// A cache that only asks `server`. The fake driver makes its builds take no time.
+fn asking(server: &Mock, timeout: Duration) -> Cache {
+    let mut config = clstash::Config::default();
+    config.dir = None;
+    config.mode = clstash::Mode::ReadOnly;
+    config.remote = Some(server.url.as_str().into());
+    config.remote_timeout = timeout;
+    Cache::new(config).unwrap()
+}
+
+#[test]
+fn a_failed_remote_is_asked_again_after_a_pause() {
+    let server = Mock::answering(|asked| match asked.number {
+        0..3 => reply("503 Restarting", ""),
+        _ => reply("404 Not Found", ""),
+    });
+    let cache = asking(&server, Duration::from_millis(300));
+    let started = Instant::now();
+    wait_until("the remote answers", || {
+        Fake::padded(0).build(&cache, "k") == Outcome::Miss(MissReason::Absent)
+    });
+    assert!(pauses_since(started) >= 1);
+}
+
+#[test]
+fn a_distant_remote_is_asked_however_long_its_answers_take_in_all() {
+    let server = Mock::answering(|_| {
+        sleep(Duration::from_secs(1));
+        reply("404 Not Found", "")
+    });
+    let cache = asking(&server, Duration::from_secs(3));
+    for _ in 0..6 {
+        assert_eq!(Fake::padded(0).build(&cache, "k"), Outcome::Miss(MissReason::Absent));
+    }
+    assert_eq!(server.count(), 6);
+}
+
 #[test]
 fn the_workers_of_warm_do_not_each_wait_for_a_dead_remote() {
     let sandbox = Sandbox::new();
-    let (url, requests) = mock(hang);
+    let server = mock(hang);
     (0..3).for_each(|number| {
         drop(sandbox.write(format!("k/{number}.cl"), source("", &number.to_string())))
     });
-    let node =
-        sandbox.node("node").env("CLSTASH_REMOTE", url).env("CLSTASH_REMOTE_TIMEOUT", "300ms");
+    let node = sandbox
+        .node("node")
+        .env("CLSTASH_REMOTE", &server.url)
+        .env("CLSTASH_REMOTE_TIMEOUT", "300ms");
     let ran = node.clstash("cache warm k --jobs 1 --json").ok();
-    assert_eq!((ran.counts(), requests.load(SeqCst)), ([0, 3, 0, 0], 1));
+    assert_eq!((ran.counts(), server.count()), ([0, 3, 0, 0], 1));
     assert_eq!(ran.stderr.matches("timed out").count(), 1, "{ran:?}");
 }
 
@@ -132,14 +156,15 @@ fn a_large_entry_may_take_longer_than_the_timeout_while_it_flows() {
     let mut artifact = small.artifact().unwrap();
     artifact.fallback = vec![0; 32 << 20];
     let large = clstash::testing::object::entry::Entry::new(small.meta(), &artifact).unwrap();
-    let (url, _) = mock(move |stream| {
+    let server = mock(move |stream| {
         stream.write_all(OK)?;
         large.bytes().chunks(1 << 20).try_for_each(|chunk| {
             sleep(Duration::from_millis(120));
             stream.write_all(chunk)
         })
     });
-    let node = sandbox.node("node").env("CLSTASH_REMOTE", url).env("CLSTASH_REMOTE_TIMEOUT", "3s");
+    let node =
+        sandbox.node("node").env("CLSTASH_REMOTE", server.url).env("CLSTASH_REMOTE_TIMEOUT", "3s");
     assert_eq!(node.app(&text).ok().reply().outcome, Outcome::Hit(Tier::Remote));
 }
 
@@ -147,7 +172,7 @@ fn a_large_entry_may_take_longer_than_the_timeout_while_it_flows() {
 fn asking_a_remote_leaves_no_thread() {
     let sandbox = Sandbox::new();
     let server = mock(|it| it.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n"));
-    let sandbox = sandbox.env("CLSTASH_REMOTE", server.0.replace("127.0.0.1", "localhost"));
+    let sandbox = sandbox.env("CLSTASH_REMOTE", server.url.replace("127.0.0.1", "localhost"));
     sandbox.process(|| {
         use clstash::testing::store::Store;
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
@@ -159,14 +184,14 @@ fn asking_a_remote_leaves_no_thread() {
             clstash::testing::store::remote::Pace { wait, bytes_per_second: 1, at_most: wait };
         let remote = remote.unwrap().unwrap();
         assert_eq!(remote.at(pace).get(entry("a", 1).id).unwrap(), None);
-        crate::common::wait_until("the lookup's thread has left the table", || threads() == before);
+        wait_until("the lookup's thread has left the table", || threads() == before);
     });
 }
 
 #[test]
 fn a_listing_without_end_is_an_error() {
     let sandbox = Sandbox::new();
-    let (url, _) = mock(|it| it.write_all(&[OK, br#"{"objects": [], "next": "again"}"#].concat()));
-    let ran = sandbox.node("node").env("CLSTASH_REMOTE", url).clstash("cache pull").exits(1);
+    let server = mock(|it| it.write_all(&[OK, br#"{"objects": [], "next": "again"}"#].concat()));
+    let ran = sandbox.node("node").env("CLSTASH_REMOTE", server.url).clstash("cache pull").exits(1);
     assert_has(&ran.stderr, "its listing has no end");
 }

@@ -1,10 +1,14 @@
 //! Bundles, read-only images, signatures, the service and the remote stores.
 
+mod buckets;
 mod bundles;
+mod credentials;
 mod faults;
 mod images;
+mod mock;
 mod objects;
 mod pages;
+mod proxies;
 mod remotes;
 mod servers;
 mod service;

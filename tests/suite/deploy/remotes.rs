@@ -14,6 +14,8 @@ const DAV: &str = "dav_methods PUT; create_full_put_path on; client_max_body_siz
 
 /// A node of the remote at `url`, whose timeout no loaded machine will reach.
 pub fn of<'a>(node: Node<'a>, url: &str) -> Node<'a> {
+    // Not even a fault in clstash may take a test to a cloud's metadata address.
+    let node = node.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://127.0.0.1:0");
     node.env("CLSTASH_REMOTE", url).env("CLSTASH_REMOTE_TIMEOUT", "60s")
 }
 
@@ -124,7 +126,7 @@ fn a_stock_server_needs_a_listing_only_for_pull() {
     assert_eq!(node.clstash("cache pull --device all --json").ok().moved(), [1, 1, 0, 0]);
 }
 
-fn in_bucket<'a>(node: Node<'a>, server: &Server, url: &str) -> Node<'a> {
+pub fn in_bucket<'a>(node: Node<'a>, server: &Server, url: &str) -> Node<'a> {
     let node = of(node, url).env("AWS_ENDPOINT_URL", &server.url);
     node.env("AWS_ACCESS_KEY_ID", S3_KEY).env("AWS_SECRET_ACCESS_KEY", S3_SECRET)
 }

@@ -78,8 +78,26 @@ impl Server {
         Self::on_free_port(start, || sandbox.path("nginx.pid").exists())
     }
 
+    /// An HTTP proxy.
+    pub fn tinyproxy(sandbox: &Sandbox, settings: &str) -> Self {
+        let log = sandbox.write("tinyproxy.log", "");
+        let start = |port| {
+            let config = format!("Listen 127.0.0.1\nPort {port}\nLogFile {log:?}\n{settings}\n");
+            let mut command = sandbox.command("tinyproxy");
+            command.args(["-d", "-c"]).arg(sandbox.write("tinyproxy.conf", config));
+            super::proxies::knowing_the_host(sandbox, &command)
+        };
+        Self::on_free_port(start, || {
+            std::fs::read_to_string(&log).unwrap().contains("Accepting connections")
+        })
+    }
+
     /// MinIO, with an empty bucket of this name.
     pub fn minio(sandbox: &Sandbox, bucket: &str) -> Self {
+        Self::minio_with(sandbox, bucket, &[])
+    }
+
+    pub fn minio_with(sandbox: &Sandbox, bucket: &str, settings: &[(&str, &str)]) -> Self {
         let log = sandbox.path("minio.log");
         let start = |port| {
             let (mut command, log) = (
@@ -89,6 +107,7 @@ impl Server {
             command.args(["server", "minio", "--address", &format!("127.0.0.1:{port}")]);
             command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
             command.envs([("MINIO_ROOT_USER", S3_KEY), ("MINIO_ROOT_PASSWORD", S3_SECRET)]);
+            command.envs(settings.iter().copied());
             command.stdout(log.try_clone().unwrap()).stderr(log);
             command
         };
@@ -96,8 +115,9 @@ impl Server {
             std::fs::read_to_string(&log).unwrap().contains("API: http")
         });
         let (endpoint, style) = (server.url.parse().unwrap(), rusty_s3::UrlStyle::Path);
-        let bucket =
-            rusty_s3::Bucket::new(endpoint, style, bucket.to_owned(), "us-east-1").unwrap();
+        let region = settings.iter().find(|(name, _)| *name == "MINIO_SITE_REGION");
+        let region = region.map_or("us-east-1", |(_, region)| region).to_owned();
+        let bucket = rusty_s3::Bucket::new(endpoint, style, bucket.to_owned(), region).unwrap();
         let credentials = rusty_s3::Credentials::new(S3_KEY, S3_SECRET);
         let url = bucket.create_bucket(&credentials).sign(Duration::from_secs(600));
         let path = &url.as_str()[server.url.len()..];
@@ -165,13 +185,13 @@ pub fn answer(mut stream: TcpStream) -> (u16, Vec<u8>) {
     (str::from_utf8(&bytes[9..12]).unwrap().parse().unwrap(), bytes[end + 4..].to_vec())
 }
 
-/// Makes `ca.pem`, and under it `cert.pem` and `key.pem` for `localhost`.
+/// Makes `ca.pem`, and under it `cert.pem` and `key.pem` for `localhost` and `*.fleet.test`.
 pub fn certificates(sandbox: &Sandbox) {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     let script = format!(
         "{new} -subj /CN=authority -keyout ca.key -out ca.pem && \
          {new} -subj /CN=localhost -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-         -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost"
+         -addext basicConstraints=CA:FALSE -addext subjectAltName='DNS:localhost,DNS:*.fleet.test'"
     );
     sandbox.command("sh").args(["-c", &script]).ok();
 }

@@ -1,72 +1,45 @@
-//! The `AWS_*` variables and profile files, as AWS's own tools read them.
+//! AWS's profile files, and the variables that override them.
 
 use std::collections::BTreeMap;
 use std::env;
 use std::path::PathBuf;
 
 use configparser::ini::{Ini, IniDefault};
-use rusty_s3::Credentials;
 
 use crate::base::error::{Error, Result};
 
 const MAX_FILE_SIZE: u64 = 4 << 20;
 
-pub(super) struct Settings {
-    pub credentials: Option<Credentials>,
-    pub region: String,
-    pub endpoint: Option<String>,
-    /// Whether the bucket goes in the host's name, if the profile says.
-    pub virtual_hosts: Option<bool>,
-    pub ca_bundle: Option<PathBuf>,
-}
+type Settings = BTreeMap<String, String>;
 
-type Profile = BTreeMap<String, String>;
-
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
 }
 
-impl Settings {
-    pub fn from_env() -> Result<Self> {
-        let profile = read_profile()?;
-        let setting = |variables: &[&str], name: &str| {
-            variables.iter().find_map(|it| variable(it)).or_else(|| profile.get(name).cloned())
-        };
-        // A key from one place is never paired with a secret or a token from the other.
-        let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
-        let parts = match names.map(variable) {
-            [None, None, _] => names.map(|name| profile.get(&name.to_lowercase()).cloned()),
-            given => given,
-        };
-        let credentials = match parts {
-            [Some(key), Some(secret), None] => Some(Credentials::new(key, secret)),
-            [Some(key), Some(secret), Some(token)] => {
-                Some(Credentials::new_with_token(key, secret, token))
-            }
-            [None, None, _] => None,
-            _ => return Err(Error::invalid(names[..2].join(" and "), "only one of them is set")),
-        };
-        Ok(Self {
-            credentials,
-            region: setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
-                .unwrap_or_else(|| "us-east-1".to_owned()),
-            endpoint: setting(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url"),
-            virtual_hosts: match profile.get("addressing_style").map(String::as_str) {
-                Some("virtual") => Some(true),
-                Some("path") => Some(false),
-                _ => None,
-            },
-            ca_bundle: setting(&["AWS_CA_BUNDLE"], "ca_bundle").map(PathBuf::from),
-        })
+pub(super) struct Profile(Settings);
+
+impl Profile {
+    /// The one that `AWS_PROFILE` names, or the default one.
+    pub fn chosen() -> Result<Self> {
+        read_profile().map(Self)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// The first of `variables` that is set, or else the setting `name`.
+    pub fn under(&self, variables: &[&str], name: &str) -> Option<String> {
+        variables.iter().find_map(|it| variable(it)).or_else(|| self.0.get(name).cloned())
     }
 }
 
 /// The chosen profile's settings, with the credentials file's over the configuration file's.
-fn read_profile() -> Result<Profile> {
+fn read_profile() -> Result<Settings> {
     let chosen = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
     let name = chosen.as_deref().unwrap_or("default");
     let files = [("AWS_CONFIG_FILE", "config"), ("AWS_SHARED_CREDENTIALS_FILE", "credentials")];
-    let mut profile = None::<Profile>;
+    let mut profile = None::<Settings>;
     for (setting, file) in files {
         let path = env::var_os(setting).filter(|it| !it.is_empty()).map(PathBuf::from);
         let Some(path) = path.or_else(|| Some(env::home_dir()?.join(".aws").join(file))) else {
@@ -89,14 +62,14 @@ fn read_profile() -> Result<Profile> {
 }
 
 /// The settings under `[name]` or `[profile name]`, with those nested under `s3 =`.
-fn section(text: &str, name: &str) -> Result<Option<Profile>, String> {
+fn section(text: &str, name: &str) -> Result<Option<Settings>, String> {
     let mut syntax = IniDefault::default();
     syntax.default_section = String::new();
     syntax.delimiters = vec!['='];
     syntax.case_sensitive = true;
     syntax.multiline = true;
     syntax.enable_inline_comments = false;
-    let mut found = None::<Profile>;
+    let mut found = None::<Settings>;
     for (title, settings) in Ini::new_from_defaults(syntax).read(text.to_owned())? {
         if title.strip_prefix("profile ").unwrap_or(&title).trim() == name {
             let settings = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
@@ -107,9 +80,9 @@ fn section(text: &str, name: &str) -> Result<Option<Profile>, String> {
 }
 
 /// A setting and those indented below it, unless they are for a service other than S3.
-fn unnest((key, value): (String, String)) -> Profile {
+fn unnest((key, value): (String, String)) -> Settings {
     if value.starts_with(['\r', '\n']) && !key.eq_ignore_ascii_case("s3") {
-        return Profile::new();
+        return Settings::new();
     }
     let lines = format!("{key}={value}");
     let pairs = lines.lines().filter_map(|line| line.split_once('='));

@@ -1,0 +1,177 @@
+//! The keys that sign requests. Temporary ones are fetched on first use and renewed before they
+//! expire, by whichever thread needs them next.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use rusty_s3::Credentials as Keys;
+
+use super::profile::{Profile, variable};
+use super::sources::{Issued, Source};
+use crate::base::error::{Error, Result};
+use crate::base::log;
+use crate::base::sync::locked;
+use crate::store::remote::Pace;
+
+/// How long before they expire keys are renewed, at most.
+const MARGIN: Duration = Duration::from_secs(300);
+
+pub(in crate::store::remote) enum Credentials {
+    /// Requests are not signed, for this reason.
+    Anonymous(&'static str),
+    Fixed(Keys),
+    Temporary(Box<Temporary>),
+}
+
+impl Credentials {
+    /// The first that the variables or the profile name. Nothing is fetched yet.
+    pub(super) fn chosen(profile: &Profile, region: &str, ca_file: Option<&Path>) -> Result<Self> {
+        if let Some(keys) = fixed_keys(profile)? {
+            return Ok(Self::Fixed(keys));
+        }
+        let source = Source::web_identity(profile, region, ca_file);
+        let source = source.or_else(|| Source::process(profile));
+        // The machine's own role is another identity than the one that such a profile asks for.
+        let unsupported = ["role_arn", "sso_session", "sso_start_url"];
+        if source.is_none() && unsupported.iter().any(|name| profile.get(name).is_some()) {
+            return Ok(Self::Anonymous(
+                "the profile assumes a role or uses SSO, which clstash leaves to a \
+                 `credential_process`",
+            ));
+        }
+        Ok(match source.or_else(Source::container).or_else(|| Source::instance(profile)) {
+            Some(source) => Self::Temporary(Box::new(Temporary { source, held: Held::default() })),
+            None => Self::Anonymous(
+                "no credentials were found in the AWS_* variables or the profile; for an \
+                 instance's role, set AWS_EC2_METADATA_DISABLED=false",
+            ),
+        })
+    }
+
+    /// The keys to sign with now. Fetching them keeps to `pace`.
+    pub fn keys(&self, pace: Pace) -> Result<Option<Keys>, String> {
+        match self {
+            Self::Anonymous(_) => Ok(None),
+            Self::Fixed(keys) => Ok(Some(keys.clone())),
+            Self::Temporary(temporary) => {
+                temporary.held.at(SystemTime::now(), || temporary.source.fetch(pace)).map(Some)
+            }
+        }
+    }
+
+    /// Drops keys that the server calls expired. Says whether new ones can be had.
+    pub fn discard(&self) -> bool {
+        let Self::Temporary(temporary) = self else { return false };
+        *locked(&temporary.held.0) = None;
+        true
+    }
+}
+
+fn fixed_keys(profile: &Profile) -> Result<Option<Keys>> {
+    // A key from one place is never paired with a secret or a token from the other.
+    let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+    let parts = match names.map(variable) {
+        [None, None, _] => names.map(|name| profile.get(&name.to_lowercase()).map(str::to_owned)),
+        given => given,
+    };
+    match parts {
+        [Some(key), Some(secret), None] => Ok(Some(Keys::new(key, secret))),
+        [Some(key), Some(secret), Some(token)] => {
+            Ok(Some(Keys::new_with_token(key, secret, token)))
+        }
+        [None, None, _] => Ok(None),
+        _ => Err(Error::invalid(names[..2].join(" and "), "only one of them is set")),
+    }
+}
+
+pub(in crate::store::remote) struct Temporary {
+    source: Source,
+    held: Held,
+}
+
+/// The keys last issued. The lock is never held during a fetch, which a `fork` could interrupt.
+#[derive(Default)]
+struct Held(Mutex<Option<Lease>>);
+
+struct Lease {
+    issued: Issued,
+    /// None for keys that never expire.
+    renew_at: Option<SystemTime>,
+}
+
+impl Lease {
+    fn new(issued: Issued, now: SystemTime) -> Self {
+        let renew_at = issued.expires.map(|expires| {
+            let left = expires.duration_since(now).unwrap_or_default();
+            expires - MARGIN.min(left / 2)
+        });
+        Self { issued, renew_at }
+    }
+}
+
+impl Held {
+    fn at(
+        &self,
+        now: SystemTime,
+        fetch: impl FnOnce() -> Result<Issued, String>,
+    ) -> Result<Keys, String> {
+        let mut still_valid = None;
+        if let Some(lease) = &mut *locked(&self.0) {
+            if lease.renew_at.is_none_or(|time| now < time) {
+                return Ok(lease.issued.keys.clone());
+            }
+            if lease.issued.expires.is_some_and(|time| now < time) {
+                // Other threads go on with these, and a failed renewal is not repeated at once.
+                *lease = Lease::new(lease.issued.clone(), now);
+                still_valid = Some(lease.issued.keys.clone());
+            }
+        }
+        match fetch() {
+            Ok(issued) => {
+                *locked(&self.0) = Some(Lease::new(issued.clone(), now));
+                Ok(issued.keys)
+            }
+            Err(why) => {
+                log::debug(format_args!("{why}"));
+                still_valid.ok_or(why)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn time(seconds: u64) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
+    }
+
+    /// The key in use at `now`, if a fetch would give `offer`: a key and when it expires.
+    fn key_at(held: &Held, now: u64, offer: Option<(&str, u64)>) -> Result<String, String> {
+        let issued = offer.map(|(key, expires)| Issued {
+            keys: Keys::new(key, ""),
+            expires: Some(time(expires)),
+        });
+        held.at(time(now), || issued.ok_or("down".to_owned())).map(|keys| keys.key().to_owned())
+    }
+
+    #[test]
+    fn keys_are_renewed_five_minutes_before_they_expire() {
+        let held = Held::default();
+        assert_eq!(key_at(&held, 0, Some(("first", 3600))).unwrap(), "first");
+        assert_eq!(key_at(&held, 3299, Some(("second", 7200))).unwrap(), "first");
+        assert_eq!(key_at(&held, 3300, Some(("second", 7200))).unwrap(), "second");
+    }
+
+    #[test]
+    fn keys_outlive_a_failed_renewal_but_not_their_expiry() {
+        let held = Held::default();
+        key_at(&held, 0, Some(("first", 3600))).unwrap();
+        assert_eq!(key_at(&held, 3400, None).unwrap(), "first");
+        assert_eq!(key_at(&held, 3401, Some(("too soon", 7200))).unwrap(), "first");
+        assert_eq!(key_at(&held, 3600, None).unwrap_err(), "down");
+        assert_eq!(key_at(&held, 3601, Some(("second", 7200))).unwrap(), "second");
+    }
+}
