@@ -21,7 +21,10 @@
 //! [`Config::log`] asks for it.
 //!
 //! Start at [`Cache`], or swap in [`create_and_build_from_source`] for opencl3's function.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the executable uses the rest"))]
+#![cfg_attr(
+    not(all(feature = "cli", feature = "layer")),
+    allow(dead_code, reason = "the executable and the layer use the rest")
+)]
 
 // docs/architecture.md gives the order in which these may import each other.
 mod api;

@@ -225,7 +225,7 @@ impl<'a> ProgramBuilder<'a> {
         recipe.name = self.name;
         recipe.add_launches(self.launches);
         let objects: Vec<_> = self.objects.iter().map(|object| object.raw()).collect();
-        let driver = ClDriver { context: raw_context(self.context)?, objects: &objects };
+        let driver = ClDriver { objects: &objects, ..ClDriver::new(raw_context(self.context)?) };
         let build = self.cache.build(&driver, recipe, &devices, self.storing)?;
         Ok(BuiltProgram::new(Some(self.cache.clone()), build, devices))
     }

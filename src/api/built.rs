@@ -13,8 +13,12 @@ use crate::base::error::{DeviceLog, Error, Result};
 use crate::base::key::Key;
 use crate::base::outcome::{BypassReason, Outcome};
 use crate::cache::{Build, Cache, Served};
+use crate::config::Config;
+use crate::drivers::driver::Driver;
+use crate::drivers::real::ClDriver;
+use crate::object::entry::Verified;
 use crate::opencl::entry_points::{self, failure};
-use crate::opencl::handle::{RawDevice, RawProgram, c_string};
+use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::opencl::{in_context, raw_context};
 use crate::recipe::explain::Explanation;
 use crate::recipe::{Code, Options, Recipe, Step};
@@ -51,15 +55,18 @@ impl BuiltProgram {
         if devices.len() != binaries.len() || binaries.iter().any(|it| it.1.is_empty()) {
             return Err(Error::invalid("binaries", "each device needs exactly one, not empty"));
         }
-        let own =
-            |device: &RawDevice| Some((*device, binaries.iter().find(|it| it.0 == device.id())?.1));
-        let pairs: Vec<_> = devices.iter().filter_map(own).collect();
-        // SAFETY: the caller vouches for the binaries.
-        let program = unsafe { raw_context(context)?.program_from_binaries(&pairs) }?;
-        program.build(&devices, Some(&c_string("options", options.as_bytes())?))?;
+        let mut pairs = Vec::new();
+        for device in &devices {
+            let own = binaries.iter().filter(|(id, _)| *id == device.id());
+            // SAFETY: the caller vouches for the binaries.
+            pairs.extend(own.map(|(_, binary)| (*device, unsafe { Verified::new(*binary) })));
+        }
+        let recipe = Recipe::new(Code::Source(Vec::new()), Step::Build, Options::new(options));
+        let program =
+            ClDriver::new(raw_context(context)?).load(&recipe, &pairs, &Config::default())?;
+
         let served =
             Served::new(&Default::default(), None, Outcome::Bypass(BypassReason::CallerBinaries));
-        let recipe = Recipe::new(Code::Source(Vec::new()), Step::Build, Options::new(options));
         let build = Build { program, loaded: false, recipe, devices: vec![served; devices.len()] };
         Ok(Self::new(None, build, devices))
     }

@@ -7,12 +7,14 @@ use opencl3::context::Context;
 use opencl3::program::Program;
 
 use crate::base::error::{Error, Result};
+use crate::base::outcome::BypassReason;
 use crate::base::text::without_bom;
 use crate::cache::{Cache, Storing};
+use crate::config::Config;
 use crate::drivers::driver::Driver;
-use crate::drivers::pocl;
+use crate::drivers::load::{self, Creator, NoOptions};
 use crate::drivers::real::ClDriver;
-use crate::object::entry::Artifact;
+use crate::object::entry::{Artifact, Verified};
 use crate::opencl::entry_points::{self, Api};
 use crate::opencl::handle::{RawDevice, RawProgram, c_string};
 use crate::opencl::{in_context, raw_context};
@@ -26,6 +28,8 @@ use crate::recipe::{Code, Options, Recipe, Step};
 /// source, and [`Cache::program`] is the way to a cached build. A loaded `Program` has lost its
 /// source and, on some drivers, its build log; the builder keeps the log.
 ///
+/// A wrong setting gives one warning on stderr, and source builds.
+///
 /// # Errors
 /// The text of an [`Error`], with the compiler's log if the build failed.
 pub fn create_and_build_from_source(
@@ -33,12 +37,9 @@ pub fn create_and_build_from_source(
     source: &str,
     options: &str,
 ) -> Result<Program, String> {
-    static CACHE: OnceLock<Result<Cache, String>> = OnceLock::new();
-    let cache = CACHE.get_or_init(|| Cache::from_env().map_err(|error| error.to_string()));
-    cache
-        .as_ref()?
-        .create_and_build_from_source(context, source, options)
-        .map_err(|it| it.to_string())
+    static CACHE: OnceLock<Cache> = OnceLock::new();
+    let cache = CACHE.get_or_init(Cache::from_env_or_off);
+    cache.create_and_build_from_source(context, source, options).map_err(|it| it.to_string())
 }
 
 impl Cache {
@@ -68,21 +69,22 @@ struct Opencl3Driver<'a> {
     raw: ClDriver<'a>,
 }
 
-fn raw(program: &Program) -> Result<RawProgram> {
-    // SAFETY: `program` keeps its handle alive, and opencl3 uses the system's loader.
-    unsafe { RawProgram::retain(Api::system()?, program.get()) }
-}
+impl Creator for Opencl3Driver<'_> {
+    type Program = Program;
 
-impl Opencl3Driver<'_> {
-    fn built(
-        &self,
-        mut program: Program,
-        recipe: &Recipe,
-        devices: &[RawDevice],
-    ) -> Result<Program> {
-        let options = String::from_utf8_lossy(recipe.options.as_bytes());
-        let status = program.build(self.context.devices(), &options).map_or_else(|it| it.0, |()| 0);
-        raw(&program)?.built("clBuildProgram", status, devices).map(|()| program)
+    fn create(&self, binaries: &[(RawDevice, Verified)]) -> Result<Program> {
+        let [(device, binary)] = binaries else {
+            return Err(Error::invalid("binaries", "opencl3 can load only one"));
+        };
+        // SAFETY: the binary is verified, and with one of them opencl3's cast is harmless.
+        let created =
+            unsafe { Program::create_from_binary(self.context, &[device.id()], &[binary.bytes()]) };
+        created.map_err(|error| entry_points::failure("clCreateProgramWithBinary", error.0))
+    }
+
+    fn raw(program: &Program) -> Result<RawProgram> {
+        // SAFETY: `program` keeps its handle alive, and opencl3 uses the system's loader.
+        unsafe { RawProgram::retain(Api::system()?, program.get()) }
     }
 }
 
@@ -90,8 +92,12 @@ impl Driver for Opencl3Driver<'_> {
     type Device = RawDevice;
     type Program = Program;
 
-    fn identify(&self, device: RawDevice) -> Result<Identity> {
+    fn identify(&self, device: RawDevice) -> Result<Identity, BypassReason> {
         self.raw.identify(device)
+    }
+
+    fn objection(&self, recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
+        self.raw.objection(recipe, identity)
     }
 
     fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<Program> {
@@ -100,30 +106,22 @@ impl Driver for Opencl3Driver<'_> {
         };
         // opencl3 reads past the end of an empty string.
         let source = String::from_utf8_lossy(if source.is_empty() { b"\n" } else { source });
-        let created = Program::create_from_source(self.context, &source);
-        self.built(
-            created.map_err(|it| entry_points::failure("clCreateProgramWithSource", it.0))?,
-            recipe,
-            devices,
-        )
+        let program = Program::create_from_source(self.context, &source)
+            .map_err(|error| entry_points::failure("clCreateProgramWithSource", error.0))?;
+        self.raw.run_step(&Self::raw(&program)?, recipe, devices)?;
+        Ok(program)
     }
 
     fn extract(&self, program: &Program, device: RawDevice) -> Result<Artifact> {
-        self.raw.extract(&raw(program)?, device)
+        self.raw.extract(&Self::raw(program)?, device)
     }
 
-    fn load(&self, recipe: &Recipe, binaries: &[(RawDevice, &[u8])]) -> Result<Program> {
-        let &[(device, binary)] = binaries else {
-            return Err(Error::invalid("binaries", "opencl3 can load only one"));
-        };
-        pocl::unpack::ahead_of_load(binary);
-        // SAFETY: the binary is verified, and with one of them opencl3's cast is harmless.
-        let created =
-            unsafe { Program::create_from_binary(self.context, &[device.id()], &[binary]) };
-        self.built(
-            created.map_err(|it| entry_points::failure("clCreateProgramWithBinary", it.0))?,
-            recipe,
-            &[device],
-        )
+    fn load(
+        &self,
+        recipe: &Recipe,
+        binaries: &[(RawDevice, Verified)],
+        config: &Config,
+    ) -> Result<Program> {
+        load::load(self, recipe, NoOptions::Empty, binaries, config)
     }
 }

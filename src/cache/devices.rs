@@ -1,6 +1,6 @@
 //! Turns a build for several devices into a job for each kind of device, and joins the results.
 
-use super::job::{Job, binaries, not_reloadable};
+use super::job::{Job, not_reloadable};
 use super::{Cache, Served, Storing};
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
@@ -22,12 +22,14 @@ impl Cache {
         recipe.ensure_name();
         let mut bypass = (off || self.config().mode == Mode::Off).then_some(BypassReason::Off);
         let mut identify = |device| {
-            driver.identify(device).unwrap_or_else(|error| {
-                bypass.get_or_insert(BypassReason::UnknownDevice(error.to_string()));
+            driver.identify(device).unwrap_or_else(|reason| {
+                bypass.get_or_insert(reason);
                 Identity::default()
             })
         };
         let identities: Vec<_> = devices.iter().map(|device| identify(*device)).collect();
+        let bypass =
+            bypass.or_else(|| identities.iter().find_map(|it| driver.objection(recipe, it)));
         // The devices of a context share a platform, and so its variables.
         let key = bypass.map_or_else(|| recipe.resolve(&identities[0].driver_options), Err);
         (identities, key)
@@ -81,9 +83,9 @@ impl Cache {
             return Err(error);
         }
         let pairs: Option<Vec<_>> = (devices.iter().zip(&served))
-            .map(|(device, one)| Some((*device, binaries(one.entry.as_ref()?, config).next()?)))
+            .map(|(device, one)| Some((*device, one.entry.as_ref()?.binaries(config).remove(0))))
             .collect();
-        let refusal = match pairs.map(|pairs| driver.load(recipe, &pairs)) {
+        let refusal = match pairs.map(|pairs| driver.load(recipe, &pairs, config)) {
             Some(Ok(program)) => return Ok((program, true, served)),
             Some(Err(error)) => error.to_string(),
             None => "another device has no binary".to_owned(),

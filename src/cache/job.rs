@@ -9,7 +9,7 @@ use crate::base::key::Key;
 use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
 use crate::config::Config;
 use crate::drivers::driver::Driver;
-use crate::object::entry::{Artifact, Entry, Meta, State};
+use crate::object::entry::{Artifact, Entry, Meta, State, Verified};
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
 use crate::recipe::identity::Identity;
@@ -43,16 +43,23 @@ impl<D: Driver> Job<'_, D> {
         if let State::Unloadable(why) = &entry.meta().state {
             return Err(not_reloadable(why));
         }
-        let mut refusal = String::new();
-        let attempt = |binary| self.load_binary(binary).map_err(|it| refusal = it.to_string()).ok();
-        let program = binaries(&entry, self.config).find_map(attempt);
-        let program = program.ok_or(Outcome::Miss(MissReason::Refused(refusal)))?;
-        Ok((program, Served { entry: Some(entry), ..self.served(Outcome::Hit(tier)) }))
+        match self.load_binaries(&entry) {
+            Ok(program) => {
+                Ok((program, Served { entry: Some(entry), ..self.served(Outcome::Hit(tier)) }))
+            }
+            Err(error) => Err(Outcome::Miss(MissReason::Refused(error.to_string()))),
+        }
     }
 
-    fn load_binary(&self, binary: &[u8]) -> Result<D::Program> {
-        let binaries: Vec<_> = self.devices.iter().map(|device| (*device, binary)).collect();
-        self.driver.load(self.recipe, &binaries)
+    /// Tries each of the entry's binaries, and gives the last error if none loads.
+    fn load_binaries(&self, entry: &Entry) -> Result<D::Program> {
+        let load = |binary: &Verified| {
+            let each: Vec<_> = self.devices.iter().map(|it| (*it, binary.clone())).collect();
+            self.driver.load(self.recipe, &each, self.config)
+        };
+        let binaries = entry.binaries(self.config);
+        let (last, preferred) = binaries.split_last().expect("an entry has a binary");
+        preferred.iter().find_map(|binary| load(binary).ok()).map_or_else(|| load(last), Ok)
     }
 
     /// Makes the entry for a program just compiled. Where the driver `refused` the last one, and
@@ -63,29 +70,19 @@ impl<D: Driver> Job<'_, D> {
         build_time: Duration,
         refused: bool,
     ) -> Result<Arc<Entry>, String> {
-        let mut artifact =
+        let artifact =
             self.driver.extract(program, self.devices[0]).map_err(|it| it.to_string())?;
-        let mut state = State::Plain;
-        if refused && let Err(error) = self.load_binary(&artifact.binary) {
-            (state, artifact) = (State::Unloadable(error.to_string()), Artifact::default());
-        }
-        let meta = Meta {
-            description: self.description(),
-            build_time,
-            state,
-            launches: Default::default(),
+        let seal = |state, artifact: &Artifact| {
+            let launches = Default::default();
+            let meta = Meta { description: self.description(), build_time, state, launches };
+            Entry::new(&meta, artifact).map(Arc::new).map_err(|it| it.to_string())
         };
-        Entry::new(&meta, &artifact).map(Arc::new).map_err(|it| it.to_string())
+        let entry = seal(State::Plain, &artifact)?;
+        if refused && let Err(error) = self.load_binaries(&entry) {
+            return seal(State::Unloadable(error.to_string()), &Artifact::default());
+        }
+        Ok(entry)
     }
-}
-
-/// An entry's binaries, in the order to try them.
-pub(super) fn binaries<'a>(
-    entry: &'a Entry,
-    config: &Config,
-) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-    let wanted = config.machine_code || entry.fallback().is_none();
-    wanted.then(|| entry.binary()).into_iter().chain(entry.fallback())
 }
 
 pub(super) fn not_reloadable(why: &str) -> Outcome {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::{Cache, Tiers};
 use crate::base::error::{Error, Result};
-use crate::config::Config;
+use crate::base::log::{self, LogLevel};
+use crate::config::{Config, Mode};
 use crate::store::Hold;
 
 impl Cache {
@@ -16,6 +17,17 @@ impl Cache {
     /// Only a wrong setting is an error. A cache that can't be read or written makes builds miss.
     pub fn from_env() -> Result<Self> {
         Self::new(Config::from_env()?)
+    }
+
+    /// As [`Cache::from_env`], for an application that has no way to hear of a wrong setting. That
+    /// gives a warning, and a cache that is off.
+    pub(crate) fn from_env_or_off() -> Self {
+        Self::from_env().unwrap_or_else(|error| {
+            log::print(LogLevel::Warn);
+            log::warn(format_args!("nothing is cached: {error}"));
+            let off = Config { mode: Mode::Off, dir: None, ..Config::default() };
+            Self::new(off).expect("the default settings name no remote and no key")
+        })
     }
 
     /// Opens the cache in `dir`, with default settings whatever the environment says. The directory

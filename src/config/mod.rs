@@ -35,6 +35,8 @@ pub struct Config {
     pub record: bool,
     /// Whether NVIDIA's machine code is made and loaded, rather than PTX alone.
     pub machine_code: bool,
+    /// Whether clstash unpacks a binary into PoCL's cache, which is quicker than leaving it to PoCL.
+    pub unpack: bool,
     /// How long to wait for another process that is compiling the same program.
     pub lock_timeout: Duration,
     /// An `http(s)://` or `s3://` store, asked after the local ones. Needs the `remote` feature.
@@ -69,6 +71,7 @@ impl Default for Config {
             shared: false,
             record: true,
             machine_code: true,
+            unpack: true,
             lock_timeout: Duration::from_secs(60),
             remote: None,
             remote_write: false,

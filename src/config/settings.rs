@@ -47,8 +47,8 @@ macro_rules! settings {
 }
 
 settings! {
-    dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, lock_timeout,
-    remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log
+    dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack,
+    lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log
 }
 
 fn variable(name: &str) -> String {

@@ -1,7 +1,9 @@
 //! What the cache needs from an OpenCL driver.
 
 use crate::base::error::Result;
-use crate::object::entry::Artifact;
+use crate::base::outcome::BypassReason;
+use crate::config::Config;
+use crate::object::entry::{Artifact, Verified};
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 
@@ -12,8 +14,13 @@ pub trait Driver {
     /// A built program, released when dropped.
     type Program;
 
-    /// What makes this device's compiler output what it is.
-    fn identify(&self, device: Self::Device) -> Result<Identity>;
+    /// What makes this device's compiler output what it is, or why that can't be known.
+    fn identify(&self, device: Self::Device) -> Result<Identity, BypassReason>;
+
+    /// Why no binary can stand for a source build of `recipe` on this device, if none can.
+    fn objection(&self, _recipe: &Recipe, _identity: &Identity) -> Option<BypassReason> {
+        None
+    }
 
     /// Builds `recipe` from its code.
     fn compile(&self, recipe: &Recipe, devices: &[Self::Device]) -> Result<Self::Program>;
@@ -23,5 +30,10 @@ pub trait Driver {
     fn extract(&self, program: &Self::Program, device: Self::Device) -> Result<Artifact>;
 
     /// Builds `recipe` from a verified binary for each device.
-    fn load(&self, recipe: &Recipe, binaries: &[(Self::Device, &[u8])]) -> Result<Self::Program>;
+    fn load(
+        &self,
+        recipe: &Recipe,
+        binaries: &[(Self::Device, Verified)],
+        config: &Config,
+    ) -> Result<Self::Program>;
 }

@@ -50,6 +50,6 @@ pub fn of_handle(device: RawDevice) -> Result<Identity> {
     {
         add("driver build", build);
     }
-    super::of(&identity).add_variables(&mut identity, std::env::vars_os());
+    super::of(&identity).variables().add_to(&mut identity, std::env::vars_os());
     Ok(identity)
 }

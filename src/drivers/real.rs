@@ -1,12 +1,14 @@
 //! The [`Driver`] for a real OpenCL context.
-#![allow(unsafe_code)]
 
 use opencl_sys::{CL_INVALID_BINARY, CL_PROGRAM_BUILD_LOG};
 
-use super::{identify, pocl};
+use super::identify;
+use super::load::{self, Creator, NoOptions};
 use crate::base::error::Result;
+use crate::base::outcome::BypassReason;
+use crate::config::Config;
 use crate::drivers::driver::Driver;
-use crate::object::entry::Artifact;
+use crate::object::entry::{Artifact, Verified};
 use crate::opencl::answers;
 use crate::opencl::entry_points::{failure, until_nul};
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram, c_string};
@@ -20,12 +22,14 @@ pub struct ClDriver<'a> {
     pub context: RawContext,
     /// For a link, the programs that its recipe's objects have already been built into, if any.
     pub objects: &'a [&'a RawProgram],
+    /// How the caller says that it has no options.
+    pub no_options: NoOptions,
 }
 
 impl ClDriver<'_> {
     /// A driver for `context`, with no objects at hand.
     pub fn new(context: RawContext) -> Self {
-        Self { context, objects: &[] }
+        Self { context, objects: &[], no_options: NoOptions::Empty }
     }
 
     /// Builds or compiles `program`, which was created from `recipe`'s source or IL.
@@ -35,9 +39,9 @@ impl ClDriver<'_> {
         recipe: &Recipe,
         devices: &[RawDevice],
     ) -> Result<()> {
-        let options = c_string("options", recipe.options.as_bytes())?;
+        let options = self.no_options.spell(recipe.options.as_bytes())?;
         let Step::Compile(embedded) = &recipe.step else {
-            return program.build(devices, Some(&options));
+            return program.build(devices, options.as_deref());
         };
         let headers = embedded.iter().map(|header| {
             Ok((
@@ -45,7 +49,7 @@ impl ClDriver<'_> {
                 self.context.program_from_source(&header.text)?,
             ))
         });
-        program.compile(devices, &options, &headers.collect::<Result<Vec<_>>>()?)
+        program.compile(devices, options.as_deref(), &headers.collect::<Result<Vec<_>>>()?)
     }
 
     fn link(
@@ -72,8 +76,8 @@ impl Driver for ClDriver<'_> {
     type Device = RawDevice;
     type Program = RawProgram;
 
-    fn identify(&self, device: RawDevice) -> Result<Identity> {
-        identify::of_handle(device)
+    fn identify(&self, device: RawDevice) -> Result<Identity, BypassReason> {
+        identify::of_handle(device).map_err(|error| BypassReason::UnknownDevice(error.to_string()))
     }
 
     fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<RawProgram> {
@@ -91,29 +95,34 @@ impl Driver for ClDriver<'_> {
     }
 
     fn extract(&self, program: &RawProgram, device: RawDevice) -> Result<Artifact> {
+        // Some drivers compile when a kernel is created, so the binary is taken after that.
+        let answers = answers::collect(program, device)?;
         // Drivers disagree on which slot is whose, but only this kind of device has filled any.
         let binary = program.binaries()?.into_iter().find(|binary| !binary.is_empty());
-        Ok(Artifact {
-            binary: binary.ok_or_else(|| failure("clGetProgramInfo", CL_INVALID_BINARY))?,
-            fallback: Vec::new(),
-            log: until_nul(&program.build_info(device, CL_PROGRAM_BUILD_LOG)?).to_vec(),
-            answers: answers::collect(program, device)?,
-        })
+        let binary = binary.ok_or_else(|| failure("clGetProgramInfo", CL_INVALID_BINARY))?;
+        let binary = super::of_device(device)?.after_taking(binary)?;
+        let log = until_nul(&program.build_info(device, CL_PROGRAM_BUILD_LOG)?).to_vec();
+        Ok(Artifact { binary, fallback: Vec::new(), log, answers })
     }
 
-    fn load(&self, recipe: &Recipe, binaries: &[(RawDevice, &[u8])]) -> Result<RawProgram> {
-        binaries.iter().for_each(|(_, binary)| pocl::unpack::ahead_of_load(binary));
-        // SAFETY: the trait's contract is that the binaries have been verified.
-        let program = unsafe { self.context.program_from_binaries(binaries) }?;
-        let devices: Vec<_> = binaries.iter().map(|(device, _)| *device).collect();
-        match (&recipe.code, &recipe.step) {
-            // Objects and libraries go to the linker as they are.
-            (_, Step::Compile(_)) => {}
-            (Code::Link(_), _)
-                if recipe.options.keyed().iter().any(|it| it == b"-create-library") => {}
-            (Code::Link(_), _) => program.build(&devices, Some(c""))?,
-            _ => program.build(&devices, Some(&c_string("options", recipe.options.as_bytes())?))?,
-        }
-        Ok(program)
+    fn load(
+        &self,
+        recipe: &Recipe,
+        binaries: &[(RawDevice, Verified)],
+        config: &Config,
+    ) -> Result<RawProgram> {
+        load::load(&self.context, recipe, self.no_options, binaries, config)
+    }
+}
+
+impl Creator for RawContext {
+    type Program = RawProgram;
+
+    fn create(&self, binaries: &[(RawDevice, Verified)]) -> Result<RawProgram> {
+        self.program_from_binaries(binaries)
+    }
+
+    fn raw(program: &RawProgram) -> Result<RawProgram> {
+        program.share()
     }
 }

@@ -12,7 +12,6 @@ use super::worker::{self, Order};
 use super::{Done, Goal, Task};
 use crate::base::error::{IoContext, Result};
 use crate::config::Config;
-use crate::drivers::{nvidia, pocl};
 use crate::finish::spool;
 use crate::object::envelope::{decode, encode};
 use crate::opencl::entry_points::loader_variables;
@@ -35,7 +34,8 @@ pub(super) struct Workshop {
 
 impl Workshop {
     pub fn new(config: Config, goal: Goal) -> Result<Self> {
-        let pocl_cache = pocl::VENDOR.cache.and_then(|it| std::path::absolute(it.dir()?).ok());
+        let pocl_cache =
+            crate::drivers::KNOWN[0].cache().and_then(|it| std::path::absolute(it.dir()?).ok());
         Ok(Self { config, goal, nvidia_cache: desk(pocl_cache.as_deref())?, pocl_cache })
     }
 
@@ -49,7 +49,7 @@ impl Workshop {
         let desk = desk(self.pocl_cache.as_deref())?;
         let output = File::options().create(true).append(true).open(desk.path().join(OUTPUT));
         let output = output.at("write", desk.path())?;
-        let nvidia_cache = nvidia::VENDOR.cache.filter(|_| self.goal != Goal::Check);
+        let nvidia_cache = crate::drivers::KNOWN[1].cache().filter(|_| self.goal != Goal::Check);
         let executable = std::env::current_exe().at("find", "this executable")?;
         let process = sys::in_own_group(&mut Command::new(&executable))
             .arg(worker::COMMAND)
@@ -59,7 +59,11 @@ impl Workshop {
             // Finishing needs true source builds, even where the layer is installed for all.
             .env(spool::SWITCH, "off")
             // It also rearranges PoCL's cache, which no application may see.
-            .envs(pocl::VENDOR.cache.map(|it| (it.variable, desk.path().join(worker::POCL_CACHE))))
+            .envs(
+                crate::drivers::KNOWN[0]
+                    .cache()
+                    .map(|it| (it.variable, desk.path().join(worker::POCL_CACHE))),
+            )
             .env_remove("POCL_KERNEL_CACHE")
             // And it takes machine code from NVIDIA's, where it must find only its own.
             .envs(nvidia_cache.map(|it| (it.variable, self.nvidia_cache.path())))

@@ -1,6 +1,7 @@
 //! Fills and finishes a cache, with each compile in a child process that may crash or hang.
 
 mod child;
+mod entry;
 mod origin;
 mod pool;
 pub mod report;

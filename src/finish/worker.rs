@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::{Done, Goal, Origin, Task, origin};
 use crate::base::error::{Error, IoContext, Result};
 use crate::cache::{Cache, Served, Storing};
-use crate::drivers::finish::Unfinished;
 use crate::drivers::real::ClDriver;
+use crate::drivers::vendor::Unfinished;
 use crate::finish::report::{Row, Verdict};
 use crate::object::entry::State;
 use crate::object::envelope::{decode, encode};
@@ -62,7 +62,7 @@ pub fn run(cache: &Cache, desk: &Path) -> Result<()> {
         // After a failure, the driver's state is not to be trusted.
         done.worker_is_spent = done.row.outcome == Verdict::Failed
             || compiles >= MAX_COMPILES
-            || crate::drivers::pocl::finish::has_specialised()
+            || crate::drivers::KNOWN.iter().any(|it| it.has_spent_the_process())
             || tidy(desk, home.as_deref()).is_err();
         fs::write(&part, encode(&done))
             .and_then(|()| fs::rename(&part, &result))
@@ -137,9 +137,23 @@ fn work(cache: &Cache, order: &Order, device: &Device, desk: &Path) -> Result<Do
     let (mut fault, mut finished, mut warning) = (served.fault.clone(), false, None);
     if let (Some(entry), Some(key), None) = (&served.entry, served.recipe, &fault) {
         recipe.add_launches(cache.recipe(key).into_iter().flat_map(|known| known.launches));
-        let pocl_cache = order.pocl_cache.as_ref().map(Path::new);
-        let job = Unfinished { context, driver, device, entry, pocl_cache };
-        if let Some(new) = job.finish(&mut recipe, cache.config()).map(Arc::new) {
+        recipe.add_launches(entry.meta().launches.iter().cloned());
+        if let Some(dir) = &order.pocl_cache {
+            recipe.add_launches(
+                crate::drivers::of(&served.identity).launches_seen(entry, dir.as_ref()),
+            );
+        }
+        let artifact = &entry.artifact().map_err(|why| Error::store(&task.name, why))?;
+        let job = Unfinished {
+            context,
+            driver,
+            device,
+            recipe: &recipe,
+            entry,
+            artifact,
+            config: cache.config(),
+        };
+        if let Some(new) = super::entry::finish(&job).map(Arc::new) {
             cache.record(&recipe, key);
             finished = new.binary() != entry.binary();
             if let State::Kept(why) = &new.meta().state {

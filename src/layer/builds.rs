@@ -11,6 +11,7 @@ use opencl_sys::*;
 use super::built::{self, Built};
 use super::driver::InPlace;
 use super::{api, array, below, guarded, session, table};
+use crate::drivers::load::NoOptions;
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::includes::EmbeddedHeader;
@@ -53,6 +54,11 @@ impl Request {
         // SAFETY: the options are null, or end in a NUL.
         let text = (!self.options.is_null()).then(|| unsafe { CStr::from_ptr(self.options) });
         Options::new(text.unwrap_or_default().to_bytes())
+    }
+
+    /// How it says so, if it has no options.
+    pub fn no_options(&self) -> NoOptions {
+        if self.options.is_null() { NoOptions::Null } else { NoOptions::Empty }
     }
 
     /// Tells the application that `program`'s build has ended.
@@ -161,7 +167,8 @@ fn through_cache(
     let mut recipe = Recipe::new(Code::clone(&code), step, request.options());
     recipe.ensure_name();
     let (name, start) = (recipe.name.clone(), Instant::now());
-    let (status, no_options) = (Cell::new(None), request.options.is_null());
+    let status = Cell::new(None);
+    let no_options = request.no_options();
     let rebuild = (!earlier.is_empty()).then(Default::default);
     let call = || {
         let given = native(None, null_mut());
@@ -169,9 +176,8 @@ fn through_cache(
         original.built("the build", given, &devices).and_then(|()| original.share())
     };
     let driver = InPlace {
-        inner: ClDriver::new(context),
+        inner: ClDriver { no_options, ..ClDriver::new(context) },
         count: devices.len(),
-        no_options,
         rebuild,
         call: &call,
     };

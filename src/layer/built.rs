@@ -8,11 +8,13 @@ use std::sync::{Mutex, OnceLock};
 use opencl_sys::*;
 
 use crate::cache::{Build, Served};
+use crate::drivers::load::NoOptions;
 use crate::drivers::real::ClDriver;
+use crate::drivers::vendor::Quirks;
 use crate::object::entry::{Answer, Answers, Entry, Query};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
-use crate::recipe::{Launch, Recipe, Step};
+use crate::recipe::{Launch, Recipe};
 
 /// What the layer keeps of a build, for as long as its program or a kernel of it lives.
 pub struct Built {
@@ -39,7 +41,7 @@ pub struct Hidden {
     pub original: RawProgram,
     /// The context of both.
     pub context: RawContext,
-    no_options: bool,
+    no_options: NoOptions,
     replayed: AtomicBool,
 }
 
@@ -50,7 +52,7 @@ impl Built {
         devices: Vec<RawDevice>,
         context: RawContext,
         original: RawProgram,
-        no_options: bool,
+        no_options: NoOptions,
     ) -> Self {
         let Build { program, loaded, recipe, devices: served } = build;
         let hidden = (program.id() != original.id()).then(|| Hidden {
@@ -70,11 +72,15 @@ impl Built {
             && !replayed.swap(true, Ordering::Relaxed)
         {
             // Should it fail now, the driver's answers to the next call say so.
-            let _ = match self.recipe.step {
-                Step::Build if *no_options => original.build(&self.devices, None),
-                _ => ClDriver::new(*context).run_step(original, &self.recipe, &self.devices),
-            };
+            let driver = ClDriver { no_options: *no_options, ..ClDriver::new(*context) };
+            let _ = driver.run_step(original, &self.recipe, &self.devices);
         }
+    }
+
+    /// How the driver's source builds depart from the specification.
+    pub fn quirks(&self) -> Quirks {
+        let identity = &self.served[0].identity;
+        crate::drivers::of(identity).quirks(identity)
     }
 
     /// The place among the build's devices of `device`, which is valid, or of its parent.

@@ -3,12 +3,14 @@
 use std::cell::OnceCell;
 
 use crate::base::error::{Error, Result};
+use crate::base::outcome::BypassReason;
+use crate::config::Config;
 use crate::drivers::driver::Driver;
 use crate::drivers::real::ClDriver;
-use crate::object::entry::Artifact;
+use crate::object::entry::{Artifact, Verified};
 use crate::opencl::handle::{RawDevice, RawProgram};
+use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
-use crate::recipe::{Recipe, Step};
 
 /// Compiles by making the application's own call, so that a miss leaves nothing to disguise.
 pub struct InPlace<'a> {
@@ -16,8 +18,6 @@ pub struct InPlace<'a> {
     pub inner: ClDriver<'a>,
     /// How many devices the application asked for.
     pub count: usize,
-    /// Whether it gave a null pointer for the options, which PoCL tells from empty ones.
-    pub no_options: bool,
     /// For a program that has been built before, a place to keep the recipe. rusticl's goes on
     /// listing the earlier build's kernels, so an entry is taken from a new program instead.
     pub rebuild: Option<OnceCell<Recipe>>,
@@ -29,8 +29,12 @@ impl Driver for InPlace<'_> {
     type Device = RawDevice;
     type Program = RawProgram;
 
-    fn identify(&self, device: RawDevice) -> Result<Identity> {
+    fn identify(&self, device: RawDevice) -> Result<Identity, BypassReason> {
         self.inner.identify(device)
+    }
+
+    fn objection(&self, recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
+        self.inner.objection(recipe, identity)
     }
 
     fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<RawProgram> {
@@ -54,13 +58,12 @@ impl Driver for InPlace<'_> {
         }
     }
 
-    fn load(&self, recipe: &Recipe, binaries: &[(RawDevice, &[u8])]) -> Result<RawProgram> {
-        if !self.no_options || matches!(recipe.step, Step::Compile(_)) {
-            return self.inner.load(recipe, binaries);
-        }
-        // SAFETY: the trait's contract is that the binaries have been verified.
-        let program = unsafe { self.inner.context.program_from_binaries(binaries) }?;
-        let devices: Vec<_> = binaries.iter().map(|(device, _)| *device).collect();
-        program.build(&devices, None).map(|()| program)
+    fn load(
+        &self,
+        recipe: &Recipe,
+        binaries: &[(RawDevice, Verified)],
+        config: &Config,
+    ) -> Result<RawProgram> {
+        self.inner.load(recipe, binaries, config)
     }
 }

@@ -106,8 +106,13 @@ pub unsafe extern "C" fn release(kernel: cl_kernel) -> cl_int {
 /// Repeats the source build's answer, if `kernel` is from a program that was loaded.
 fn repeat(kernel: cl_kernel, query: Query, reply: Reply) -> Option<cl_int> {
     let Kernel { name, built, .. } = table::kernel(kernel)?;
-    let is_argument = matches!(query, Query::Argument(..));
-    let built = built.filter(|built| !(is_argument && built.decides_on_argument_info()))?;
+    let built = built?;
+    let only_the_driver_knows = matches!(query, Query::Argument(..))
+        && built.quirks().null_options_give_argument_info
+        && built.recipe.options.keyed().is_empty();
+    if only_the_driver_knows {
+        return None;
+    }
     Some(reply.repeat(built.kernel_answer(0, &name, query)?))
 }
 

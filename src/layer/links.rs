@@ -13,7 +13,7 @@ use super::driver::InPlace;
 use super::table::{self, Program};
 use super::{api, array, below, guarded, session};
 use crate::drivers::real::ClDriver;
-use crate::opencl::handle::{RawContext, RawProgram, c_string};
+use crate::opencl::handle::{RawContext, RawProgram};
 use crate::recipe::{Code, Recipe, Step};
 
 /// A program to link, as the application names it, and its build if that went through the cache.
@@ -107,11 +107,12 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
     let mut recipe = Recipe::new(code, Step::Build, request.options());
     recipe.ensure_name();
     let (name, start) = (recipe.name.clone(), Instant::now());
-    let (objects, no_options) = (Vec::from_iter(&objects), request.options.is_null());
-    let options = c_string("options", recipe.options.as_bytes()).ok().filter(|_| !no_options);
+    let objects = Vec::from_iter(&objects);
+    let no_options = request.no_options();
+    let options = no_options.spell(recipe.options.as_bytes()).ok()?;
     let call = || context.link(&devices, options.as_deref(), &objects);
-    let inner = ClDriver { context, objects: &objects };
-    let driver = InPlace { inner, count: devices.len(), no_options, rebuild: None, call: &call };
+    let inner = ClDriver { context, objects: &objects, no_options };
+    let driver = InPlace { inner, count: devices.len(), rebuild: None, call: &call };
     let build = session::build(&driver, recipe, &devices)?
         .map_err(|error| session::failed(&name, &devices, &error, start.elapsed()))
         .ok()?;

@@ -16,7 +16,7 @@ mod launches;
 mod links;
 mod programs;
 mod queries;
-mod quirks;
+
 mod session;
 mod table;
 

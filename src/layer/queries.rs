@@ -53,7 +53,8 @@ fn references(hidden: &Hidden) -> Option<cl_uint> {
 fn binaries(program: cl_program, built: &Built) -> Option<Vec<&[u8]>> {
     // SAFETY: a program in the table is live.
     let devices = unsafe { RawProgram::retain(api(), program) }.ok()?.devices().ok()?;
-    let devices = if built.lists_only_built_binaries() { built.devices.clone() } else { devices };
+    let devices =
+        if built.quirks().lists_only_built_binaries { built.devices.clone() } else { devices };
     let binary = |device| match built.place(device) {
         Some(place) => built.entry(place).map(|it| it.fallback().unwrap_or(it.binary())),
         None => Some(&[][..]),
@@ -99,7 +100,7 @@ pub unsafe extern "C" fn build_info(
         let device = device_of(program, device)?;
         let loaded = built.hidden.as_ref().map_or(program, |hidden| hidden.program.id());
         let own = built.place(device);
-        let place = own.or(built.has_one_status().then_some(0))?;
+        let place = own.or(built.quirks().has_one_status.then_some(0))?;
         Some(match name {
             CL_PROGRAM_BUILD_STATUS => reply.give(&CL_BUILD_SUCCESS.to_ne_bytes()),
             CL_PROGRAM_BUILD_LOG if own.is_none() => reply.give_text(b""),

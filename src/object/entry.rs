@@ -3,6 +3,7 @@
 //! An entry's [envelope](crate::envelope) has five sections: [`Meta`] and [`Answers`] in bincode,
 //! then the build log, the binary, and the binary to fall back on.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::base::key::Key;
+use crate::config::Config;
 use crate::object::envelope::{Envelope, Rejection};
 use crate::object::{ObjectId, envelope};
 use crate::recipe::Launch;
@@ -82,6 +84,24 @@ pub struct Artifact {
     pub answers: Answers,
 }
 
+/// A binary that is known to be whole. Drivers crash on any other, so they are given nothing else.
+#[derive(Clone)]
+pub struct Verified<'a>(Cow<'a, [u8]>);
+
+impl<'a> Verified<'a> {
+    /// # Safety
+    /// `bytes` are a binary as a driver made it, or with only changes that the driver allows.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn new(bytes: impl Into<Cow<'a, [u8]>>) -> Self {
+        Self(bytes.into())
+    }
+
+    /// The binary.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 /// A verified entry. Only its [`Meta`] is decoded until more is asked for.
 pub struct Entry {
     key: Key,
@@ -141,6 +161,16 @@ impl Entry {
     /// The driver's own binary, where [`Entry::binary`] is another.
     pub fn fallback(&self) -> Option<&[u8]> {
         Some(&self.bytes[self.fallback.clone()]).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// The binaries to load, in the order to try them.
+    pub fn binaries(&self, config: &Config) -> Vec<Verified<'_>> {
+        let binaries = match self.fallback() {
+            None => vec![self.binary()],
+            Some(fallback) if config.machine_code => vec![self.binary(), fallback],
+            Some(fallback) => vec![fallback],
+        };
+        binaries.into_iter().map(|bytes| Verified(bytes.into())).collect()
     }
 
     /// The source build's kernel metadata.

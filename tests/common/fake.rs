@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use clstash::testing::cache::{Build, Storing};
 use clstash::testing::drivers::driver::Driver;
-use clstash::testing::object::entry::Artifact;
+use clstash::testing::object::entry::{Artifact, Verified};
 use clstash::testing::recipe::identity::Identity;
 use clstash::testing::recipe::{Code, Options, Recipe, Step};
-use clstash::{Cache, Error, ErrorCode, Outcome, Result};
+use clstash::{BypassReason, Cache, Config, Error, ErrorCode, Outcome, Result};
 
 use super::Sandbox;
 
@@ -80,7 +80,7 @@ impl Driver for Fake {
     type Device = &'static str;
     type Program = Program;
 
-    fn identify(&self, device: &'static str) -> Result<Identity> {
+    fn identify(&self, device: &'static str) -> Result<Identity, BypassReason> {
         let facts = [(Identity::DEVICE.to_owned(), device.to_owned())].into();
         Ok(Identity { facts, ..Identity::default() })
     }
@@ -95,7 +95,12 @@ impl Driver for Fake {
         Ok(Artifact { binary: program[0].1.clone(), ..Artifact::default() })
     }
 
-    fn load(&self, _: &Recipe, binaries: &[(&'static str, &[u8])]) -> Result<Program> {
+    fn load(
+        &self,
+        _: &Recipe,
+        binaries: &[(&'static str, Verified)],
+        _: &Config,
+    ) -> Result<Program> {
         self.loads.fetch_add(1, Ordering::SeqCst);
         if self.refusals.load(Ordering::SeqCst) > 0 {
             self.refusals.fetch_sub(1, Ordering::SeqCst);
@@ -107,7 +112,7 @@ impl Driver for Fake {
                 Error::OpenCl { call: "clCreateProgramWithBinary", code }
             });
         }
-        Ok(binaries.iter().map(|(device, binary)| (*device, binary.to_vec())).collect())
+        Ok(binaries.iter().map(|(device, binary)| (*device, binary.bytes().to_vec())).collect())
     }
 }
 

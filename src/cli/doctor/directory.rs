@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::cache::Cache;
 use crate::config::{Config, StoreKind};
-use crate::drivers::Vendor;
+use crate::drivers::vendor::Vendor;
 use crate::object::Kind;
 use crate::opencl::DeviceInfo;
 use crate::store::Root;
@@ -101,14 +101,17 @@ pub(super) fn of_driver(device: &DeviceInfo) -> Option<Check> {
     of_vendor(format!("driver cache of device {}", device.index), vendor)
 }
 
-/// PoCL lists no device where it can't make its cache, so that may be why there is none.
-pub(super) fn of_absent_driver() -> Option<Check> {
-    let check = of_vendor("PoCL's cache, if PoCL is installed".to_owned(), &drivers::pocl::VENDOR);
-    check.filter(|check| check.status != Status::Ok)
+/// A driver that runs code from its cache lists no device where it can't make that.
+pub(super) fn of_absent_drivers() -> Vec<Check> {
+    let needy = drivers::KNOWN.iter().filter(|it| it.cache().is_some_and(|it| it.runs_code));
+    let check = |vendor: &&dyn Vendor| {
+        of_vendor(format!("{0}'s cache, if {0} is installed", vendor.name()), *vendor)
+    };
+    needy.filter_map(check).filter(|check| check.status != Status::Ok).collect()
 }
 
-fn of_vendor(name: String, vendor: &Vendor) -> Option<Check> {
-    let cache = vendor.cache.as_ref()?;
+fn of_vendor(name: String, vendor: &dyn Vendor) -> Option<Check> {
+    let cache = vendor.cache()?;
     let dir = cache.dir()?;
     let no_execution = (cache.runs_code && !sys::allows_execution(nearest(&dir)))
         .then(|| format!("{} is on a noexec mount, and the driver runs code there", dir.display()));

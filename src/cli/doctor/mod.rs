@@ -106,7 +106,7 @@ fn drivers(devices: &Result<Vec<DeviceInfo>>) -> Vec<Check> {
         Err(error @ Error::NoLoader(_)) => vec![failed("loader", error)],
         Err(error) => [loader, failed("devices", error)]
             .into_iter()
-            .chain(directory::of_absent_driver())
+            .chain(directory::of_absent_drivers())
             .collect(),
         Ok(devices) => {
             let names: Vec<_> = devices.iter().map(ToString::to_string).collect();

@@ -12,31 +12,36 @@ use opencl_sys::{CL_DEVICE_UUID_KHR, CL_KERNEL_LOCAL_MEM_SIZE};
 use super::compute_cache;
 use super::cuda::{Cuda, JitOption};
 use crate::drivers::driver::Driver;
-use crate::drivers::finish::Unfinished;
-use crate::object::entry::{Answer, Answers, Artifact, Query};
+use crate::drivers::vendor::Unfinished;
+use crate::object::entry::{Answer, Answers, Artifact, Query, Verified};
 use crate::opencl::handle::c_string;
 use crate::opencl::{answers, entry_points};
-use crate::recipe::{Code, Recipe};
+use crate::recipe::Code;
 
 /// A source build counts the padding before a `local` argument as used memory; machine code doesn't.
 const LOCAL_PADDING: u64 = 128;
 
-/// `plain` with machine code for its binary, or why it must stay PTX.
-pub fn assemble(job: &Unfinished, recipe: &Recipe, plain: &Artifact) -> Result<Artifact, String> {
+/// The entry with machine code for its binary, or why it must stay PTX.
+pub fn assemble(job: &Unfinished) -> Result<Artifact, String> {
+    let Unfinished { recipe, artifact: plain, .. } = *job;
     if matches!(recipe.code, Code::Link(_)) {
         return Err("the assembler's options for a linked program are not known".to_owned());
     }
     let ptx =
         c_string("PTX", entry_points::until_nul(&plain.binary)).map_err(|it| it.to_string())?;
     let checked = |binary: Vec<u8>| {
-        let loaded = (job.driver.load(recipe, &[(job.device, &binary)]))
+        #[allow(unsafe_code)]
+        // SAFETY: the driver has just made these bytes, in this process or a directory of its own.
+        let made = unsafe { Verified::new(&binary[..]) };
+        let loaded = job
+            .driver
+            .load(recipe, &[(job.device, made)], job.config)
             .and_then(|program| answers::collect(&program, job.device))
             .map_err(|error| format!("the machine code does not load: {error}"))?;
         compare(&plain.answers, &loaded)?;
         Ok(Artifact { binary, fallback: plain.binary.clone(), ..plain.clone() })
     };
-    let cache = super::VENDOR.cache.and_then(|cache| cache.dir());
-    if let Some(own) = cache.and_then(|dir| compute_cache::find(&dir, ptx.as_bytes()))
+    if let Some(own) = super::CACHE.dir().and_then(|dir| compute_cache::find(&dir, ptx.as_bytes()))
         && let Ok(finished) = checked(own)
     {
         return Ok(finished);

@@ -2,19 +2,44 @@
 
 mod compute_cache;
 mod cuda;
-pub mod finish;
+mod finish;
 
-use super::{DriverCache, Vendor};
+use super::vendor::{DriverCache, Finishing, Unfinished, Vendor};
+use crate::config::Config;
+use crate::object::entry::State;
+use crate::recipe::identity::Identity;
 
-/// NVIDIA's cache directory. No variable is known to change its PTX.
-pub const VENDOR: Vendor = Vendor {
-    platforms: &["NVIDIA"],
-    option_variables: &[],
-    variables: &[],
-    include_path: None,
-    cache: Some(DriverCache {
-        variable: "CUDA_CACHE_PATH",
-        default: || Some(std::env::home_dir()?.join(".nv/ComputeCache")),
-        runs_code: false,
-    }),
+const CACHE: DriverCache = DriverCache {
+    variable: "CUDA_CACHE_PATH",
+    default: || Some(std::env::home_dir()?.join(".nv/ComputeCache")),
+    switch: Some("CUDA_CACHE_DISABLE"),
+    runs_code: false,
 };
+
+/// NVIDIA's driver. No variable is known to change its PTX.
+pub struct Nvidia;
+
+impl Vendor for Nvidia {
+    fn name(&self) -> &'static str {
+        "NVIDIA"
+    }
+
+    fn has_platform(&self, name: &str) -> bool {
+        name.contains("NVIDIA")
+    }
+
+    fn cache(&self) -> Option<DriverCache> {
+        Some(CACHE)
+    }
+
+    fn finishes(&self, _: &Identity, config: &Config) -> bool {
+        config.machine_code
+    }
+
+    fn finish(&self, job: &Unfinished) -> Finishing {
+        if job.entry.meta().state == State::Finished {
+            return Finishing::NotNeeded;
+        }
+        finish::assemble(job).map_or_else(Finishing::Kept, Finishing::Done)
+    }
+}

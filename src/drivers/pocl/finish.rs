@@ -1,30 +1,33 @@
 //! Puts launch-time code into a PoCL binary.
 //!
-//! A binary holds whatever is in the program's cache directory when it is first asked for. So the
-//! code is put into that directory, and the program is built again, which by then costs little.
-//! This process must have a PoCL cache directory of its own.
+//! Asked for a program's binary, PoCL first generates the variants that a variable names. So the
+//! entry is loaded, its binary is asked for, and the new files are added to the entry's. Nothing
+//! is compiled from source, and no variant twice.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use opencl3::command_queue::CommandQueue;
-use opencl3::kernel::Kernel;
-use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
+use opencl_sys::{
+    CL_KERNEL_COMPILE_WORK_GROUP_SIZE, CL_KERNEL_WORK_GROUP_SIZE, CL_PROGRAM_BINARY_SIZES,
+};
 
-use super::unpack::{give_own_dir, program_dir};
-use super::variant::Variant;
+use super::binary::{Binary, File, Kernel};
+use super::probe::Probe;
+use super::{unpack, variant};
 use crate::drivers::driver::Driver;
-use crate::drivers::finish::Unfinished;
-use crate::object::entry::{Artifact, Query};
-use crate::opencl::entry_points;
-use crate::recipe::{Code, Launch, Options, Recipe, Shape, Step};
+use crate::drivers::vendor::{Finishing, Unfinished};
+use crate::object::entry::{Artifact, Query, State, Verified};
+use crate::opencl::entry_points::sizes;
+use crate::opencl::handle::RawProgram;
+use crate::recipe::Shape;
 
-type Fallible<T> = Result<T, Box<dyn Error>>;
+pub type Fallible<T> = Result<T, Box<dyn Error>>;
+
+/// The names of variants, by kernel.
+type Variants<'a> = BTreeMap<&'a str, BTreeSet<String>>;
 
 /// Has PoCL generate these variants, of every kernel, when a binary is asked for.
 const SPECIALISE: &str = "POCL_BINARY_SPECIALIZE_WG";
@@ -36,187 +39,131 @@ pub fn has_specialised() -> bool {
     SPECIALISED.load(Ordering::Relaxed)
 }
 
-/// The launches that applications have made of this program, going by PoCL's own cache.
-pub fn launches_seen(job: &Unfinished, artifact: &Artifact) -> Vec<Launch> {
-    let Some((cache, program)) = job.pocl_cache.zip(program_dir(&artifact.binary)) else {
-        return Vec::new();
-    };
-    let mut launches = Vec::new();
-    for kernel in artifact.answers.kernels.keys() {
-        let dirs = fs::read_dir(cache.join(program).join(kernel)).into_iter().flatten().flatten();
-        launches.extend(
-            dirs.filter_map(|dir| Variant::new(kernel, dir.file_name().to_str()?).launch()),
-        );
+/// The entry with code for each of its recipe's launches.
+pub fn add_launch_code(job: &Unfinished) -> Fallible<Finishing> {
+    let directory = unpack::own_directory(job.entry.key().0);
+    let binary = Binary::parse(job.entry.binary()).ok_or("the binary's format is not known")?;
+    let mut binary = binary.moved_to(&directory);
+    let is_finished = job.entry.meta().state == State::Finished;
+    if !is_finished {
+        // An earlier release took whatever lay in the application's PoCL cache.
+        binary.kernels.iter_mut().for_each(Kernel::drop_launch_code);
     }
-    launches
+
+    let missing = missing_variants(job, &binary)?;
+    if missing.is_empty() && is_finished {
+        return Ok(Finishing::NotNeeded);
+    }
+    let generated = generate(job, &binary, &missing)?;
+    for kernel in &mut binary.kernels {
+        let own = generated.iter().filter(|(name, ..)| *name == kernel.name);
+        kernel.files.extend(own.map(|(_, path, contents)| File { path, contents }));
+    }
+    load(job, &binary)?;
+    Ok(Finishing::Done(Artifact { binary: binary.to_bytes(), ..job.artifact.clone() }))
 }
 
-/// `plain` with code for each of `recipe`'s launches.
-pub fn add_launch_code(
-    job: &Unfinished,
-    recipe: &Recipe,
-    plain: &Artifact,
-) -> Result<Artifact, String> {
-    let finish = || -> Fallible<_> {
-        let wanted = variants(job, recipe, plain)?;
-        let mut binary = plain.binary.clone();
-        if !wanted.iter().all(|variant| variant.is_in(&binary)) {
-            binary = regenerate(job, recipe, plain, &wanted)?;
-        }
-        if let Some(Variant { kernel, name }) = wanted.iter().find(|it| !it.is_in(&binary)) {
-            return Err(format!("PoCL made no code for {kernel} as {name}").into());
-        }
-        give_own_dir(&mut binary, job.entry.key());
-        job.driver.load(recipe, &[(job.device, &binary)])?;
-        Ok(Artifact { binary, ..plain.clone() })
-    };
-    finish().map_err(|error| error.to_string())
+fn load(job: &Unfinished, binary: &Binary) -> Fallible<RawProgram> {
+    // SAFETY: it is a verified binary, but for files that PoCL has just made or can do without.
+    let verified = unsafe { Verified::new(binary.to_bytes()) };
+    Ok(job.driver.load(job.recipe, &[(job.device, verified)], job.config)?)
 }
 
-fn variants(job: &Unfinished, recipe: &Recipe, plain: &Artifact) -> Fallible<BTreeSet<Variant>> {
-    let (mut found, mut probe) = (BTreeSet::new(), None);
-    for launch in
-        recipe.launches.iter().filter(|it| Variant::generic(&it.kernel).is_in(&plain.binary))
-    {
-        let Some(answers) = plain.answers.kernels.get(&launch.kernel) else { continue };
-        let sizes = |name| {
-            answers.get(&Query::WorkGroup(name))?.as_ref().ok().map(|it| entry_points::sizes(it))
-        };
-        let required = sizes(opencl_sys::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)
-            .and_then(|it| <[usize; 3]>::try_from(it).ok())
-            .filter(|it| it[0] > 0)
-            .map(|it| it.map(|size| size as u64));
-        let size = match (launch.shape, required) {
+/// The variants that the recipe's launches need, and `binary` lacks.
+fn missing_variants<'a>(job: &Unfinished<'a>, binary: &Binary) -> Fallible<Variants<'a>> {
+    let meta = job.entry.meta();
+    let mut missing = Variants::new();
+    let mut probe = None;
+    for launch in &job.recipe.launches {
+        let is_covered = meta.state == State::Finished && meta.launches.contains(launch);
+        let kernel = binary.kernels.iter().find(|kernel| kernel.name == launch.kernel);
+        let Some(kernel) = kernel else { continue };
+        if is_covered && launch.local().is_none() {
+            continue;
+        }
+        let limits = Limits::of(job.artifact, kernel.name);
+        let size = match (launch.shape, limits.required) {
             (Shape::Local { size, .. }, _) | (_, Some(size)) => size,
-            (Shape::Global(global), None) => {
-                let probe = match &mut probe {
-                    Some(probe) => probe,
-                    None => probe.insert(Probe::new(job)?),
-                };
-                probe.local_size(global)?
-            }
+            (Shape::Global(global), None) => match &probe {
+                Some(probe) => Probe::local_size(probe, global)?,
+                None => probe.insert(Probe::new(job)?).local_size(global)?,
+            },
         };
+        let name = variant::name(launch, size);
         // A launch recorded for another device may be one that this device would refuse.
-        let most = sizes(opencl_sys::CL_KERNEL_WORK_GROUP_SIZE).and_then(|it| it.first().copied());
+        if limits.allow(size) && !kernel.has(&name) {
+            missing.entry(&launch.kernel).or_default().insert(name);
+        }
+    }
+    Ok(missing)
+}
+
+/// The work-group sizes that a kernel can have.
+struct Limits {
+    required: Option<[u64; 3]>,
+    most_items: u64,
+}
+
+impl Limits {
+    fn of(artifact: &Artifact, kernel: &str) -> Self {
+        let answer = |name| -> Option<Vec<u64>> {
+            let answer = artifact.answers.kernels.get(kernel)?.get(&Query::WorkGroup(name))?;
+            Some(sizes(answer.as_ref().ok()?).into_iter().map(|size| size as u64).collect())
+        };
+        let required = answer(CL_KERNEL_COMPILE_WORK_GROUP_SIZE).and_then(|it| it.try_into().ok());
+        Self {
+            required: required.filter(|size| *size != [0; 3]),
+            most_items: answer(CL_KERNEL_WORK_GROUP_SIZE).and_then(|mut it| it.pop()).unwrap_or(0),
+        }
+    }
+
+    fn allow(&self, size: [u64; 3]) -> bool {
         let items = size.iter().fold(1_u64, |items, side| items.saturating_mul(*side));
-        if required.is_none_or(|it| it == size) && (1..=most.unwrap_or(0) as u64).contains(&items) {
-            found.insert(Variant::of(launch, size));
-        }
+        self.required.is_none_or(|it| it == size) && (1..=self.most_items).contains(&items)
     }
-    Ok(found)
 }
 
-fn regenerate(
+/// Has PoCL generate `wanted`. Gives each library with its kernel's name and its path.
+fn generate<'a>(
     job: &Unfinished,
-    recipe: &Recipe,
-    plain: &Artifact,
-    wanted: &BTreeSet<Variant>,
-) -> Fallible<Vec<u8>> {
-    let take_binary = || {
-        let program = job.driver.compile(recipe, &[job.device])?;
-        job.driver.extract(&program, job.device).map(|artifact| artifact.binary)
-    };
-    let unknown = "the binary is not in a known format of PoCL's";
-    let own_cache = super::VENDOR.cache.and_then(|cache| cache.dir()).ok_or(unknown)?;
-    let current = take_binary()?;
-    // They differ if the entry has been finished before, or its headers were somewhere else.
-    let (now, then) = program_dir(&current).zip(program_dir(&plain.binary)).ok_or(unknown)?;
-    let dir = own_cache.join(now);
-
-    let caches = [Some(own_cache.as_path()), job.pocl_cache].into_iter().flatten();
-    let donors: Vec<_> = caches.flat_map(|cache| [cache.join(then), cache.join(now)]).collect();
-    let mut names = BTreeSet::new();
-    for variant in wanted.iter().filter(|it| !dir.join(it.file()).exists()) {
-        match donors.iter().map(|donor| donor.join(variant.file())).find(|file| file.exists()) {
-            Some(file) => copy(&file, &dir.join(variant.file()))?,
-            None => drop(names.insert(variant.name.as_str())),
-        }
+    binary: &Binary<'a>,
+    wanted: &Variants,
+) -> Fallible<Vec<(&'a str, String, Vec<u8>)>> {
+    let names: BTreeSet<_> = wanted.values().flatten().map(String::as_str).collect();
+    if names.is_empty() {
+        return Ok(Vec::new());
     }
-    if !names.is_empty() {
-        let stand_ins = place_stand_ins(&dir, plain, &names, wanted)?;
-        SPECIALISED.store(true, Ordering::Relaxed);
-        // SAFETY: this process's only other threads are PoCL's, which are idle.
-        unsafe { std::env::set_var(SPECIALISE, Vec::from_iter(names).join(",")) };
-        let generated = take_binary();
-        // SAFETY: as above.
-        unsafe { std::env::remove_var(SPECIALISE) };
-        stand_ins.iter().try_for_each(fs::remove_file)?;
-        generated?;
-    }
-    Ok(take_binary()?)
-}
+    let program = load(job, binary)?;
+    let dir = super::CACHE.dir().ok_or("PoCL has no cache")?.join(binary.directory);
 
-/// PoCL would generate each variant for every kernel. It skips those that it finds a file for.
-fn place_stand_ins(
-    dir: &Path,
-    plain: &Artifact,
-    names: &BTreeSet<&str>,
-    wanted: &BTreeSet<Variant>,
-) -> Fallible<Vec<PathBuf>> {
-    let mut placed = Vec::new();
-    for kernel in plain.answers.kernels.keys() {
-        let generic = dir.join(Variant::generic(kernel).file());
-        for variant in names.iter().map(|name| Variant::new(kernel, name)) {
-            let file = dir.join(variant.file());
-            if !wanted.contains(&variant) && !file.exists() && generic.exists() {
-                copy(&generic, &file)?;
-                placed.push(file);
+    let mut expected = Vec::new();
+    for kernel in &binary.kernels {
+        let no_code = || format!("PoCL made no code for {}", kernel.name);
+        let generic = dir.join(kernel.path_of(variant::GENERIC).ok_or_else(no_code)?);
+        for name in names.iter().filter(|name| !kernel.has(name)) {
+            let path = kernel.path_of(name).ok_or_else(no_code)?;
+            if wanted.get(kernel.name).is_some_and(|it| it.contains(*name)) {
+                expected.push((kernel.name, path));
+            } else {
+                // PoCL would generate it for this kernel too, but skips what it finds a file for.
+                let stand_in = dir.join(path);
+                fs::create_dir_all(stand_in.parent().unwrap_or(&dir))?;
+                fs::copy(&generic, stand_in)?;
             }
         }
     }
-    Ok(placed)
-}
 
-fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
-    to.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::copy(from, to).map(drop)
-}
+    SPECIALISED.store(true, Ordering::Relaxed);
+    // SAFETY: this process's only other threads are PoCL's, which are idle.
+    unsafe { std::env::set_var(SPECIALISE, Vec::from_iter(names).join(",")) };
+    let asked = program.info(CL_PROGRAM_BINARY_SIZES);
+    // SAFETY: as above.
+    unsafe { std::env::remove_var(SPECIALISE) };
+    asked?;
 
-/// Learns which work-group size PoCL chooses for a global size, by launching a kernel that says.
-struct Probe {
-    queue: CommandQueue,
-    kernel: Kernel,
-    sizes: Buffer<u64>,
-}
-
-impl Probe {
-    const SOURCE: &str = "kernel void probe(global ulong *sizes) {
-        if (get_global_id(0) + get_global_id(1) + get_global_id(2) == 0)
-            for (uint i = 0; i < 3; i++) sizes[i] = get_local_size(i);
-    }";
-
-    fn new(job: &Unfinished) -> Fallible<Self> {
-        let recipe =
-            Recipe::new(Code::Source(Self::SOURCE.into()), Step::Build, Options::default());
-        let kernel =
-            Kernel::new(job.driver.compile(&recipe, &[job.device])?.kernel("probe")?.into_id());
-        // SAFETY: there is no host pointer.
-        let sizes = unsafe { Buffer::create(job.context, CL_MEM_READ_WRITE, 3, null_mut()) }?;
-        // SAFETY: the kernel's one argument is a buffer.
-        unsafe { kernel.set_arg(0, &opencl3::memory::ClMem::get(&sizes)) }?;
-        Ok(Self { queue: CommandQueue::create_default(job.context, 0)?, kernel, sizes })
-    }
-
-    fn local_size(&self, global: [u64; 3]) -> Fallible<[u64; 3]> {
-        let (global, mut sizes) = (global.map(|size| size as usize), [0; 3]);
-        // SAFETY: the kernel writes three items, and the read blocks until it has.
-        unsafe {
-            self.queue.enqueue_nd_range_kernel(
-                self.kernel.get(),
-                3,
-                null(),
-                global.as_ptr(),
-                null(),
-                &[],
-            )?;
-            self.queue.enqueue_read_buffer(
-                &self.sizes,
-                opencl_sys::CL_BLOCKING,
-                0,
-                &mut sizes,
-                &[],
-            )?;
-        }
-        Ok(sizes)
-    }
+    let read = |(kernel, path): (&'a str, String)| match fs::read(dir.join(&path)) {
+        Ok(contents) => Ok((kernel, path, contents)),
+        Err(error) => Err(format!("PoCL made no {path}: {error}").into()),
+    };
+    expected.into_iter().map(read).collect()
 }

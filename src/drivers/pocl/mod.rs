@@ -1,30 +1,117 @@
 //! PoCL, which generates a kernel's code at its first launch, for that work-group size.
 
-pub mod finish;
-pub mod unpack;
+mod binary;
+mod finish;
+mod probe;
+mod unpack;
 mod variant;
 
-use super::{DriverCache, Vendor};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use self::binary::{Binary, Kernel};
+use super::variables::Variables;
+use super::vendor::{DriverCache, Finishing, Quirks, Unfinished, Vendor};
+use crate::base::error::{Error, Result};
+use crate::config::Config;
+use crate::object::entry::{Entry, Verified};
+use crate::recipe::Launch;
+use crate::recipe::identity::Identity;
 use crate::sys;
 
-/// PoCL's variables and cache directory.
-pub const VENDOR: Vendor = Vendor {
-    platforms: &["Portable Computing Language"],
-    option_variables: &["POCL_EXTRA_BUILD_FLAGS"],
-    variables: &[
-        "POCL_WORK_GROUP_METHOD",
-        "POCL_WORK_GROUP_SPECIALIZATION",
-        "POCL_LLVM_CPU_NAME",
-        "POCL_KERNELLIB_NAME",
-        "POCL_BITCODE_FINALIZER",
-        "POCL_VECTORIZER_*",
-    ],
-    include_path: None,
-    cache: Some(DriverCache {
-        variable: "POCL_CACHE_DIR",
-        default: || {
-            Some(sys::user_cache_dir().unwrap_or_else(|| "/tmp".into()).join("pocl/kcache"))
-        },
-        runs_code: true,
-    }),
+const CACHE: DriverCache = DriverCache {
+    variable: "POCL_CACHE_DIR",
+    default: || {
+        let parent = sys::user_cache_dir().unwrap_or_else(|| "/tmp".into());
+        Some(parent.join(if unpack::cache_is_on() { "pocl/kcache" } else { "pocl/uncached" }))
+    },
+    switch: Some(unpack::CACHE_SWITCH),
+    runs_code: true,
 };
+
+/// The Portable Computing Language.
+pub struct Pocl;
+
+impl Vendor for Pocl {
+    fn name(&self) -> &'static str {
+        "PoCL"
+    }
+
+    fn has_platform(&self, name: &str) -> bool {
+        name.contains("Portable Computing Language")
+    }
+
+    fn variables(&self) -> Variables {
+        Variables {
+            options: &["POCL_EXTRA_BUILD_FLAGS"],
+            others: &[
+                "POCL_WORK_GROUP_METHOD",
+                "POCL_WORK_GROUP_SPECIALIZATION",
+                "POCL_LLVM_CPU_NAME",
+                "POCL_KERNELLIB_NAME",
+                "POCL_BITCODE_FINALIZER",
+                "POCL_VECTORIZER_*",
+            ],
+            include_path: None,
+        }
+    }
+
+    fn cache(&self) -> Option<DriverCache> {
+        Some(CACHE)
+    }
+
+    fn quirks(&self, identity: &Identity) -> Quirks {
+        let version = identity.fact(Identity::DRIVER);
+        Quirks {
+            has_one_status: true,
+            lists_only_built_binaries: ["1.", "2.", "3."]
+                .iter()
+                .any(|old| version.starts_with(old)),
+            null_options_give_argument_info: true,
+        }
+    }
+
+    fn before_load<'a>(&self, binary: Verified<'a>, config: &Config) -> Result<Verified<'a>> {
+        unpack::before_load(binary, config)
+    }
+
+    fn after_load(&self, binary: &Verified, config: &Config) -> Result<()> {
+        unpack::after_load(binary, config)
+    }
+
+    /// The first query of a binary generates code for every kernel.
+    fn taking_is_costly(&self) -> bool {
+        true
+    }
+
+    /// PoCL packs whatever lies in the program's directory, whoever left it there.
+    fn after_taking(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let Some(mut binary) = Binary::parse(&bytes) else { return Ok(bytes) };
+        binary.kernels.iter_mut().for_each(Kernel::drop_launch_code);
+        match binary.files().find(|file| file.is_damaged()) {
+            Some(file) => Err(Error::invalid(file.path, "it is damaged in PoCL's cache")),
+            None => Ok(binary.to_bytes()),
+        }
+    }
+
+    fn finishes(&self, identity: &Identity, _: &Config) -> bool {
+        self.uses_launches(identity)
+    }
+
+    /// Only its CPU devices make a library for each launch.
+    fn uses_launches(&self, identity: &Identity) -> bool {
+        ["cpu", "pthread", "basic"].iter().any(|kind| identity.device().starts_with(kind))
+    }
+
+    fn launches_seen(&self, entry: &Entry, dir: &Path) -> BTreeSet<Launch> {
+        variant::launches_seen(entry, dir)
+    }
+
+    fn finish(&self, job: &Unfinished) -> Finishing {
+        finish::add_launch_code(job).unwrap_or_else(|error| Finishing::Kept(error.to_string()))
+    }
+
+    fn has_spent_the_process(&self) -> bool {
+        finish::has_specialised()
+    }
+}

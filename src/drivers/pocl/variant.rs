@@ -1,61 +1,81 @@
 //! How PoCL names the code that it generates.
 //!
-//! Its cache holds `HASH/KERNEL/VARIANT/KERNEL.so`, and a binary is an archive of one `HASH`
-//! directory. A variant is named like `64-1-1-goffs0-smallgrid`: the work-group size, whether the
+//! A program's directory holds `STEM/VARIANT/STEM.so`. The stem is the kernel's name, or a hash of a
+//! long one. A variant is named like `64-1-1-goffs0-smallgrid`: the work-group size, whether the
 //! global offset is zero, and whether the grid is narrow.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
+use super::binary::{Binary, Kernel};
+use super::unpack;
+use crate::object::entry::Entry;
 use crate::recipe::{Launch, Shape};
 
 /// The variant that runs any launch, more slowly, and that every binary has.
-const GENERIC: &str = "0-0-0";
+pub const GENERIC: &str = "0-0-0";
 
-/// One kernel's code for one kind of launch.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Variant {
-    pub kernel: String,
-    pub name: String,
+/// The variant for `launch` when its work-group size is `[x, y, z]`.
+pub fn name(launch: &Launch, [x, y, z]: [u64; 3]) -> String {
+    let wide = match launch.shape {
+        Shape::Local { wide, .. } => wide,
+        Shape::Global(global) => Shape::is_wide(global),
+    };
+    let offset = if launch.offset { "" } else { "-goffs0" };
+    let grid = if wide { "" } else { "-smallgrid" };
+    format!("{x}-{y}-{z}{offset}{grid}")
 }
 
-impl Variant {
-    pub fn new(kernel: &str, name: &str) -> Self {
-        Self { kernel: kernel.to_owned(), name: name.to_owned() }
+/// A launch of `kernel` that has this variant. The generic one has none.
+fn launch(kernel: &str, variant: &str) -> Option<Launch> {
+    let mut numbers = variant.split('-').map(|part| part.parse().ok().filter(|it| *it > 0));
+    let size = [numbers.next()??, numbers.next()??, numbers.next()??];
+    let shape = Shape::Local { size, wide: !variant.contains("-smallgrid") };
+    let launch = Launch { kernel: kernel.to_owned(), shape, offset: !variant.contains("-goffs0") };
+    (name(&launch, size) == variant).then_some(launch)
+}
+
+impl Kernel<'_> {
+    /// What its directory and its libraries are named after, unless it has no code.
+    fn stem(&self) -> Option<&str> {
+        Some(self.files.first()?.path.split_once('/')?.0)
     }
 
-    pub fn generic(kernel: &str) -> Self {
-        Self::new(kernel, GENERIC)
+    /// The path of a variant's library, below the program's directory.
+    pub fn path_of(&self, variant: &str) -> Option<String> {
+        self.stem().map(|stem| format!("{stem}/{variant}/{stem}.so"))
     }
 
-    /// The variant for `launch` when its work-group size is `[x, y, z]`.
-    pub fn of(launch: &Launch, [x, y, z]: [u64; 3]) -> Self {
-        let wide = match launch.shape {
-            Shape::Local { wide, .. } => wide,
-            Shape::Global(global) => Shape::is_wide(global),
-        };
-        let offset = if launch.offset { "" } else { "-goffs0" };
-        let grid = if wide { "" } else { "-smallgrid" };
-        Self::new(&launch.kernel, &format!("{x}-{y}-{z}{offset}{grid}"))
+    pub fn has(&self, variant: &str) -> bool {
+        self.path_of(variant).is_some_and(|path| self.files.iter().any(|file| file.path == path))
     }
 
-    /// A launch that has this variant. The generic one has none.
-    pub fn launch(&self) -> Option<Launch> {
-        let mut numbers = self.name.split('-').map(|part| part.parse().ok().filter(|it| *it > 0));
-        let size = [numbers.next()??, numbers.next()??, numbers.next()??];
-        let shape = Shape::Local { size, wide: !self.name.contains("-smallgrid") };
-        let launch =
-            Launch { kernel: self.kernel.clone(), shape, offset: !self.name.contains("-goffs0") };
-        (Self::of(&launch, size) == *self).then_some(launch)
+    /// Drops every file but the generic variant's library.
+    pub fn drop_launch_code(&mut self) {
+        let generic = self.path_of(GENERIC);
+        self.files.retain(|file| Some(file.path) == generic.as_deref());
     }
+}
 
-    /// Its file, below the program's directory.
-    pub fn file(&self) -> PathBuf {
-        format!("{0}/{1}/{0}.so", self.kernel, self.name).into()
+/// The launches that PoCL has generated code for in `cache`, and that `entry` has no code for.
+/// Only names are taken from there: the files may be damaged.
+pub fn launches_seen(entry: &Entry, cache: &Path) -> BTreeSet<Launch> {
+    let Some(binary) = Binary::parse(entry.binary()) else { return BTreeSet::new() };
+    // Source builds use the first, and hits the second.
+    let directories = [binary.directory.into(), unpack::shared_directory(&binary, entry.binary())];
+    let mut launches = BTreeSet::new();
+    for directory in BTreeSet::from(directories) {
+        for kernel in &binary.kernels {
+            let Some(stem) = kernel.stem() else { continue };
+            let listed = fs::read_dir(cache.join(&*directory).join(stem)).into_iter().flatten();
+            let variants = listed.filter_map(|dir| dir.ok()?.file_name().into_string().ok());
+            launches.extend(
+                variants.filter(|it| !kernel.has(it)).filter_map(|it| launch(kernel.name, &it)),
+            );
+        }
     }
-
-    pub fn is_in(&self, binary: &[u8]) -> bool {
-        memchr::memmem::find(binary, format!("/{}", self.file().display()).as_bytes()).is_some()
-    }
+    launches
 }
 
 #[cfg(test)]
@@ -64,16 +84,16 @@ mod tests {
 
     #[test]
     fn names_and_launches_correspond() {
-        for (launch, name) in [
+        for (expected, variant) in [
             (Launch::new("k", &[256], Some(&[64])), "64-1-1-goffs0-smallgrid"),
             (Launch::new("k", &[1 << 20], Some(&[64])), "64-1-1-goffs0"),
             (Launch::new("k", &[256], Some(&[64])).with_offset(&[1]), "64-1-1-smallgrid"),
         ] {
-            assert_eq!(Variant::of(&launch, [64, 1, 1]).name, name);
-            assert_eq!(Variant::new("k", name).launch(), Some(launch));
+            assert_eq!(name(&expected, [64, 1, 1]), variant);
+            assert_eq!(launch("k", variant), Some(expected));
         }
-        for name in [GENERIC, "64-1", "64-1-1-unknown", "program.bc"] {
-            assert_eq!(Variant::new("k", name).launch(), None);
+        for variant in [GENERIC, "64-1", "64-1-1-unknown", "program.bc"] {
+            assert_eq!(launch("k", variant), None);
         }
     }
 }

@@ -8,6 +8,7 @@ use opencl_sys::*;
 use super::device::{devices_in, ids};
 use super::{RawDevice, RawProgram};
 use crate::base::error::Result;
+use crate::object::entry::Verified;
 use crate::opencl::entry_points::{Api, check, entry, failure, query};
 
 /// A context handle, which its owner keeps alive.
@@ -48,7 +49,7 @@ impl RawContext {
         Ok(devices_in(self.api, &self.info(CL_CONTEXT_DEVICES)?))
     }
 
-    fn create(
+    fn create_program(
         self,
         call: &'static str,
         create: impl FnOnce(*mut cl_int) -> cl_program,
@@ -66,7 +67,7 @@ impl RawContext {
         // A length of zero means "up to the NUL".
         let mut text = if source.is_empty() { c"".as_ptr() } else { source.as_ptr().cast() };
         // SAFETY: there is one string, with its length.
-        self.create("clCreateProgramWithSource", |status| unsafe {
+        self.create_program("clCreateProgramWithSource", |status| unsafe {
             create(self.id, 1, &raw mut text, &source.len(), status)
         })
     }
@@ -75,27 +76,22 @@ impl RawContext {
     pub fn program_from_il(self, module: &[u8]) -> Result<RawProgram> {
         let create = entry!(self.api, clCreateProgramWithIL);
         // SAFETY: the module comes with its length.
-        self.create("clCreateProgramWithIL", |status| unsafe {
+        self.create_program("clCreateProgramWithIL", |status| unsafe {
             create(self.id, module.as_ptr().cast(), module.len(), status)
         })
     }
 
     /// `clCreateProgramWithBinary`.
-    ///
-    /// # Safety
-    /// Each binary is whole, as a driver gave it. Drivers crash on damaged ones.
-    pub unsafe fn program_from_binaries(
-        self,
-        binaries: &[(RawDevice, &[u8])],
-    ) -> Result<RawProgram> {
+    pub fn program_from_binaries(self, binaries: &[(RawDevice, Verified)]) -> Result<RawProgram> {
         const CALL: &str = "clCreateProgramWithBinary";
         let create = entry!(self.api, clCreateProgramWithBinary);
         let devices: Vec<_> = binaries.iter().map(|(device, _)| device.id).collect();
-        let lengths: Vec<_> = binaries.iter().map(|(_, binary)| binary.len()).collect();
-        let mut starts: Vec<_> = binaries.iter().map(|(_, binary)| binary.as_ptr()).collect();
+        let lengths: Vec<_> = binaries.iter().map(|(_, binary)| binary.bytes().len()).collect();
+        let mut starts: Vec<_> =
+            binaries.iter().map(|(_, binary)| binary.bytes().as_ptr()).collect();
         let mut statuses = vec![CL_SUCCESS; binaries.len()];
-        // SAFETY: the four arrays have one item for each device.
-        let program = self.create(CALL, |status| unsafe {
+        // SAFETY: the four arrays have one item for each device, and the binaries are whole.
+        let program = self.create_program(CALL, |status| unsafe {
             let (count, each) = (devices.len() as cl_uint, statuses.as_mut_ptr());
             create(
                 self.id,

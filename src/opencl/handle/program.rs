@@ -83,7 +83,7 @@ impl RawProgram {
     pub fn compile(
         &self,
         devices: &[RawDevice],
-        options: &CStr,
+        options: Option<&CStr>,
         headers: &[(CString, Self)],
     ) -> Result<()> {
         let (compile, list) = (entry!(self.api, clCompileProgram), ids(devices));
@@ -100,7 +100,7 @@ impl RawProgram {
                 self.id,
                 count,
                 list.as_ptr(),
-                options.as_ptr(),
+                options.map_or(null(), CStr::as_ptr),
                 headers,
                 programs,
                 names,

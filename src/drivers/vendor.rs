@@ -1,0 +1,149 @@
+//! All that can be known of a family of drivers.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use opencl3::context::Context;
+
+use super::real::ClDriver;
+use super::variables::Variables;
+use crate::base::error::Result;
+use crate::config::Config;
+use crate::object::entry::{Artifact, Entry, Verified};
+use crate::opencl::handle::RawDevice;
+use crate::recipe::identity::Identity;
+use crate::recipe::{Launch, Recipe};
+
+/// One family of drivers. The defaults are right for a driver that follows the specification.
+#[allow(dead_code)]
+pub trait Vendor: Sync {
+    /// What people call it.
+    fn name(&self) -> &'static str;
+
+    /// Whether the platform with this name is of the family.
+    fn has_platform(&self, name: &str) -> bool;
+
+    /// The variables that change what its compiler makes.
+    fn variables(&self) -> Variables {
+        Variables::default()
+    }
+
+    /// Where it keeps a cache of its own.
+    fn cache(&self) -> Option<DriverCache> {
+        None
+    }
+
+    /// Where its source builds answer otherwise than the specification says.
+    fn quirks(&self, _identity: &Identity) -> Quirks {
+        Quirks::default()
+    }
+
+    /// Does what must precede the load of a binary. An error means a source build, this time.
+    fn before_load<'a>(&self, binary: Verified<'a>, _config: &Config) -> Result<Verified<'a>> {
+        Ok(binary)
+    }
+
+    /// Checks what the driver did with the binary that [`Vendor::before_load`] gave.
+    fn after_load(&self, _binary: &Verified, _config: &Config) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether asking a built program for its binary is slow, or may crash.
+    fn taking_is_costly(&self) -> bool {
+        false
+    }
+
+    /// Leaves in a binary that was just taken only what can be shown to be whole.
+    fn after_taking(&self, binary: Vec<u8>) -> Result<Vec<u8>> {
+        Ok(binary)
+    }
+
+    /// Whether its own binaries for this device leave work that [`Vendor::finish`] can do ahead.
+    fn finishes(&self, _identity: &Identity, _config: &Config) -> bool {
+        false
+    }
+
+    /// Whether it generates code for each way that a kernel is launched on this device.
+    fn uses_launches(&self, _identity: &Identity) -> bool {
+        false
+    }
+
+    /// The launches that applications have made of `entry`, going by the driver's cache in `dir`.
+    fn launches_seen(&self, _entry: &Entry, _dir: &Path) -> BTreeSet<Launch> {
+        BTreeSet::new()
+    }
+
+    /// Whether a worker can make a context on `device` without crowding an application out.
+    fn has_room(&self, _device: RawDevice) -> bool {
+        true
+    }
+
+    /// Makes a binary that leaves the driver nothing to compile. Runs only in a worker.
+    fn finish(&self, _job: &Unfinished) -> Finishing {
+        Finishing::NotNeeded
+    }
+
+    /// Whether finishing has left this process unfit for another program.
+    fn has_spent_the_process(&self) -> bool {
+        false
+    }
+}
+
+/// A driver's own cache directory.
+#[allow(dead_code)]
+pub struct DriverCache {
+    /// The variable that sets it.
+    pub variable: &'static str,
+    /// Where it is when the variable isn't set.
+    pub default: fn() -> Option<PathBuf>,
+    /// A variable that can turn it off.
+    pub switch: Option<&'static str>,
+    /// Whether the driver runs code from it, and so can't work unless it is writable and executable.
+    pub runs_code: bool,
+}
+
+impl DriverCache {
+    /// Where it is in this process's environment.
+    pub fn dir(&self) -> Option<PathBuf> {
+        std::env::var_os(self.variable).map(PathBuf::from).or_else(self.default)
+    }
+}
+
+/// What the layer has to know of a driver's source builds, to answer as they do.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    /// A program has one status, type and set of options, even for devices left unbuilt.
+    pub has_one_status: bool,
+    /// Binaries are listed for the built devices alone.
+    pub lists_only_built_binaries: bool,
+    /// Null options give argument info and empty ones withhold it, though they share an entry.
+    pub null_options_give_argument_info: bool,
+}
+
+/// An entry to finish, in a process that does nothing else and has driver caches of its own.
+pub struct Unfinished<'a> {
+    /// A context for the entry's device alone.
+    pub context: &'a Context,
+    /// The driver for that context.
+    pub driver: ClDriver<'a>,
+    /// The device.
+    pub device: RawDevice,
+    /// The entry's recipe, ready to compile, with every launch that is known.
+    pub recipe: &'a Recipe,
+    /// The entry as it is.
+    pub entry: &'a Entry,
+    /// Its contents.
+    pub artifact: &'a Artifact,
+    /// The settings in force.
+    pub config: &'a Config,
+}
+
+/// What came of finishing an entry.
+pub enum Finishing {
+    /// Its binary is as finished as it can be.
+    NotNeeded,
+    /// This is to replace it.
+    Done(Artifact),
+    /// It stays as it is, for this reason.
+    Kept(String),
+}
