@@ -55,6 +55,12 @@ pub enum Driver {
     Pocl7,
     /// Mesa's rusticl, on the CPU.
     Rusticl,
+    /// Intel's CPU runtime, which takes SPIR-V.
+    IntelCpu,
+    /// Intel's GPU driver, simulating a GPU. It builds, loads and checks launches, but runs nothing.
+    IntelGpu,
+    /// Oclgrind, a debugger.
+    Oclgrind,
     /// An NVIDIA GPU.
     Nvidia,
 }
@@ -68,6 +74,23 @@ impl Driver {
             Self::Pocl7 => vec![("OCL_ICD_VENDORS", dependency("conda/etc/OpenCL/vendors").into())],
             Self::Rusticl => {
                 vec![("OCL_ICD_VENDORS", system("rusticl")), ("RUSTICL_ENABLE", "llvmpipe".into())]
+            }
+            Self::IntelCpu => vec![("OCL_ICD_VENDORS", dependency("intel/vendors").into())],
+            Self::IntelGpu => vec![
+                ("OCL_ICD_VENDORS", dependency("intel-gpu/vendors").into()),
+                ("LD_LIBRARY_PATH", dependency("intel-gpu/usr/lib/x86_64-linux-gnu").into()),
+                ("NEOReadDebugKeys", "1".into()),
+                // This receiver writes a file. The others connect to a server.
+                ("SetCommandStreamReceiver", "1".into()),
+                ("ProductFamilyOverride", "tgllp".into()),
+            ],
+            Self::Oclgrind => {
+                let libraries = dependency("oclgrind/usr/lib/x86_64-linux-gnu");
+                vec![
+                    ("OCL_ICD_VENDORS", dependency("oclgrind/vendors").into()),
+                    ("OCLGRIND_PCH_DIR", libraries.join("oclgrind/21.10").into()),
+                    ("LD_LIBRARY_PATH", libraries.into()),
+                ]
             }
             // The CUDA toolkit's loader may be the one in use. It can't be limited to one driver,
             // and containers name NVIDIA's to it by a variable.
@@ -128,6 +151,24 @@ impl Sandbox {
     pub fn driver(mut self, driver: Driver) -> Self {
         self.variables.remove("OCL_ICD_VENDORS");
         driver.variables().into_iter().fold(self, |sandbox, (name, value)| sandbox.env(name, value))
+    }
+
+    /// Puts `dir` first among the directories that libraries are taken from.
+    pub fn libraries_from(self, dir: &Path) -> Self {
+        let rest = self.variables.get("LD_LIBRARY_PATH").into_iter().flat_map(env::split_paths);
+        let path = env::join_paths([dir.to_owned()].into_iter().chain(rest)).unwrap();
+        self.env("LD_LIBRARY_PATH", path)
+    }
+
+    /// Uses Khronos's loader in place of ocl-icd. Choose the driver first.
+    pub fn khronos_loader(self) -> Self {
+        let mut vendors = PathBuf::from(&self.variables["OCL_ICD_VENDORS"]);
+        // It takes only a directory.
+        if vendors.is_file() {
+            self.write("khronos/driver.icd", fs::read(&vendors).unwrap());
+            vendors = self.path("khronos");
+        }
+        self.env("OCL_ICD_VENDORS", vendors).libraries_from(&dependency("khronos"))
     }
 
     /// The name of its store.
