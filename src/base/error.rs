@@ -6,6 +6,14 @@ use std::{fmt, io};
 /// The result of a clstash call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The remedy for [`Error::NoLoader`].
+pub const INSTALL_LOADER: &str =
+    "Install one: on Debian and Ubuntu, `apt install ocl-icd-libopencl1`";
+
+/// The remedy for [`Error::NoDevice`].
+pub const INSTALL_DRIVER: &str = "Install your GPU's driver, or a CPU driver: on Debian and Ubuntu, \
+                                  `apt install pocl-opencl-icd`";
+
 /// What went wrong. A build returns only the caller's own errors, never a fault of the cache.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -35,16 +43,10 @@ pub enum Error {
         available: Vec<String>,
     },
     /// The system has no OpenCL loader.
-    #[error(
-        "no OpenCL loader was found ({0}). Install one: on Debian and Ubuntu, \
-         `apt install ocl-icd-libopencl1`"
-    )]
+    #[error("no OpenCL loader was found ({0}). {INSTALL_LOADER}")]
     NoLoader(String),
     /// No platform has a device.
-    #[error(
-        "no OpenCL device was found. Install your GPU's driver, or a CPU driver: on Debian and \
-         Ubuntu, `apt install pocl-opencl-icd`"
-    )]
+    #[error("no OpenCL device was found. {INSTALL_DRIVER}")]
     NoDevice,
     /// A selector matches none of the devices.
     #[error("no device matches {selector:?}; this machine has: {}", available.join("; "))]

@@ -44,6 +44,7 @@ pub fn debug(message: fmt::Arguments<'_>) {
 
 fn write(level: LogLevel, label: &str, message: fmt::Arguments<'_>) {
     if level as u8 <= PRINTED.load(Ordering::Relaxed) {
+        let message = super::text::printable(&message.to_string());
         // One write keeps processes' lines apart, and a closed stderr must not panic.
         let _ = std::io::stderr().write_all(format!("clstash: {label}{message}\n").as_bytes());
     }

@@ -31,8 +31,23 @@ impl Cache {
         let bypass =
             bypass.or_else(|| identities.iter().find_map(|it| driver.objection(recipe, it)));
         // The devices of a context share a platform, and so its variables.
-        let key = bypass.map_or_else(|| recipe.resolve(&identities[0].driver_options), Err);
+        let key = bypass.map_or_else(|| self.key(recipe, &identities[0]), Err);
         (identities, key)
+    }
+
+    /// Follows `recipe`'s includes, unless it is a recorded one, and gives its key.
+    fn key(&self, recipe: &mut Recipe, identity: &Identity) -> Result<Key, BypassReason> {
+        if recipe.headers().is_none() {
+            recipe.options.ignore(&self.config().ignore_options);
+        }
+        let key = recipe.resolve(&identity.driver_options)?;
+        if let Some(former) = recipe.former()
+            && self.0.has_only(identity.key(former.key()), identity.key(key))
+        {
+            *recipe = former;
+            return Ok(recipe.key());
+        }
+        Ok(key)
     }
 
     /// Serves each distinct device. Gives one program for all, and whether it was loaded.

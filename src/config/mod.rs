@@ -2,12 +2,15 @@
 
 mod settings;
 mod toml_file;
+mod typos;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use settings::{Shown, Source};
 pub use toml_file::TomlFile;
+pub use typos::{Typo, mistyped_variables};
 
 use crate::base::log::LogLevel;
 use crate::base::units::Size;
@@ -33,6 +36,9 @@ pub struct Config {
     pub shared: bool,
     /// Whether a miss records its recipe, which holds its source code.
     pub record: bool,
+    /// Compiler options that are left out of keys, such as `-DBUILD_ID=*`. Whoever sets this
+    /// vouches that they have no effect.
+    pub ignore_options: Vec<String>,
     /// Whether NVIDIA's machine code is made and loaded, rather than PTX alone.
     pub machine_code: bool,
     /// Whether clstash unpacks a binary into PoCL's cache, which is quicker than leaving it to PoCL.
@@ -70,6 +76,7 @@ impl Default for Config {
             read_dirs: Vec::new(),
             shared: false,
             record: true,
+            ignore_options: Vec::new(),
             machine_code: true,
             unpack: true,
             lock_timeout: Duration::from_secs(60),

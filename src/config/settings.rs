@@ -21,11 +21,41 @@ trait Setting: Sized {
     fn parse(text: &OsStr, base: &Path) -> Parsed<Self>;
     /// Text that parses to this value, or is empty for "not set".
     fn text(&self) -> OsString;
+
+    /// The value for people to read. It holds no secret.
+    fn shown(&self) -> String {
+        self.text().to_string_lossy().into_owned()
+    }
+}
+
+/// One setting as it is in force.
+pub struct Shown {
+    /// Its key in the file.
+    pub name: &'static str,
+    /// Its variable.
+    pub variable: String,
+    /// Its value, or "" if it has none. Secrets are hidden.
+    pub value: String,
+    /// Where the value came from.
+    pub source: Source,
+}
+
+/// Where a setting's value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Nothing sets it.
+    Default,
+    /// The configuration file.
+    File,
+    /// Its variable.
+    Variable,
+    /// The command line.
+    Flag,
 }
 
 macro_rules! settings {
     ($($field:ident),*) => {
-        const NAMES: &[&str] = &[$(stringify!($field)),*];
+        pub(super) const NAMES: &[&str] = &[$(stringify!($field)),*];
 
         impl Config {
             fn set(&mut self, name: &str, text: &OsStr, base: &Path) -> Parsed<()> {
@@ -34,6 +64,10 @@ macro_rules! settings {
                     _ => return Err(format!("unknown setting; there are: {}", NAMES.join(", "))),
                 }
                 Ok(())
+            }
+
+            fn shown_values(&self) -> Vec<String> {
+                vec![$(self.$field.shown()),*]
             }
 
             /// The variables that give a child process this very configuration.
@@ -48,7 +82,8 @@ macro_rules! settings {
 
 settings! {
     dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack,
-    lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log
+    lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log,
+    ignore_options
 }
 
 fn variable(name: &str) -> String {
@@ -83,6 +118,27 @@ impl Config {
         Ok(config)
     }
 
+    /// Each setting of a configuration that [`Config::from_env`] gave.
+    #[doc(hidden)]
+    pub fn shown(&self) -> Result<Vec<Shown>> {
+        let mut in_file = Vec::new();
+        if let Some(path) = Self::file() {
+            let keys = TomlFile::read(&path)?.parse::<BTreeMap<String, Value>>()?.into_keys();
+            in_file.extend(keys.map(|key| key.replace('-', "_")));
+        }
+        let show = |(&name, value): (&&'static str, String)| {
+            let source = if read_variable(name).is_some() {
+                Source::Variable
+            } else if in_file.iter().any(|key| key == name) {
+                Source::File
+            } else {
+                Source::Default
+            };
+            Shown { name, variable: variable(name), value, source }
+        };
+        Ok(NAMES.iter().zip(self.shown_values()).map(show).collect())
+    }
+
     /// The configuration file that [`Config::from_env`] reads, if there is one.
     pub fn file() -> Option<PathBuf> {
         match read_variable("config") {
@@ -95,7 +151,7 @@ impl Config {
     pub fn apply_file(&mut self, file: &TomlFile) -> Result<()> {
         for (name, value) in file.parse::<BTreeMap<Spanned<String>, Value>>()? {
             let field = name.get_ref().replace('-', "_");
-            text_of(&value)
+            text_of(&field, &value)
                 .and_then(|text| self.set(&field, &text, file.directory()))
                 .map_err(|why| file.error(name.span().start, format!("{name}: {why}")))?;
         }
@@ -103,15 +159,18 @@ impl Config {
     }
 }
 
-fn text_of(value: &Value) -> Parsed<OsString> {
+fn text_of(name: &str, value: &Value) -> Parsed<OsString> {
     match value {
         Value::String(text) => Ok(text.into()),
         Value::Integer(number) => Ok(number.to_string().into()),
         Value::Float(number) => Ok(number.to_string().into()),
         Value::Boolean(flag) => Ok(flag.to_string().into()),
         Value::Array(items) => {
-            let items = items.iter().map(text_of).collect::<Parsed<Vec<_>>>()?;
-            env::join_paths(items).map_err(|error| error.to_string())
+            let items = items.iter().map(|item| text_of(name, item)).collect::<Parsed<Vec<_>>>()?;
+            match name {
+                "ignore_options" => Ok(items.join(OsStr::new(" "))),
+                _ => env::join_paths(items).map_err(|error| error.to_string()),
+            }
         }
         _ => Err("expected text, a number, true, false or a list of paths".to_owned()),
     }
@@ -188,6 +247,10 @@ impl<T: Setting> Setting for Option<T> {
     fn text(&self) -> OsString {
         self.as_ref().map(T::text).unwrap_or_default()
     }
+
+    fn shown(&self) -> String {
+        self.as_ref().map(T::shown).unwrap_or_default()
+    }
 }
 
 impl Setting for PathBuf {
@@ -216,6 +279,18 @@ impl Setting for Vec<PathBuf> {
     }
 }
 
+/// Words, parted by white space.
+impl Setting for Vec<String> {
+    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
+        let text = text.to_str().ok_or("it is not UTF-8")?;
+        Ok(text.split_whitespace().map(str::to_owned).collect())
+    }
+
+    fn text(&self) -> OsString {
+        self.join(" ").into()
+    }
+}
+
 impl Setting for Size {
     fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
         text.to_string_lossy().parse()
@@ -223,6 +298,10 @@ impl Setting for Size {
 
     fn text(&self) -> OsString {
         self.0.to_string().into()
+    }
+
+    fn shown(&self) -> String {
+        self.to_string()
     }
 }
 
@@ -234,6 +313,10 @@ impl Setting for Duration {
     fn text(&self) -> OsString {
         self.as_secs_f64().to_string().into()
     }
+
+    fn shown(&self) -> String {
+        format!("{}s", self.as_secs_f64())
+    }
 }
 
 impl Setting for Secret {
@@ -243,6 +326,10 @@ impl Setting for Secret {
 
     fn text(&self) -> OsString {
         self.expose().into()
+    }
+
+    fn shown(&self) -> String {
+        "(hidden)".to_owned()
     }
 }
 
@@ -285,6 +372,14 @@ mod tests {
             child.set(name, text, Path::new("")).unwrap();
         }
         assert_eq!(child, parent);
+    }
+
+    #[test]
+    fn options_to_ignore_are_a_list_or_one_string() {
+        for value in ["['-DJOB=*', '-DAT=*:*']", "' -DJOB=*  -DAT=*:*'"] {
+            let config = from_file(&format!("ignore_options = {value}")).unwrap();
+            assert_eq!(config.ignore_options, ["-DJOB=*", "-DAT=*:*"]);
+        }
     }
 
     #[test]

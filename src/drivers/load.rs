@@ -68,7 +68,7 @@ pub fn load<C: Creator>(
 
 /// The options to build a loaded program with. Objects and libraries go to the linker unbuilt.
 fn build_options(recipe: &Recipe) -> Option<&[u8]> {
-    let is_library = || recipe.options.keyed().iter().any(|option| option == b"-create-library");
+    let is_library = || recipe.options.words().iter().any(|option| option == b"-create-library");
     match (&recipe.code, &recipe.step) {
         (_, Step::Compile(_)) => None,
         (Code::Link(_), _) if is_library() => None,

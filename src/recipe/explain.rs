@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::key::{Digest, FieldHasher, Key};
+use crate::base::key::{Digest, Key};
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 use crate::recipe::includes::Sought;
@@ -32,18 +32,21 @@ pub struct Description {
 impl Description {
     /// Describes a resolved recipe, whose key is `key`, on one device.
     pub fn new(recipe: &Recipe, key: Key, identity: &Identity) -> Self {
-        let mut code = FieldHasher::new("code 1");
-        recipe.hash_code(&mut code);
         let options = recipe.options.keyed();
         Self {
             name: recipe.name.clone(),
             kernel: recipe.first_kernel(),
             recipe: key,
             identity: identity.clone(),
-            code: code.finish(),
+            code: recipe.code_digest(),
             options: options.iter().map(|it| String::from_utf8_lossy(it).into_owned()).collect(),
             headers: recipe.headers().map(|headers| headers.sought()).unwrap_or_default(),
         }
+    }
+
+    /// Its name. Earlier releases left some programs without one.
+    pub fn label(&self) -> String {
+        if self.name.is_empty() { super::name::by_digest(self.code) } else { self.name.clone() }
     }
 
     /// The key of the entry that this describes.

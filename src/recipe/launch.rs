@@ -1,5 +1,7 @@
 //! Launch sizes, for drivers that generate code for each.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// One way that a kernel is launched.
@@ -26,6 +28,20 @@ impl Shape {
     /// Grids that are this wide in any dimension need code with wider indices.
     pub(crate) fn is_wide(global: [u64; 3]) -> bool {
         global.iter().any(|size| *size >= 65_535)
+    }
+}
+
+impl fmt::Display for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernel = &self.kernel;
+        match self.shape {
+            Shape::Global([x, y, z]) => write!(f, "{kernel} over {x}x{y}x{z}")?,
+            Shape::Local { size: [x, y, z], wide } => {
+                let grid = if wide { " of a wide grid" } else { "" };
+                write!(f, "{kernel} in groups of {x}x{y}x{z}{grid}")?;
+            }
+        }
+        f.write_str(if self.offset { ", with an offset" } else { "" })
     }
 }
 

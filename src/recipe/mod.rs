@@ -113,6 +113,21 @@ impl Recipe {
         self.headers.as_ref()
     }
 
+    /// Its source and headers, or those of the objects that it links, each with a name for people.
+    pub fn texts(&self) -> Vec<(String, &[u8])> {
+        let mut texts = match &self.code {
+            Code::Source(text) => vec![(self.name.clone(), &text[..])],
+            Code::Il { .. } => Vec::new(),
+            Code::Link(objects) => objects.iter().flat_map(Self::texts).collect(),
+        };
+        if let Step::Compile(embedded) = &self.step {
+            let name = |header: &EmbeddedHeader| String::from_utf8_lossy(&header.name).into_owned();
+            texts.extend(embedded.iter().map(|header| (name(header), &header.text[..])));
+        }
+        texts.extend(self.headers.iter().flat_map(Headers::files));
+        texts
+    }
+
     /// The key that covers every input of a resolved recipe.
     pub fn key(&self) -> Key {
         let mut hasher = FieldHasher::new("recipe 1");

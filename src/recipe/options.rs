@@ -71,6 +71,9 @@ impl Options {
     /// Leaves out of the key each option that matches one of `patterns`, in which `*` stands for
     /// any text.
     pub fn ignore(&mut self, patterns: &[String]) {
+        if patterns.is_empty() {
+            return;
+        }
         let patterns = Self::new(patterns.join(" ")).words();
         self.ignored = self.words();
         self.ignored.retain(|word| patterns.iter().any(|pattern| matches(pattern, word)));

@@ -200,6 +200,17 @@ impl Tiers {
         Ok((entry, tier))
     }
 
+    /// Whether some store has an entry under a program's `former` key, and this machine has none
+    /// under its `current` one.
+    pub(super) fn has_only(&self, former: Key, current: Key) -> bool {
+        let is_here = |key| {
+            let id = ObjectId::entry(key);
+            self.memory.get(key).is_some()
+                || self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))))
+        };
+        !is_here(current) && (is_here(former) || self.fetch(former).is_ok())
+    }
+
     /// The entry that another thread or process has stored since [`Tiers::find`], if any.
     pub(super) fn find_again(&self, key: Key) -> Option<Arc<Entry>> {
         let store = self.local().filter(|_| self.config.mode == Mode::ReadWrite)?;
@@ -264,8 +275,10 @@ impl Tiers {
     pub fn descriptions(&self) -> Vec<Description> {
         let mut found = Vec::new();
         for (store, _) in self.on_disk() {
-            let Ok(_held) = store.hold() else { continue };
-            for object in store.list(Kind::Entry).unwrap_or_default() {
+            let objects = store.list(Kind::Entry).unwrap_or_default();
+            // Holding an empty store would make a database.
+            let _held = (!objects.is_empty()).then(|| store.hold());
+            for object in objects {
                 let entry = self.read(store, object.id.key);
                 found.extend(entry.map(|entry| (object.used, entry.meta().description.clone())));
             }

@@ -1,6 +1,8 @@
 //! Seeing and managing a cache: its history, its contents, and their repair and pruning.
 
 mod contents;
+mod find;
+pub mod fit;
 mod history;
 mod misses;
 mod prune;
@@ -41,9 +43,17 @@ impl<'a> Catalogue<'a> {
         for kind in [StoreKind::Dir, StoreKind::Sled] {
             store::open_local(kind, self.root.clone(), Size(0)).clear()?;
         }
-        journal::FILES.iter().try_for_each(|name| self.root.remove_file(name))?;
-        history::database(self.root).destroy()?;
+        self.forget_history()?;
         Ok(self.freed_since(before))
+    }
+
+    /// Starts the statistics afresh: the totals, each entry's hits, and the last misses.
+    pub fn forget_history(&self) -> Result<()> {
+        if !self.root.is_in_use()? {
+            return Ok(());
+        }
+        journal::FILES.iter().try_for_each(|name| self.root.remove_file(name))?;
+        history::database(self.root).destroy()
     }
 
     fn disk_use(&self) -> Size {

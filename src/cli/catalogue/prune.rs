@@ -59,7 +59,8 @@ impl Catalogue<'_> {
         })
     }
 
-    fn is_newer(&self, object: &Object) -> bool {
+    /// Whether a later release wrote `object`, which is then left alone.
+    pub fn is_newer(&self, object: &Object) -> bool {
         let bytes = self.store.get(object.id).ok().flatten().unwrap_or_default();
         matches!(Envelope::open(object.id, &bytes), Err(Rejection::Newer(_)))
     }

@@ -133,8 +133,7 @@ impl Row {
         for line in
             [heading].into_iter().chain(self.reasons.iter().map(|it| format!("{:8} {it}", "")))
         {
-            // Names come from caches and bundles, and must not steer the terminal.
-            out!("{}", line.replace(char::is_control, " "));
+            out!("{}", crate::base::text::one_line(&line));
         }
     }
 }

@@ -2,9 +2,11 @@
 
 mod cache;
 mod completions;
+mod config;
 mod devices;
 mod doctor;
 mod explain;
+mod hints;
 mod keygen;
 mod layer;
 mod man;
@@ -56,6 +58,7 @@ enum Command {
     Devices(devices::Args),
     Doctor(doctor::Args),
     Explain(explain::Args),
+    Config(config::Args),
     Completions(completions::Args),
     Man(man::Args),
     #[command(name = run::FINISH, hide = true)]
@@ -82,6 +85,7 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Devices(args) => args.run(&settings),
         Command::Doctor(args) => args.run(&settings),
         Command::Explain(args) => args.run(&settings),
+        Command::Config(args) => args.run(&settings),
         Command::Completions(args) => Ok(args.run(Cli::command())),
         Command::Man(args) => args.run(Cli::command()),
         Command::RoundTrip { device, desk } => {
@@ -94,9 +98,21 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
     }
 }
 
+/// Hidden commands are clstash's own processes, which would only repeat their parent's warnings.
+fn is_hidden_command() -> bool {
+    let cli = Cli::command();
+    let command = std::env::args_os().nth(1).and_then(|word| cli.find_subcommand(word));
+    command.is_some_and(clap::Command::is_hide_set)
+}
+
 /// Runs the command that this process's arguments name. `layer` is the layer's shared library.
 pub fn main(layer: &'static [u8]) -> ExitCode {
-    let mut cli = Cli::parse();
+    let parsed = Cli::try_parse().map_err(|error| hints::improve(error, &Cli::command()));
+    let mut cli = parsed.unwrap_or_else(|error| error.exit());
+    let typos = crate::config::mistyped_variables();
+    if !typos.is_empty() && !is_hidden_command() {
+        typos.iter().for_each(|typo| err!("clstash: warning: {typo}"));
+    }
     cli.settings.layer = layer;
     run(cli).unwrap_or_else(|error| {
         err!("clstash: {error}");

@@ -56,6 +56,14 @@ impl Settings {
         Ok(config)
     }
 
+    /// The names of the settings that flags have given.
+    pub fn flags(&self) -> Vec<&'static str> {
+        let dir = self.dir.as_ref().map(|_| "dir");
+        let store = self.store.map(|_| "store");
+        let remote = self.remote.as_ref().map(|_| "remote");
+        [dir, store, remote].into_iter().flatten().collect()
+    }
+
     pub fn cache(&self) -> Result<Cache> {
         Cache::new(self.config()?)
     }

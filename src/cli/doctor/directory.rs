@@ -1,12 +1,14 @@
 //! Checks the cache's directories, and the drivers' own.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{Check, Status};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::units::Size;
 use crate::cache::Cache;
+use crate::cli::catalogue::fit::Misfits;
 use crate::config::{Config, StoreKind};
 use crate::drivers::vendor::Vendor;
 use crate::object::Kind;
@@ -17,10 +19,50 @@ use crate::{drivers, store, sys};
 /// Less free space than this may not hold one large program.
 const LOW_SPACE: Size = Size(16 << 20);
 
+const NO_DIRECTORY: &str = "move the file that stands in the directory's place";
+
 pub(super) fn examine(cache: &Cache) -> Vec<Check> {
     let config = cache.config();
     let read_dirs = config.read_dirs.iter().map(|dir| read_only(dir, config));
     [own(config)].into_iter().chain(read_dirs).collect()
+}
+
+/// Warns of programs that are cached only for other devices or drivers, as after an upgrade.
+pub(super) fn fit(cache: &Cache, devices: &[DeviceInfo]) -> Option<Check> {
+    const NAME: &str = "entries";
+    let machine: Vec<_> = devices.iter().flat_map(drivers::identify).collect();
+    let misfits = Misfits::among(&cache.descriptions(), &machine)?;
+    Some(match misfits.unreplaced {
+        0 => Check::ok(NAME, format!("{}; {}", misfits.problem(), misfits.remedy())),
+        _ => Check::warning(NAME, misfits.problem(), misfits.remedy()),
+    })
+}
+
+/// What is wrong with a directory, and what mends it where it is.
+struct Finding {
+    problem: String,
+    remedy: &'static str,
+}
+
+impl Finding {
+    fn of(error: &Error) -> Self {
+        let remedy = match error {
+            Error::StoreFault { path, fault } => {
+                let problem = format!("{}: {fault}", path.display());
+                return Self { problem, remedy: fault.remedy() };
+            }
+            Error::Io { source, .. } if source.kind() == ErrorKind::PermissionDenied => {
+                "have its owner run `chmod -R go+rX` on it"
+            }
+            Error::Io { source, .. } if source.kind() == ErrorKind::NotADirectory => NO_DIRECTORY,
+            _ => "check its disk, and run `clstash cache verify --repair` on it",
+        };
+        Self { problem: error.to_string(), remedy }
+    }
+
+    fn failed(self, name: &str, alternative: &str) -> Check {
+        Check::failed(name, self.problem, format!("{}; or {alternative}", self.remedy))
+    }
 }
 
 fn own(config: &Config) -> Check {
@@ -32,18 +74,16 @@ fn own(config: &Config) -> Check {
     let other = if config.store == StoreKind::Dir { StoreKind::Sled } else { StoreKind::Dir };
     let count = match entries(dir, config.store, config) {
         Ok(count) => count,
-        Err(error) => return Check::failed(NAME, error, format!("mend that, or {ELSEWHERE}")),
+        Err(error) => return Finding::of(&error).failed(NAME, ELSEWHERE),
     };
     let detail = format!("{}, entries: {count}", dir.display());
     let obstacle = config.mode.writes().then(|| obstacle(&dir.join("v1"))).flatten();
     match (obstacle, entries(dir, other, config).unwrap_or(0)) {
-        (Some(why), _) if count == 0 => {
-            Check::failed(NAME, why, format!("mend that, or {ELSEWHERE}"))
-        }
-        (Some(why), _) => Check::warning(
+        (Some(obstacle), _) if count == 0 => obstacle.failed(NAME, ELSEWHERE),
+        (Some(Finding { problem, remedy }), _) => Check::warning(
             NAME,
-            format!("{detail}; nothing new is stored, because {why}"),
-            format!("mend that, or name it in CLSTASH_READ_DIRS and {ELSEWHERE}"),
+            format!("{detail}; nothing new is stored, because {problem}"),
+            format!("{remedy}; or name it in CLSTASH_READ_DIRS and {ELSEWHERE}"),
         ),
         (None, 0) => Check::ok(NAME, detail),
         (None, unused) => Check::warning(
@@ -56,11 +96,21 @@ fn own(config: &Config) -> Check {
 
 fn read_only(dir: &Path, config: &Config) -> Check {
     const NAME: &str = "read-only cache";
+    const TAKE_OUT: &str = "take it out of CLSTASH_READ_DIRS";
     let counts = [StoreKind::Dir, StoreKind::Sled].map(|kind| entries(dir, kind, config));
-    let remedy = "mend that, or take it out of CLSTASH_READ_DIRS";
+    let shown = dir.display();
     match counts.into_iter().sum::<Result<usize>>() {
-        Err(error) => Check::failed(NAME, error, remedy),
-        Ok(0) => Check::warning(NAME, format!("{} has no entries", dir.display()), remedy),
+        Err(error) => Finding::of(&error).failed(NAME, TAKE_OUT),
+        Ok(0) if !dir.exists() => Check::warning(
+            NAME,
+            format!("{shown} has no entries: it does not exist"),
+            format!("mount it, or correct its path; or {TAKE_OUT}"),
+        ),
+        Ok(0) => Check::warning(
+            NAME,
+            format!("{shown} has no entries"),
+            format!("fill it with `clstash cache warm --dir {shown} FILE`; or {TAKE_OUT}"),
+        ),
         Ok(count) => Check::ok(NAME, format!("{}, entries: {count}", dir.display())),
     }
 }
@@ -80,19 +130,19 @@ fn nearest(path: &Path) -> &Path {
 }
 
 /// Why files can't be made in the directory `path`, which need not exist yet.
-fn obstacle(path: &Path) -> Option<String> {
+fn obstacle(path: &Path) -> Option<Finding> {
     let dir = nearest(path);
     let free = Size(sys::free_space(dir).unwrap_or(u64::MAX));
-    let problem = if !dir.is_dir() {
-        "is not a directory".to_owned()
+    let (problem, remedy) = if !dir.is_dir() {
+        ("is not a directory".to_owned(), NO_DIRECTORY)
     } else if !sys::is_writable(dir) {
-        "can't be written".to_owned()
+        ("can't be written".to_owned(), "make it writable for this user")
     } else if free < LOW_SPACE {
-        format!("has only {free} free")
+        (format!("has only {free} free"), "free some of its disk")
     } else {
         return None;
     };
-    Some(format!("{} {problem}", dir.display()))
+    Some(Finding { problem: format!("{} {problem}", dir.display()), remedy })
 }
 
 /// Checks the cache directory of `device`'s driver, if it is known to have one.
@@ -117,7 +167,7 @@ fn of_vendor(name: String, vendor: &dyn Vendor) -> Option<Check> {
         .then(|| format!("{} is on a noexec mount, and the driver runs code there", dir.display()));
     let remedy =
         format!("set {} to a directory that you can write, on a disk with room", cache.variable);
-    Some(match obstacle(&dir).or(no_execution) {
+    Some(match obstacle(&dir).map(|found| found.problem).or(no_execution) {
         None => Check::ok(name, dir.display()),
         Some(why) if cache.runs_code => Check::failed(name, why, remedy),
         Some(why) => Check::warning(name, why, remedy),

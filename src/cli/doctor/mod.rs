@@ -9,9 +9,9 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, INSTALL_DRIVER, INSTALL_LOADER, Result};
 use crate::cache::Cache;
-use crate::config::Config;
+use crate::config::{Config, Typo};
 use crate::opencl;
 use crate::opencl::DeviceInfo;
 
@@ -62,11 +62,21 @@ impl Check {
 /// running executable must be `clstash`, and carry the layer `library`.
 pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)) {
     each(configuration(&cache));
+    for Typo { given, meant } in crate::config::mistyped_variables() {
+        each(Check::warning(
+            given,
+            "it is not a setting, and has no effect",
+            format!("set {meant}"),
+        ));
+    }
     if let Ok(cache) = &cache {
         directory::examine(cache).into_iter().for_each(&mut each);
     }
     let devices = opencl::devices();
     drivers(&devices).into_iter().for_each(&mut each);
+    if let (Ok(cache), Ok(devices)) = (&cache, &devices) {
+        directory::fit(cache, devices).into_iter().for_each(&mut each);
+    }
     for device in devices.iter().flatten() {
         directory::of_driver(device).into_iter().for_each(&mut each);
         each(round_trip::examine(device, cache.as_ref().ok().map(Cache::config)));
@@ -95,19 +105,21 @@ fn configuration(cache: &Result<Cache>) -> Check {
 }
 
 fn drivers(devices: &Result<Vec<DeviceInfo>>) -> Vec<Check> {
-    // These errors are a sentence on what is missing, and one on what to install.
-    let failed = |name, error: &Error| {
-        let text = error.to_string();
-        let (detail, remedy) = text.rsplit_once(". ").unwrap_or((&text, "reinstall the driver"));
-        Check::failed(name, detail, remedy)
-    };
     let loader = Check::ok("loader", crate::sys::library::LOADER);
     match devices {
-        Err(error @ Error::NoLoader(_)) => vec![failed("loader", error)],
-        Err(error) => [loader, failed("devices", error)]
-            .into_iter()
-            .chain(directory::of_absent_drivers())
-            .collect(),
+        Err(Error::NoLoader(why)) => {
+            let detail = format!("no OpenCL loader was found ({why})");
+            vec![Check::failed("loader", detail, INSTALL_LOADER)]
+        }
+        Err(error) => {
+            let check = match error {
+                Error::NoDevice => {
+                    Check::failed("devices", "no OpenCL device was found", INSTALL_DRIVER)
+                }
+                other => Check::failed("devices", other, "reinstall the driver"),
+            };
+            [loader, check].into_iter().chain(directory::of_absent_drivers()).collect()
+        }
         Ok(devices) => {
             let names: Vec<_> = devices.iter().map(ToString::to_string).collect();
             vec![loader, Check::ok("devices", names.join("; "))]

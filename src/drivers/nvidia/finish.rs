@@ -46,7 +46,7 @@ pub fn assemble(job: &Unfinished) -> Result<Artifact, String> {
     {
         return Ok(finished);
     }
-    let options = jit_options(&recipe.options.keyed())?;
+    let options = jit_options(&recipe.options.words())?;
     let uuid = job.device.info(CL_DEVICE_UUID_KHR).map_err(|it| it.to_string())?;
     checked(Cuda::open(&uuid)?.assemble(&ptx, &options)?)
 }

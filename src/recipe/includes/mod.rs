@@ -160,6 +160,15 @@ impl Headers {
         names.into_iter().map(sought).collect()
     }
 
+    /// Each file's path, for people to read, and its text.
+    pub fn files(&self) -> Vec<(String, &[u8])> {
+        let tree = &self.tree;
+        let file = |(index, node): (usize, &tree::Node)| {
+            (tree.path(index).display().to_string(), tree.files[node.file].text())
+        };
+        tree.nodes.iter().enumerate().map(file).collect()
+    }
+
     /// The first header that is no longer as it was when scanned: edited, even if put back since,
     /// or removed, or newly there. Headers that were decoded are judged by their contents alone.
     pub fn changed(&self) -> Option<String> {

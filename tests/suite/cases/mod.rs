@@ -7,6 +7,8 @@ mod doctor;
 mod drivers;
 mod explain;
 mod faults;
+mod gains;
+mod habits;
 mod history;
 mod parity;
 mod processes;

@@ -10,11 +10,11 @@ use super::transfer;
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::units::Size;
 use crate::cli::bundle::Bundle;
+use crate::cli::catalogue::fit;
 use crate::cli::commands::output::{err, out};
 use crate::cli::commands::settings;
 use crate::cli::commands::settings::Settings;
 use crate::cli::transfer::Intake;
-use crate::recipe::identity::Identity;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,19 +43,20 @@ impl Args {
 
         // An image is often built where there is no GPU.
         let machine = transfer::machine().unwrap_or_default();
-        let fit = devices.iter().filter(|device| transfer::fits(device, &machine)).count();
+        let fit = devices.iter().filter(|device| fit::fits(device, &machine)).count();
         let status = transfer::report(settings, "imported", &tally, &[("fit", fit)]);
         if !settings.json {
             out!("{fit} of {} entries fit this machine's devices", devices.len());
         }
+        let misfits = devices.iter().filter(|device| !fit::fits(device, &machine));
+        let others = Vec::from_iter(misfits.map(fit::describe).collect::<BTreeSet<_>>()).join("; ");
         if fit == 0 && !devices.is_empty() {
-            let name =
-                |it: &Identity| format!("{} (driver {})", it.device(), it.fact(Identity::DRIVER));
-            let names = Vec::from_iter(devices.iter().map(name).collect::<BTreeSet<_>>());
-            err!(
-                "clstash: the entries are for {}",
-                names.join("; ").replace(char::is_control, " ")
-            );
+            err!("clstash: the entries are for {others}");
+        } else if fit < devices.len() {
+            err!("clstash: the rest are for {others}");
+        }
+        if fit < devices.len() && !machine.is_empty() {
+            err!("clstash: {}", fit::REBUILD);
         }
         Ok(status)
     }

@@ -4,9 +4,12 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
+use super::transfer;
 use crate::base::error::Result;
 use crate::base::units::Size;
+use crate::cli::catalogue::fit::{Misfits, fits};
 use crate::cli::catalogue::{Catalogue, Listed};
+use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, settings, times};
 use crate::object::entry::State;
@@ -20,18 +23,32 @@ pub struct Args {}
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let entries = Catalogue::new(settings::local(&settings.cache()?)?).list()?;
+        // An empty cache is no reason to start the drivers, and a machine need have none.
+        let machine = if entries.is_empty() { None } else { transfer::machine().ok() };
+        let fit = |entry: &Listed| {
+            Some(fits(&entry.meta.as_ref().ok()?.description.identity, machine.as_ref()?))
+        };
         if settings.json {
-            output::json(&json!({ "entries": entries.iter().map(object).collect::<Vec<_>>() }));
-        } else {
-            let heading = ["KEY", "NAME", "SIZE", "HITS", "USED", "STATE", "DEVICE", "OPTIONS"];
-            output::table(heading, entries.iter().map(row));
+            let with_fit = |entry| {
+                let mut object = object(entry);
+                object["fits"] = json!(fit(entry));
+                object
+            };
+            output::json(&json!({ "entries": Vec::from_iter(entries.iter().map(with_fit)) }));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let heading = ["KEY", "NAME", "SIZE", "HITS", "USED", "STATE", "DEVICE", "OPTIONS"];
+        output::table(heading, entries.iter().map(|entry| row(entry, fit(entry))));
+        let described = entries.iter().flat_map(|entry| &entry.meta).map(|meta| &meta.description);
+        if let Some(misfits) = machine.and_then(|machine| Misfits::among(described, &machine)) {
+            err!("clstash: {}\nclstash: {}", misfits.problem(), misfits.remedy());
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// The entry's state, and the reason for it.
-fn state(entry: &Listed) -> (&'static str, Option<&String>) {
+pub(super) fn state(entry: &Listed) -> (&'static str, Option<&String>) {
     match entry.meta.as_ref().map(|meta| &meta.state) {
         Ok(State::Plain) => ("plain", None),
         Ok(State::Finished) => ("finished", None),
@@ -41,12 +58,17 @@ fn state(entry: &Listed) -> (&'static str, Option<&String>) {
     }
 }
 
-fn object(entry: &Listed) -> Value {
-    let (meta, (state, problem)) = (entry.meta.as_ref().ok(), state(entry));
+pub(super) fn state_in_words(entry: &Listed) -> String {
+    format!("{}{}", state(entry).0, if entry.pinned { ", pinned" } else { "" })
+}
+
+pub(super) fn object(entry: &Listed) -> Value {
+    let meta = entry.meta.as_ref().ok();
+    let (state, problem) = state(entry);
     let about = meta.map(|meta| &meta.description);
     json!({
         "key": entry.object.id.key.to_string(),
-        "name": about.map(|it| &it.name),
+        "name": about.map(|it| it.label()),
         "device": about.map(|it| it.identity.device()),
         "driver": about.map(|it| it.identity.fact(Identity::DRIVER)),
         "options": about.map(|it| &it.options),
@@ -62,9 +84,9 @@ fn object(entry: &Listed) -> Value {
     })
 }
 
-fn row(entry: &Listed) -> [String; 8] {
+fn row(entry: &Listed, fits: Option<bool>) -> [String; 8] {
     let [name, device, options] = match entry.meta.as_ref().map(|meta| &meta.description) {
-        Ok(it) => [it.name.clone(), it.identity.device().to_owned(), it.options.join(" ")],
+        Ok(it) => [it.label(), it.identity.device().to_owned(), it.options.join(" ")],
         Err(why) => [format!("({why})"), String::new(), String::new()],
     };
     [
@@ -73,7 +95,7 @@ fn row(entry: &Listed) -> [String; 8] {
         Size(entry.object.size).to_string(),
         entry.uses.hits.to_string(),
         times::ago(entry.object.used),
-        format!("{}{}", state(entry).0, if entry.pinned { ", pinned" } else { "" }),
+        if fits == Some(false) { "doesn't fit".to_owned() } else { state_in_words(entry) },
         device,
         options,
     ]

@@ -1,6 +1,7 @@
 //! `clstash cache`.
 
 mod clear;
+mod dir;
 mod export;
 mod import;
 mod list;
@@ -8,6 +9,8 @@ mod pin;
 mod prune;
 mod pull;
 mod push;
+mod remove;
+mod show;
 mod stats;
 mod transfer;
 mod verify;
@@ -30,10 +33,13 @@ pub enum Command {
     /// Let eviction take pinned entries like any other
     Unpin(pin::Args),
     List(list::Args),
+    Show(show::Args),
     Stats(stats::Args),
     Verify(verify::Args),
     Prune(prune::Args),
+    Remove(remove::Args),
     Clear(clear::Args),
+    Dir(dir::Args),
 }
 
 impl Command {
@@ -47,10 +53,13 @@ impl Command {
             Self::Pin(args) => args.run(settings, true),
             Self::Unpin(args) => args.run(settings, false),
             Self::List(args) => args.run(settings),
+            Self::Show(args) => args.run(settings),
             Self::Stats(args) => args.run(settings),
             Self::Verify(args) => args.run(settings),
             Self::Prune(args) => args.run(settings),
+            Self::Remove(args) => args.run(settings),
             Self::Clear(args) => args.run(settings),
+            Self::Dir(args) => args.run(settings),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::transfer::{self, Choice, Linking};
 use crate::base::error::Result;
+use crate::cli::catalogue::fit::fits;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings;
 use crate::cli::commands::settings::Settings;
@@ -41,7 +42,7 @@ impl Args {
                 let machine = transfer::machine().inspect_err(|_| {
                     err!("clstash: to pull for other machines, give --device NAME or --device all");
                 })?;
-                filter.devices = Some(Box::new(move |it| transfer::fits(it, &machine)));
+                filter.devices = Some(Box::new(move |it| fits(it, &machine)));
             }
             link.pull(&filter, Intake::new(root, store, cache.trust(), self.pin)?)
         })?;

@@ -12,20 +12,30 @@ use crate::cli::commands::{output, settings, times};
 
 /// Count hits, misses and bypasses by reason, and show the size and the compile time saved
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  clstash cache stats\n  clstash cache stats --json")]
-pub struct Args {}
+#[command(after_help = "Examples:\n  clstash cache stats\n  clstash cache stats --zero")]
+pub struct Args {
+    /// First set the counts to zero, and forget the last misses. Entries stay
+    #[arg(long)]
+    zero: bool,
+}
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
-        let (local, config) = (settings::local(&cache)?, cache.config());
-        let catalogue = Catalogue::new(local);
-        let (usage, totals) = (catalogue.usage()?, catalogue.history()?.totals);
+        let config = cache.config();
+        let (root, store) = settings::local(&cache)?;
+        let catalogue = Catalogue::new((root, store));
+        if self.zero {
+            settings::writable(&cache)?;
+            catalogue.forget_history()?;
+        }
+        let usage = catalogue.usage()?;
+        let totals = catalogue.history()?.totals;
         let counts = [&totals.hits, &totals.misses, &totals.bypasses];
         let sums = counts.map(|by_reason| by_reason.values().sum::<u64>());
         if settings.json {
             output::json(&json!({
-                "dir": local.0.to_string(),
+                "dir": root.to_string(),
                 "store": config.store.to_string(),
                 "entries": usage.entries,
                 "recipes": usage.recipes,
@@ -43,7 +53,7 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         let line = |label: &str, value: &dyn std::fmt::Display| out!("{label:24}{value}");
-        line("directory", &format!("{} ({} store)", local.0, config.store));
+        line("directory", &format!("{root} ({} store)", config.store));
         line("entries", &usage.entries);
         line("recipes", &usage.recipes);
         line("size", &format!("{} of {} ({} on disk)", usage.size, config.max_size, usage.disk));

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::base::error::{Error, Result};
 use crate::base::units::Size;
 use crate::cache::Cache;
+use crate::cli::catalogue::fit::fits;
 use crate::cli::commands::output::{err, out};
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings};
@@ -53,11 +54,6 @@ impl Choice {
 /// The identities of this machine's devices.
 pub fn machine() -> Result<Vec<Identity>> {
     crate::opencl::devices()?.iter().map(crate::drivers::identify).collect()
-}
-
-/// The driver's variables don't count: the application may set others than this command has.
-pub fn fits(identity: &Identity, devices: &[Identity]) -> bool {
-    devices.iter().any(|device| device.same_driver(identity))
 }
 
 #[derive(clap::Args)]
