@@ -9,6 +9,7 @@ mod statistics;
 use std::collections::BTreeSet;
 use std::fs;
 use std::hint::black_box;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -19,17 +20,30 @@ use statistics::{median, medians};
 
 const SAMPLES: u16 = 21;
 
+/// Text to put before each kernel, and what that makes the scanner do.
+const PRELUDES: [(&str, &str); 3] = [
+    ("as it is", ""),
+    ("branches", "#if 0\n__DATE__\n#endif\n"),
+    ("pasting", "#define JOIN(a, b) a ## _ ## b\n/* D, A, T and E */\n"),
+];
+
 fn main() {
-    println!("package    kernels  files     kB  read+hash ms  key ms  ratio  worst ratio");
-    for (name, package, step) in
-        [("hashcat", packages::hashcat(), 20), ("darktable", packages::darktable(), 1)]
-    {
-        let options = Options::new(package.options);
-        let rows: Vec<_> =
-            package.kernels.iter().step_by(step).map(|k| measure(k, &options)).collect();
+    println!(
+        "package    case      kernels  files     kB  read+hash ms  key ms  ratio  worst ratio"
+    );
+    report("hashcat", packages::hashcat(), 20);
+    report("darktable", packages::darktable(), 1);
+}
+
+/// Measures every `step`th kernel of `package`.
+fn report(name: &str, package: packages::Package, step: usize) {
+    let options = Options::new(package.options);
+    for (case, prelude) in PRELUDES {
+        let kernels = package.kernels.iter().step_by(step);
+        let rows: Vec<_> = kernels.map(|kernel| measure(prelude, kernel, &options)).collect();
         let column = |value: fn(&Row) -> f64| median(rows.iter().map(value));
         println!(
-            "{name:<10} {:>7} {:>6} {:>6.0} {:>13.3} {:>7.3} {:>6.2} {:>12.2}",
+            "{name:<10} {case:<9} {:>7} {:>6} {:>6.0} {:>13.3} {:>7.3} {:>6.2} {:>12.2}",
             rows.len(),
             column(|row| row.files as f64),
             column(|row| row.bytes as f64 / 1e3),
@@ -55,10 +69,11 @@ impl Row {
     }
 }
 
-fn measure(kernel: &Path, options: &Options) -> Row {
+fn measure(prelude: &str, kernel: &Path, options: &Options) -> Row {
     let working = std::env::current_dir().unwrap();
     let key = || {
-        let source = fs::read(kernel).unwrap();
+        let mut source = prelude.as_bytes().to_vec();
+        fs::File::open(kernel).unwrap().read_to_end(&mut source).unwrap();
         let unit =
             Unit { source: &source, options, driver_options: &Options::default(), embedded: &[] };
         let headers = Headers::scan(unit, Some(&working)).unwrap();

@@ -33,6 +33,19 @@ fn an_edit_two_includes_deep_misses_on_rusticl() {
 }
 
 #[test]
+fn a_header_that_intels_runtime_finds_through_its_own_option_is_never_stale() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let program = source("#include \"v.h\"", "V");
+    let option = format!("-s {}", sandbox.write("sub/k.cl", &program).display());
+    for value in [1, 2] {
+        sandbox.write("sub/v.h", format!("#define V {value}\n"));
+        let reply = sandbox.build(&program, &option);
+        assert_eq!(reply.value, value);
+        assert_eq!(reply.outcome, Outcome::Bypass(BypassReason::UncertainOption(option.clone())));
+    }
+}
+
+#[test]
 fn a_header_that_comes_to_shadow_another_misses() {
     for sandbox in Sandbox::each_store() {
         let build = || sandbox.build(&source("#include \"v.h\"", "V"), "-I early -I late");
