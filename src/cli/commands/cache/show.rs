@@ -138,7 +138,7 @@ impl Shown {
 }
 
 fn line(label: &str, value: impl Display) {
-    out!("{}", one_line(format!("{label:15} {value}").trim_end()));
+    out!("{}", one_line(format!("{label:22} {value}").trim_end()));
 }
 
 fn section(title: &str, text: &[u8]) {
