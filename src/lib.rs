@@ -35,7 +35,7 @@ mod cli;
 mod config;
 mod drivers;
 mod finish;
-#[cfg(feature = "layer")]
+#[cfg(any(feature = "layer", all(test, feature = "cli")))]
 mod layer;
 mod object;
 mod opencl;

@@ -1,18 +1,20 @@
 //! The program builder.
+#![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use opencl3::context::Context;
-use opencl3::types::cl_device_id;
+use opencl3::types::{cl_context, cl_device_id};
 
 use super::built::BuiltProgram;
 use crate::base::error::{Error, Result};
 use crate::base::text::without_bom;
 use crate::cache::{Cache, Storing};
 use crate::drivers::real::ClDriver;
-use crate::opencl::handle::c_string;
-use crate::opencl::{in_context, raw_context};
+use crate::opencl::entry_points::Api;
+use crate::opencl::handle::{RawContext, RawDevice, c_string};
+use crate::opencl::{chosen_from, devices_of, raw_context};
 use crate::recipe;
 use crate::recipe::includes::EmbeddedHeader;
 use crate::recipe::{Code, Launch, Options, Recipe, Step};
@@ -26,7 +28,7 @@ type Callback<'a> = Box<dyn FnOnce(Result<&BuiltProgram, &Error>) + 'a>;
 #[must_use = "nothing is built until `build` or `compile` is called"]
 pub struct ProgramBuilder<'a> {
     cache: &'a Cache,
-    context: &'a Context,
+    target: Target<'a>,
     name: String,
     source: Option<Vec<u8>>,
     il: Option<Vec<u8>>,
@@ -41,12 +43,47 @@ pub struct ProgramBuilder<'a> {
     mistake: Option<Error>,
 }
 
+/// The context to build in.
+enum Target<'a> {
+    Opencl3(&'a Context),
+    /// Any binding's, which the caller keeps alive.
+    Raw(cl_context),
+}
+
+impl Target<'_> {
+    fn context_and_devices(&self) -> Result<(RawContext, Vec<RawDevice>)> {
+        match *self {
+            Self::Opencl3(context) => Ok((raw_context(context)?, devices_of(context)?)),
+            Self::Raw(id) if id.is_null() => Err(Error::invalid("context", "it is null")),
+            Self::Raw(id) => {
+                // SAFETY: the caller of `program_raw` vouches for the handle.
+                let context = unsafe { RawContext::new(Api::system()?, id) };
+                Ok((context, context.devices()?))
+            }
+        }
+    }
+}
+
 impl Cache {
     /// Starts describing a program for `context`.
     pub fn program<'a>(&'a self, context: &'a Context) -> ProgramBuilder<'a> {
+        self.program_in(Target::Opencl3(context))
+    }
+
+    /// As [`Cache::program`], for a context of any binding. [`BuiltProgram::get`] gives the handle
+    /// for that binding to wrap.
+    ///
+    /// # Safety
+    /// `context` is a valid context, and it and its devices stay so until the builder is used up or
+    /// dropped. A null pointer is allowed, and gives an error.
+    pub unsafe fn program_raw(&self, context: cl_context) -> ProgramBuilder<'_> {
+        self.program_in(Target::Raw(context))
+    }
+
+    fn program_in<'a>(&'a self, target: Target<'a>) -> ProgramBuilder<'a> {
         ProgramBuilder {
             cache: self,
-            context,
+            target,
             name: String::new(),
             source: None,
             il: None,
@@ -207,8 +244,12 @@ impl<'a> ProgramBuilder<'a> {
             return Err(mistake);
         }
         c_string("options", self.options.as_bytes())?;
-        let devices =
-            in_context(self.context, self.devices.as_deref().unwrap_or(self.context.devices()))?;
+        let (context, all) = self.target.context_and_devices()?;
+        let wanted = self.devices.unwrap_or_else(|| all.iter().map(|it| it.id()).collect());
+        let devices = chosen_from(&all, &wanted)?;
+        for object in &self.objects {
+            object.check_linkable(context, &devices)?;
+        }
         let code = match (self.source, self.il, self.objects.is_empty(), &step) {
             (Some(text), None, true, _) if self.constants.is_empty() => Code::Source(text),
             (None, Some(module), true, _) => Code::Il { module, constants: self.constants },
@@ -225,8 +266,8 @@ impl<'a> ProgramBuilder<'a> {
         recipe.name = self.name;
         recipe.add_launches(self.launches);
         let objects: Vec<_> = self.objects.iter().map(|object| object.raw()).collect();
-        let driver = ClDriver { objects: &objects, ..ClDriver::new(raw_context(self.context)?) };
-        let build = self.cache.build(&driver, recipe, &devices, self.storing)?;
+        let driver = ClDriver { objects: &objects, ..ClDriver::new(context) };
+        let build = super::through::build(self.cache, &driver, recipe, &devices, self.storing)?;
         Ok(BuiltProgram::new(Some(self.cache.clone()), build, devices))
     }
 }

@@ -18,16 +18,20 @@ use crate::drivers::driver::Driver;
 use crate::drivers::real::ClDriver;
 use crate::object::entry::Verified;
 use crate::opencl::entry_points::{self, failure};
-use crate::opencl::handle::{RawDevice, RawProgram};
+use crate::opencl::handle::{HeldDevice, RawContext, RawDevice, RawProgram};
 use crate::opencl::{in_context, raw_context};
 use crate::recipe::explain::Explanation;
 use crate::recipe::{Code, Options, Recipe, Step};
+use crate::sys::signals::QuietWrites;
 
-/// An OpenCL program, built for one or more devices. Kernels made from it may outlive it.
+/// An OpenCL program, built for one or more devices. It may outlive its context and devices,
+/// and kernels made from it may outlive it.
 pub struct BuiltProgram {
     cache: Option<Cache>,
     build: Build<RawProgram>,
     devices: Vec<RawDevice>,
+    /// Keeps `devices` valid, and so is dropped after the program.
+    _sub_devices: Vec<HeldDevice>,
 }
 
 impl BuiltProgram {
@@ -36,7 +40,8 @@ impl BuiltProgram {
         build: Build<RawProgram>,
         devices: Vec<RawDevice>,
     ) -> Self {
-        Self { cache, build, devices }
+        let _sub_devices = devices.iter().copied().filter_map(HeldDevice::new).collect();
+        Self { cache, build, devices, _sub_devices }
     }
 
     /// Builds a program from a binary for each device, with no cache involved.
@@ -73,6 +78,19 @@ impl BuiltProgram {
 
     pub(super) fn raw(&self) -> &RawProgram {
         &self.build.program
+    }
+
+    /// Checks what not every driver does before it links this program in `context` for `devices`.
+    pub(super) fn check_linkable(&self, context: RawContext, devices: &[RawDevice]) -> Result<()> {
+        let refuse = |problem| Err(Error::invalid("link", problem));
+        if self.raw().context()?.id() != context.id() {
+            return refuse("an object is from another context");
+        }
+        let own = self.devices();
+        if !devices.iter().all(|device| own.contains(&device.id())) {
+            return refuse("an object was not compiled for all of the devices");
+        }
+        Ok(())
     }
 
     pub(super) fn recipe(&self) -> &Recipe {
@@ -112,6 +130,7 @@ impl BuiltProgram {
     /// Why the build was not a hit, as `clstash explain` would say. For an absent entry, this reads
     /// the whole cache to find the nearest.
     pub fn explain(&self) -> Option<Explanation> {
+        let _quiet = QuietWrites::start();
         let served = self.least_served();
         match served.absent(self.recipe()).zip(self.cache.as_ref()) {
             Some((absent, cache)) => Some(absent.explain(&cache.descriptions())),

@@ -59,7 +59,7 @@ impl Cache {
         let recipe = Recipe::new(code, Step::Build, Options::new(options));
         let driver = Opencl3Driver { context, raw: ClDriver::new(raw_context(context)?) };
         let storing = if devices.len() == 1 { Storing::Now } else { Storing::Never };
-        Ok(self.build(&driver, recipe, &devices, storing)?.program)
+        Ok(super::through::build(self, &driver, recipe, &devices, storing)?.program)
     }
 }
 

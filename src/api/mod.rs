@@ -3,6 +3,7 @@
 mod builder;
 mod built;
 mod drop_in;
+mod through;
 
 pub use builder::ProgramBuilder;
 pub use built::BuiltProgram;

@@ -1,6 +1,6 @@
 //! `clBuildProgram` and `clCompileProgram`.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -9,220 +9,240 @@ use std::time::Instant;
 use opencl_sys::*;
 
 use super::built::{self, Built};
+use super::call::Call;
 use super::driver::InPlace;
-use super::{api, array, below, guarded, session, table};
-use crate::drivers::load::NoOptions;
+use super::request::{Callback, Request};
+use super::table::{self, Origin, Program};
+use super::{api, array, aside, retreat, session};
 use crate::drivers::real::ClDriver;
-use crate::opencl::handle::{RawDevice, RawProgram};
+use crate::opencl::handle::{RawContext, RawDevice, RawKernel, RawProgram};
 use crate::recipe::includes::EmbeddedHeader;
-use crate::recipe::{Code, Options, Recipe, Step};
+use crate::recipe::{Code, Recipe, Step};
+use crate::sys::signals::QuietWrites;
 
-pub type Callback = Option<unsafe extern "C" fn(cl_program, *mut c_void)>;
+/// A build, which can be made with another callback and data.
+type Building<'a> = Call<'a, (Callback, *mut c_void), cl_int>;
 
-/// The arguments that building, compiling and linking share.
-pub struct Request {
-    pub device_count: cl_uint,
-    pub devices: *const cl_device_id,
-    pub options: *const c_char,
-    pub callback: Callback,
-    pub user_data: *mut c_void,
+/// Where a build goes.
+enum Route {
+    /// To the driver, unreported: the program is not followed, or the call is likely to be refused.
+    Driver,
+    /// To the driver, as a bypass on these devices for this reason.
+    Bypass(Vec<RawDevice>, &'static str),
+    /// Nowhere: it gets this status, as it would from the driver.
+    Refuse(cl_int),
+    /// Through the cache.
+    Cache(Box<Cacheable>),
 }
 
-impl Request {
-    /// Those of `all` that are asked for, unless the driver may find fault with the arguments.
-    /// `program` is one that has them all.
-    pub fn devices(&self, program: &RawProgram, all: &[RawDevice]) -> Option<Vec<RawDevice>> {
-        // SAFETY: the application gives the list with its length.
-        let listed = unsafe { array(self.devices, self.device_count) }?;
-        if all.is_empty() || (self.callback.is_none() && !self.user_data.is_null()) {
-            return None;
-        }
-        if listed.is_empty() {
-            return Some(all.to_vec());
-        }
-        let mut chosen = Vec::new();
-        for &id in listed {
-            let place = built::place(all, built::device_of(program.id(), id)?)?;
-            if !chosen.contains(&place) {
-                chosen.push(place);
-            }
-        }
-        Some(chosen.into_iter().map(|place| all[place]).collect())
-    }
-
-    pub fn options(&self) -> Options {
-        // SAFETY: the options are null, or end in a NUL.
-        let text = (!self.options.is_null()).then(|| unsafe { CStr::from_ptr(self.options) });
-        Options::new(text.unwrap_or_default().to_bytes())
-    }
-
-    /// How it says so, if it has no options.
-    pub fn no_options(&self) -> NoOptions {
-        if self.options.is_null() { NoOptions::Null } else { NoOptions::Empty }
-    }
-
-    /// Tells the application that `program`'s build has ended.
-    pub fn notify(&self, program: cl_program) {
-        if let Some(callback) = self.callback {
-            // SAFETY: this is the call that the application asked for.
-            unsafe { callback(program, self.user_data) };
-        }
-    }
+/// A build that the cache can serve.
+struct Cacheable {
+    program: RawProgram,
+    context: RawContext,
+    devices: Vec<RawDevice>,
+    recipe: Recipe,
+    is_rebuild: bool,
 }
 
-/// The application's call, with a callback and its data in place of its own.
-type Native<'a> = &'a dyn Fn(Callback, *mut c_void) -> cl_int;
-
-pub unsafe extern "C" fn build(
-    program: cl_program,
-    device_count: cl_uint,
-    devices: *const cl_device_id,
-    options: *const c_char,
-    callback: Callback,
-    user_data: *mut c_void,
-) -> cl_int {
-    let request = Request { device_count, devices, options, callback, user_data };
-    // SAFETY: the application's own call.
-    let native = |callback, data| unsafe {
-        below!(clBuildProgram)(program, device_count, devices, options, callback, data)
-    };
-    serve(program, &request, Some(Step::Build), &native)
+pub fn build(call: &Building, program: cl_program, request: &Request) -> cl_int {
+    serve(call, program, request, Ok(Step::Build))
 }
 
-pub unsafe extern "C" fn compile(
-    program: cl_program,
-    device_count: cl_uint,
-    devices: *const cl_device_id,
-    options: *const c_char,
-    count: cl_uint,
-    headers: *const cl_program,
-    names: *mut *const c_char,
-    callback: Callback,
-    user_data: *mut c_void,
-) -> cl_int {
-    let request = Request { device_count, devices, options, callback, user_data };
-    let step = guarded(|| {
-        // SAFETY: the application gives both arrays with their length.
-        let (headers, names) = unsafe { (array(headers, count)?, array(names, count)?) };
-        let embedded = headers.iter().zip(names).map(|(&header, &name)| {
-            let code = table::with(|table| table.program(header)?.code.clone()?.ok())?;
-            let Code::Source(text) = &*code else { return None };
-            // SAFETY: a name ends in a NUL.
-            let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?;
-            Some(EmbeddedHeader { name: name.to_bytes().to_vec(), text: text.clone() })
-        });
-        embedded.collect::<Option<_>>().map(Step::Compile)
-    });
-    // SAFETY: the application's own call.
-    let native = |callback, data| unsafe {
-        let compile = below!(clCompileProgram);
-        compile(program, device_count, devices, options, count, headers, names, callback, data)
-    };
-    serve(program, &request, step, &native)
-}
-
-fn serve(program: cl_program, request: &Request, step: Option<Step>, native: Native) -> cl_int {
-    match guarded(|| through_cache(program, request, step, native)) {
-        Some(status) => {
-            request.notify(program);
-            status
-        }
-        None => by_driver(program, || native(request.callback, request.user_data)),
-    }
-}
-
-/// The status of a build that has ended, or none if it is left to the driver.
-fn through_cache(
+pub unsafe fn compile(
+    call: &Building,
     program: cl_program,
     request: &Request,
-    step: Option<Step>,
-    native: Native,
-) -> Option<cl_int> {
-    let (code, earlier, kernels) = table::with(|table| {
-        table.program(program).map(|it| (it.code.clone(), it.asked_for.clone(), it.kernels))
-    })?;
-    // SAFETY: a program in the table is live.
-    let original = unsafe { RawProgram::retain(api(), program) }.ok()?;
-    let context = original.context().ok()?;
-    let devices = request.devices(&original, &original.devices().ok()?)?;
-    if kernels > 0 {
-        // Drivers differ on whether a refusal calls the callback.
-        let is_hidden = table::built(program).is_some_and(|built| built.hidden.is_some());
-        return (is_hidden && request.callback.is_none()).then_some(CL_INVALID_OPERATION);
-    }
-    let new = devices.iter().filter(|it| built::place(&earlier, **it).is_none());
-    let asked_for: Vec<_> = earlier.iter().chain(new).copied().collect();
-    let code = code?.and_then(|code| match asked_for.len() == devices.len() {
-        true => Ok(code),
-        // Whether those keep their executables is up to the driver.
-        false => Err("the program was built before, for other devices"),
-    });
-    table::with(|table| table.program(program).map(|it| it.asked_for = asked_for));
-    let step = step.ok_or("an embedded header is not a program made from plain source");
-    let (code, step) = code
-        .and_then(|code| Ok((code, step?)))
-        .map_err(|why| session::passed_over(&devices, why))
-        .ok()?;
+    count: cl_uint,
+    headers: *const cl_program,
+    names: *const *const c_char,
+) -> cl_int {
+    // SAFETY: the application gives both arrays with their length.
+    let step = match unsafe { embedded(count, headers, names) } {
+        Some(headers) => Ok(Step::Compile(headers)),
+        None => Err("an embedded header is not a program made from plain source"),
+    };
+    serve(call, program, request, step)
+}
 
-    let mut recipe = Recipe::new(Code::clone(&code), step, request.options());
+/// # Safety
+/// Each array is null or has `count` items, and each name is null or ends in a NUL.
+unsafe fn embedded(
+    count: cl_uint,
+    headers: *const cl_program,
+    names: *const *const c_char,
+) -> Option<Vec<EmbeddedHeader>> {
+    // SAFETY: the caller vouches for the arrays.
+    let pairs = unsafe { array(headers, count)?.iter().zip(array(names, count)?) };
+    let mut embedded = Vec::new();
+    for (&header, &name) in pairs {
+        let origin = table::with(|table| Some(table.program(header)?.origin.clone()))?;
+        let Origin::Code(code) = origin else { return None };
+        let Code::Source(text) = &*code else { return None };
+        if name.is_null() {
+            return None;
+        }
+        // SAFETY: the caller vouches for the name.
+        let name = unsafe { CStr::from_ptr(name) }.to_bytes().to_vec();
+        embedded.push(EmbeddedHeader { name, text: text.clone() });
+    }
+    Some(embedded)
+}
+
+fn serve(
+    call: &Building,
+    program: cl_program,
+    request: &Request,
+    step: Result<Step, &'static str>,
+) -> cl_int {
+    match route(program, request, step) {
+        Route::Driver => by_driver(call, program),
+        Route::Bypass(devices, why) => {
+            let quiet = QuietWrites::start();
+            session::passed_over(&devices, why);
+            drop(quiet);
+            by_driver(call, program)
+        }
+        Route::Refuse(status) => status,
+        Route::Cache(build) => match through_cache(call, request, *build) {
+            Some(status) => {
+                request.notify(program);
+                status
+            }
+            None => by_driver(call, program),
+        },
+    }
+}
+
+fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>) -> Route {
+    let known = table::with(|table| table.program(handle).cloned());
+    // After a retreat, a program that is not followed may be from the unknown function.
+    if known.is_none() && (retreat::reason().is_none() || aside::is_on()) {
+        return Route::Driver;
+    }
+    let known = known.unwrap_or_default();
+    let Some((program, context, devices)) = look_at(handle, request) else { return Route::Driver };
+    if known.kernels > 0 {
+        // The driver can't see a hidden program's kernels. Drivers differ on whether a refusal
+        // calls the callback, so with one it is theirs to refuse.
+        let is_hidden = known.built.is_some_and(|built| built.hidden.is_some());
+        let can_refuse = is_hidden && request.callback.is_none();
+        return if can_refuse { Route::Refuse(CL_INVALID_OPERATION) } else { Route::Driver };
+    }
+    if let Some(why) = retreat::reason() {
+        return Route::Bypass(devices, why);
+    }
+
+    let asked_for = note_devices(handle, &known, &devices);
+    let code = match known.origin {
+        Origin::Code(code) => Code::clone(&code),
+        Origin::Uncacheable(why) => return Route::Bypass(devices, why),
+        Origin::Link => return Route::Driver,
+    };
+    if asked_for > devices.len() {
+        // Whether those keep their executables is up to the driver.
+        return Route::Bypass(devices, "the program was built before, for other devices");
+    }
+    let mut recipe = match step {
+        Ok(step) => Recipe::new(code, step, request.options()),
+        Err(why) => return Route::Bypass(devices, why),
+    };
     recipe.ensure_name();
-    let (name, start) = (recipe.name.clone(), Instant::now());
-    let status = Cell::new(None);
+    let is_rebuild = !known.asked_for.is_empty();
+    Route::Cache(Box::new(Cacheable { program, context, devices, recipe, is_rebuild }))
+}
+
+/// The program, its context and the devices that are asked for, unless any may be invalid.
+fn look_at(
+    handle: cl_program,
+    request: &Request,
+) -> Option<(RawProgram, RawContext, Vec<RawDevice>)> {
+    // SAFETY: the driver checks the handle, as it would in the application's call.
+    let program = unsafe { RawProgram::retain(api(), handle) }.ok()?;
+    let context = program.context().ok()?;
+    let devices = request.devices(&program, &program.devices().ok()?)?;
+    Some((program, context, devices))
+}
+
+/// Adds `devices` to those that a program's builds have asked for, and gives how many those are.
+fn note_devices(handle: cl_program, known: &Program, devices: &[RawDevice]) -> usize {
+    let new = devices.iter().filter(|it| built::place(&known.asked_for, **it).is_none());
+    let asked_for: Vec<_> = known.asked_for.iter().chain(new).copied().collect();
+    let count = asked_for.len();
+    table::with(|table| table.program(handle).map(|it| it.asked_for = asked_for));
+    count
+}
+
+/// The status of the build, or none if it is left to the driver after all.
+fn through_cache(call: &Building, request: &Request, build: Cacheable) -> Option<cl_int> {
+    let _quiet = QuietWrites::start();
+    let start = Instant::now();
+    let Cacheable { program, context, devices, recipe, is_rebuild } = build;
+    let handle = program.id();
+    let name = recipe.name.clone();
     let no_options = request.no_options();
-    let rebuild = (!earlier.is_empty()).then(Default::default);
-    let call = || {
-        let given = native(None, null_mut());
-        status.set(Some(given));
-        original.built("the build", given, &devices).and_then(|()| original.share())
+
+    let drivers_status = Cell::new(None);
+    let compile = || {
+        // SAFETY: a build needs no callback.
+        let status = unsafe { call.make_with((None, null_mut())) };
+        drivers_status.set(Some(status));
+        program.built("the build", status, &devices)?;
+        program.share()
     };
     let driver = InPlace {
         inner: ClDriver { no_options, ..ClDriver::new(context) },
         count: devices.len(),
-        rebuild,
-        call: &call,
+        rebuild: is_rebuild.then(OnceCell::new),
+        call: &compile,
     };
     match session::build(&driver, recipe, &devices)? {
         Ok(build) => {
-            let built = Built::new(build, devices, context, original, no_options);
+            let built = Arc::new(Built::new(build, devices, context, program, no_options));
             session::served(&built, start.elapsed());
-            set_built(program, Some(Arc::new(built)));
+            table::set_built(handle, Some(built.clone()));
+            // Another thread may have begun a retreat during this build, and missed it.
+            if retreat::reason().is_some() {
+                retreat::hand_back(handle, &built);
+            }
             Some(CL_SUCCESS)
         }
         Err(error) => {
             session::failed(&name, &devices, &error, start.elapsed());
-            // Any other error came before the compiler ran, and may leave the last build in force.
-            let status = status.get().filter(|status| {
-                [CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE].contains(status)
-            })?;
-            set_built(program, None);
-            Some(status)
+            match drivers_status.get()? {
+                status @ (CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE) => {
+                    table::set_built(handle, None);
+                    Some(status)
+                }
+                // Any other came before the compiler ran, and may leave the last build in force.
+                _ => None,
+            }
         }
     }
 }
 
-fn set_built(program: cl_program, built: Option<Arc<Built>>) {
-    let _earlier = table::with(|table| {
-        table.program(program).map(|it| std::mem::replace(&mut it.built, built))
-    });
-}
-
-/// Makes the `call` on a program that is just as it would be without the layer.
-fn by_driver(program: cl_program, call: impl FnOnce() -> cl_int) -> cl_int {
-    let Some(built) = table::built(program) else { return call() };
+/// Makes the call on a program that is just as it would be without the layer.
+fn by_driver(call: &Building, program: cl_program) -> cl_int {
+    let Some(built) = table::built(program) else { return call.make() };
+    built.replay();
     let has_kernels = table::with(|table| table.program(program).is_some_and(|it| it.kernels > 0));
-    let _stand_in = guarded(|| {
-        built.replay();
-        let original = &built.hidden.as_ref().filter(|_| has_kernels)?.original;
-        original.kernel(original.kernel_names().ok()?.first()?).ok()
-    });
-    // A linked program that was loaded is its own stand-in, and can't be replayed.
-    let stays = has_kernels || matches!(built.recipe.code, Code::Link(_));
-    if !stays {
-        set_built(program, None);
+    let _kernel = if has_kernels { any_kernel_of_the_original(&built) } else { None };
+
+    // The driver is likely to refuse these, which leaves the last build in force. A linked program
+    // that was loaded is its own stand-in, and can't be replayed.
+    let may_stay = has_kernels || matches!(built.recipe.code, Code::Link(_));
+    if !may_stay {
+        table::set_built(program, None);
     }
-    let status = call();
-    if stays && status == CL_SUCCESS {
-        set_built(program, None);
+    let status = call.make();
+    if may_stay && status == CL_SUCCESS {
+        table::set_built(program, None);
     }
     status
+}
+
+/// A kernel that shows the driver that the application's program is in use, if the real ones are
+/// a hidden program's.
+fn any_kernel_of_the_original(built: &Built) -> Option<RawKernel> {
+    let original = &built.hidden.as_ref()?.original;
+    original.kernel(original.kernel_names().ok()?.first()?).ok()
 }

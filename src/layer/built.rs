@@ -7,6 +7,7 @@ use std::sync::{Mutex, OnceLock};
 
 use opencl_sys::*;
 
+use super::api;
 use crate::cache::{Build, Served};
 use crate::drivers::load::NoOptions;
 use crate::drivers::real::ClDriver;
@@ -42,7 +43,22 @@ pub struct Hidden {
     /// The context of both.
     pub context: RawContext,
     no_options: NoOptions,
-    replayed: AtomicBool,
+    /// Whether the skipped build succeeded, once it has been made.
+    replayed: OnceLock<bool>,
+    is_in_use: AtomicBool,
+}
+
+impl Hidden {
+    /// The loaded program, to make a kernel of or to reach the variables of.
+    pub fn take_into_use(&self) -> cl_program {
+        self.is_in_use.store(true, Ordering::SeqCst);
+        self.program.id()
+    }
+
+    /// Whether its program-scope variables may hold the application's data.
+    pub fn is_in_use(&self) -> bool {
+        self.is_in_use.load(Ordering::SeqCst)
+    }
 }
 
 impl Built {
@@ -60,21 +76,27 @@ impl Built {
             original,
             context,
             no_options,
-            replayed: false.into(),
+            replayed: OnceLock::new(),
+            is_in_use: false.into(),
         });
         let answers = served.iter().map(|_| OnceLock::new()).collect();
         Self { recipe, devices, served, loaded, hidden, launches: Mutex::default(), answers }
     }
 
-    /// Makes the build that a hit skipped, so that the driver can take over.
-    pub fn replay(&self) {
-        if let Some(Hidden { original, context, no_options, replayed, .. }) = &self.hidden
-            && !replayed.swap(true, Ordering::Relaxed)
-        {
-            // Should it fail now, the driver's answers to the next call say so.
-            let driver = ClDriver { no_options: *no_options, ..ClDriver::new(*context) };
-            let _ = driver.run_step(original, &self.recipe, &self.devices);
-        }
+    /// Makes the build that a hit skipped, if any, so that the driver can take over. Says whether
+    /// that succeeded; if not, the driver's answers to the next call say so too.
+    pub fn replay(&self) -> bool {
+        let Some(hidden) = &self.hidden else { return true };
+        *hidden.replayed.get_or_init(|| {
+            let no_options = hidden.no_options;
+            let driver = ClDriver { no_options, ..ClDriver::new(hidden.context) };
+            driver.run_step(&hidden.original, &self.recipe, &self.devices).is_ok()
+        })
+    }
+
+    /// The handle of the program that stands in for the application's, if any.
+    pub fn stand_in(&self) -> Option<cl_program> {
+        self.hidden.as_ref().map(|hidden| hidden.program.id())
     }
 
     /// How the driver's source builds depart from the specification.
@@ -90,7 +112,7 @@ impl Built {
 
     /// The entry that was loaded for the device at `place`.
     pub fn entry(&self, place: usize) -> Option<&Entry> {
-        self.served[place].entry.as_deref().filter(|_| self.loaded)
+        if self.loaded { self.served[place].entry.as_deref() } else { None }
     }
 
     fn answers(&self, place: usize) -> Option<&Answers> {
@@ -111,23 +133,26 @@ impl Built {
 
 /// The device `id`, if the driver takes it for one of the live `program`'s.
 pub fn device_of(program: cl_program, id: cl_device_id) -> Option<RawDevice> {
-    let (get, mut size) = (super::api().0.clGetProgramBuildInfo?, 0);
+    if id.is_null() {
+        return None;
+    }
+    let get = api().0.clGetProgramBuildInfo?;
+    let mut size = 0;
     // SAFETY: the driver checks the device, as it would in the application's call.
-    let is_known = !id.is_null()
-        && unsafe { get(program, id, CL_PROGRAM_BUILD_STATUS, 0, null_mut(), &raw mut size) }
-            == CL_SUCCESS;
+    let status = unsafe { get(program, id, CL_PROGRAM_BUILD_STATUS, 0, null_mut(), &raw mut size) };
     // SAFETY: the driver has just accepted it.
-    is_known.then(|| unsafe { RawDevice::new(super::api(), id) })
+    (status == CL_SUCCESS).then(|| unsafe { RawDevice::new(api(), id) })
 }
 
 /// The place among `devices` of `device`, which is valid. PoCL builds for a sub-device's parent.
 pub fn place(devices: &[RawDevice], device: RawDevice) -> Option<usize> {
-    devices.iter().position(|it| it.id() == device.id()).or_else(|| {
-        let parent = number(&device.info(CL_DEVICE_PARENT_DEVICE).ok()?) as usize as cl_device_id;
-        // SAFETY: a sub-device keeps its parent alive.
-        place(
-            devices,
-            (!parent.is_null()).then(|| unsafe { RawDevice::new(super::api(), parent) })?,
-        )
-    })
+    if let Some(place) = devices.iter().position(|it| it.id() == device.id()) {
+        return Some(place);
+    }
+    let parent = number(&device.info(CL_DEVICE_PARENT_DEVICE).ok()?) as usize as cl_device_id;
+    if parent.is_null() {
+        return None;
+    }
+    // SAFETY: a sub-device keeps its parent alive.
+    place(devices, unsafe { RawDevice::new(api(), parent) })
 }

@@ -1,17 +1,15 @@
 //! What loaders look up in the layer's library.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
-use opencl_sys::{CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
+use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
-use super::{
-    BELOW, Reply, builds, guarded, kernels, launches, links, programs, queries, session, table,
-};
+use super::{BELOW, Reply, guarded, hooks, launches, session, table};
 use crate::finish::spool::LAYER_NAME;
 use crate::opencl::entry_points::Api;
+use crate::sys::signals::QuietWrites;
 
 const SLOTS: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
 
@@ -61,61 +59,42 @@ unsafe fn init(
     slots_ret: *mut cl_uint,
     table_ret: *mut *const cl_icd_dispatch,
 ) -> cl_int {
-    static OWN: OnceLock<Api> = OnceLock::new();
     if target.is_null() || slots_ret.is_null() || table_ret.is_null() {
         return CL_INVALID_VALUE;
     }
     let slots = SLOTS.min(slots as usize);
     // SAFETY: every slot is an optional function pointer, and the loader's table has `slots` of them.
-    let mut table = unsafe {
+    let below = unsafe {
         let mut table: cl_icd_dispatch = std::mem::zeroed();
         (&raw mut table).cast::<usize>().copy_from(target.cast(), slots);
         table
     };
-    // Listed twice, or given to a second loader, the layer would call itself or the wrong one.
-    if BELOW.set(Api(table)).is_err() {
-        return CL_INVALID_OPERATION;
-    }
-    if guarded(|| session::begin().then(table::guard_forks)).is_some() {
-        hook(&mut table);
-    }
-    // SAFETY: both can be written, and the table lives as long as the process.
+    // A loader may go on using the table for as long as the process lives.
+    let table = Box::leak(Box::new(guarded(|| hooked(below)).unwrap_or(below)));
+    // SAFETY: both can be written.
     unsafe {
         slots_ret.write(slots as cl_uint);
-        table_ret.write(&OWN.get_or_init(|| Api(table)).0);
+        table_ret.write(table);
     }
     CL_SUCCESS
 }
 
-fn hook(table: &mut cl_icd_dispatch) {
-    macro_rules! hooks {
-        ($($name:ident => $hook:path,)*) => {$(
-            if table.$name.is_some() {
-                table.$name = Some($hook);
-            }
-        )*};
+/// `below` with the layer's hooks in it, unless the layer is switched off.
+///
+/// A process may have several loaders, as when a Python package bundles one. Each gets hooks that
+/// lead back to itself. The layer's own calls all go through the first, which does for any object,
+/// since an object names its driver.
+fn hooked(below: cl_icd_dispatch) -> Option<cl_icd_dispatch> {
+    let _quiet = QuietWrites::start();
+    if !session::begin() {
+        return None;
     }
-    hooks! {
-        clCreateProgramWithSource => programs::create_with_source,
-        clCreateProgramWithIL => programs::create_with_il,
-        clSetProgramSpecializationConstant => programs::set_constant,
-        clRetainProgram => programs::retain,
-        clReleaseProgram => programs::release,
-        clGetContextInfo => programs::context_info,
-        clBuildProgram => builds::build,
-        clCompileProgram => builds::compile,
-        clLinkProgram => links::link,
-        clGetProgramInfo => queries::program_info,
-        clGetProgramBuildInfo => queries::build_info,
-        clCreateKernel => kernels::create,
-        clCreateKernelsInProgram => kernels::create_all,
-        clCloneKernel => kernels::clone,
-        clRetainKernel => kernels::retain,
-        clReleaseKernel => kernels::release,
-        clGetKernelInfo => kernels::info,
-        clGetKernelArgInfo => kernels::argument_info,
-        clGetKernelWorkGroupInfo => kernels::work_group_info,
-        clEnqueueNDRangeKernel => launches::enqueue,
-        clEnqueueTask => launches::enqueue_task,
+    if BELOW.set(Api(below)).is_ok() {
+        table::guard_forks();
     }
+    let mut table = below;
+    hooks::install(&mut table);
+    table.clEnqueueNDRangeKernel = Some(launches::enqueue);
+    table.clEnqueueTask = Some(launches::enqueue_task);
+    Some(table)
 }

@@ -5,60 +5,51 @@ use std::ffi::{CStr, c_char, c_void};
 use opencl_sys::*;
 
 use super::built::Built;
+use super::call::Call;
 use super::table::{self, Kernel};
-use super::{Reply, api, below, guarded, launches};
+use super::{Reply, api, below, launches, programs};
 use crate::object::entry::{Answer, Query};
 use crate::opencl::entry_points::{number, query, text};
 use crate::opencl::handle::RawDevice;
 
-/// The program that has the code for `program`'s kernels.
-fn compiled(program: cl_program, built: Option<&Built>) -> cl_program {
-    built.and_then(|built| built.hidden.as_ref()).map_or(program, |hidden| hidden.program.id())
-}
-
-pub unsafe extern "C" fn create(
-    program: cl_program,
-    name: *const c_char,
-    status: *mut cl_int,
-) -> cl_kernel {
-    let built = table::built(program);
-    // SAFETY: the application's own call, or the same for the hidden program.
-    let kernel =
-        unsafe { below!(clCreateKernel)(compiled(program, built.as_deref()), name, status) };
+pub unsafe fn create(call: &Call<cl_program, cl_kernel>, name: *const c_char) -> cl_kernel {
+    let kernel = programs::where_the_code_is(call);
     if !kernel.is_null() {
         // SAFETY: the driver has accepted the name.
         let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into();
-        table::with(|table| table.add_kernel(kernel, program, name));
+        table::with(|table| table.add_kernel(kernel, call.own, name));
     }
     kernel
 }
 
-pub unsafe extern "C" fn create_all(
-    program: cl_program,
+pub unsafe fn create_all(
+    call: &Call<(cl_program, *mut cl_uint), cl_int>,
     room: cl_uint,
     kernels: *mut cl_kernel,
-    count_ret: *mut cl_uint,
 ) -> cl_int {
-    let (create, built) = (below!(clCreateKernelsInProgram), table::built(program));
-    let compiled = compiled(program, built.as_deref());
+    let (program, count_ret) = call.own;
+    let built = table::built(program);
+    let hidden = built.as_ref().and_then(|built| built.hidden.as_ref());
+    let compiled = hidden.map_or(program, |hidden| hidden.take_into_use());
     let mut own_count = 0;
-    let count =
-        if count_ret.is_null() && !kernels.is_null() { &raw mut own_count } else { count_ret };
-    // SAFETY: the application's own call, or the same for the hidden program.
-    let status = unsafe { create(compiled, room, kernels, count) };
+    let needs_count = count_ret.is_null() && !kernels.is_null();
+    let count = if needs_count { &raw mut own_count } else { count_ret };
+    // SAFETY: `built` keeps a hidden program alive, and the count can be written.
+    let status = unsafe { call.make_with((compiled, count)) };
     if status != CL_SUCCESS || kernels.is_null() {
         return status;
     }
+
     // SAFETY: the driver has filled this many.
     let kernels = unsafe { std::slice::from_raw_parts_mut(kernels, room.min(*count) as usize) };
     let mut named: Vec<_> = kernels.iter().map(|&kernel| (name_of(kernel), kernel)).collect();
     // Applications pick kernels by position, and a binary may list them in another order.
-    guarded(|| {
-        let listed = Query::Program(CL_PROGRAM_KERNEL_NAMES);
-        let names = text(built.as_ref()?.answer(0, listed)?.as_ref().ok()?);
+    if let Some(built) = &built
+        && let Some(Ok(names)) = built.answer(0, Query::Program(CL_PROGRAM_KERNEL_NAMES))
+    {
+        let names = text(names);
         named.sort_by_cached_key(|(name, _)| names.split(';').position(|it| it == name));
-        Some(())
-    });
+    }
     for (slot, (name, kernel)) in kernels.iter_mut().zip(named) {
         *slot = kernel;
         table::with(|table| table.add_kernel(kernel, program, name.into()));
@@ -74,9 +65,8 @@ fn name_of(kernel: cl_kernel) -> String {
     text(&query("clGetKernelInfo", ask).unwrap_or_default())
 }
 
-pub unsafe extern "C" fn clone(kernel: cl_kernel, status: *mut cl_int) -> cl_kernel {
-    // SAFETY: the application's own call.
-    let copy = unsafe { below!(clCloneKernel)(kernel, status) };
+pub fn clone(call: &Call<(), cl_kernel>, kernel: cl_kernel) -> cl_kernel {
+    let copy = call.make();
     if !copy.is_null()
         && let Some(Kernel { program, name, .. }) = table::kernel(kernel)
     {
@@ -85,22 +75,20 @@ pub unsafe extern "C" fn clone(kernel: cl_kernel, status: *mut cl_int) -> cl_ker
     copy
 }
 
-pub unsafe extern "C" fn retain(kernel: cl_kernel) -> cl_int {
-    // SAFETY: the application's own call.
-    let status = unsafe { below!(clRetainKernel)(kernel) };
+pub fn retain(call: &Call<(), cl_int>, kernel: cl_kernel) -> cl_int {
+    let status = call.make();
     if status == CL_SUCCESS {
         table::with(|table| table.retain_kernel(kernel));
     }
     status
 }
 
-pub unsafe extern "C" fn release(kernel: cl_kernel) -> cl_int {
+pub fn release(call: &Call<(), cl_int>, kernel: cl_kernel) -> cl_int {
     let unused = table::with(|table| table.release_kernel(kernel));
     if unused.as_ref().is_some_and(|(kernel, _)| kernel.built.is_some()) {
         launches::forget_handles();
     }
-    // SAFETY: the application's own call.
-    unsafe { below!(clReleaseKernel)(kernel) }
+    call.make()
 }
 
 /// Repeats the source build's answer, if `kernel` is from a program that was loaded.
@@ -116,74 +104,75 @@ fn repeat(kernel: cl_kernel, query: Query, reply: Reply) -> Option<cl_int> {
     Some(reply.repeat(built.kernel_answer(0, &name, query)?))
 }
 
-pub unsafe extern "C" fn info(
+pub fn info(
+    call: &Call<(), cl_int>,
     kernel: cl_kernel,
     name: cl_kernel_info,
-    size: usize,
-    value: *mut c_void,
-    size_ret: *mut usize,
+    reply: Reply,
 ) -> cl_int {
-    // SAFETY: the application gives a buffer with its size.
-    let reply = unsafe { Reply::new(size, value, size_ret) };
-    let answered = guarded(|| match name {
-        CL_KERNEL_PROGRAM => Some(reply.give(&table::kernel(kernel)?.program.to_ne_bytes())),
+    let answered = match name {
+        CL_KERNEL_PROGRAM => table::kernel(kernel).map(|it| reply.give(&it.program.to_ne_bytes())),
         CL_KERNEL_ATTRIBUTES => repeat(kernel, Query::Kernel(name), reply),
         _ => None,
-    });
-    // SAFETY: the application's own call.
-    answered
-        .unwrap_or_else(|| unsafe { below!(clGetKernelInfo)(kernel, name, size, value, size_ret) })
+    };
+    answered.unwrap_or_else(|| call.make())
 }
 
-pub unsafe extern "C" fn argument_info(
+pub fn argument_info(
+    call: &Call<(), cl_int>,
     kernel: cl_kernel,
     index: cl_uint,
     name: cl_kernel_arg_info,
-    size: usize,
-    value: *mut c_void,
-    size_ret: *mut usize,
+    reply: Reply,
 ) -> cl_int {
-    // SAFETY: the application gives a buffer with its size.
-    let reply = unsafe { Reply::new(size, value, size_ret) };
-    // SAFETY: the application's own call.
-    guarded(|| repeat(kernel, Query::Argument(index, name), reply)).unwrap_or_else(|| unsafe {
-        below!(clGetKernelArgInfo)(kernel, index, name, size, value, size_ret)
-    })
+    repeat(kernel, Query::Argument(index, name), reply).unwrap_or_else(|| call.make())
 }
 
-pub unsafe extern "C" fn work_group_info(
+/// A query, whose answer can go to another buffer.
+type Asking<'a> = Call<'a, (usize, *mut c_void, *mut usize), cl_int>;
+
+pub unsafe fn work_group_info(
+    call: &Asking,
     kernel: cl_kernel,
     device: cl_device_id,
     name: cl_kernel_work_group_info,
-    size: usize,
-    value: *mut c_void,
-    size_ret: *mut usize,
 ) -> cl_int {
-    // SAFETY: the application's own call, or the same with a buffer that `query` passes.
-    let ask = |size, value, ret| unsafe {
-        below!(clGetKernelWorkGroupInfo)(kernel, device, name, size, value, ret)
-    };
-    // SAFETY: the application gives a buffer with its size.
-    let reply = unsafe { Reply::new(size, value, size_ret) };
     // The largest work-group size depends on the machine, as the entry's key does not.
     let fixed = CL_KERNEL_COMPILE_WORK_GROUP_SIZE..=CL_KERNEL_PRIVATE_MEM_SIZE;
-    let answered = guarded(|| {
-        let known = fixed.contains(&name).then(|| table::kernel(kernel))??;
-        let built = known.built.filter(|built| built.loaded)?;
-        let now = query("clGetKernelWorkGroupInfo", ask).ok()?;
+    if fixed.contains(&name)
+        && let Some(answer) = stored_work_group_info(call, kernel, device, name)
+    {
+        let (size, value, size_ret) = call.own;
+        // SAFETY: the application gives a buffer with its size.
+        return unsafe { Reply::new(size, value, size_ret) }.repeat(&answer);
+    }
+    call.make()
+}
+
+/// The source build's answer, if `kernel` is from a program that was loaded.
+fn stored_work_group_info(
+    call: &Asking,
+    kernel: cl_kernel,
+    device: cl_device_id,
+    name: cl_kernel_work_group_info,
+) -> Option<Answer> {
+    let kernel = table::kernel(kernel)?;
+    let built = kernel.built.filter(|built| built.loaded)?;
+    // SAFETY: `query` passes a buffer with its size.
+    let ask = |size, value, ret| unsafe { call.make_with((size, value, ret)) };
+    let now = query("clGetKernelWorkGroupInfo", ask).ok()?;
+    let place = if device.is_null() {
+        0
+    } else {
         // SAFETY: the driver has just accepted the device.
-        let given = (!device.is_null()).then(|| unsafe { RawDevice::new(api(), device) });
-        let place = given.map_or(Some(0), |device| built.place(device))?;
-        let stored = built.kernel_answer(place, &known.name, Query::WorkGroup(name))?;
-        Some(match name {
-            CL_KERNEL_LOCAL_MEM_SIZE => {
-                let size = local_memory(&built, place, &known.name, stored, number(&now))?;
-                reply.give(&size.to_ne_bytes())
-            }
-            _ => reply.repeat(stored),
-        })
-    });
-    answered.unwrap_or_else(|| ask(size, value, size_ret))
+        built.place(unsafe { RawDevice::new(api(), device) })?
+    };
+    let stored = built.kernel_answer(place, &kernel.name, Query::WorkGroup(name))?;
+    if name != CL_KERNEL_LOCAL_MEM_SIZE {
+        return Some(stored.clone());
+    }
+    let size = local_memory(&built, place, &kernel.name, stored, number(&now))?;
+    Some(Ok(size.to_ne_bytes().to_vec().into()))
 }
 
 /// What the source build's kernel used, and what arguments have added to this one's `now`.

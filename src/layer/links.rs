@@ -1,74 +1,56 @@
 //! `clLinkProgram`. It makes its program, so on a hit the application gets the loaded one itself.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::time::Instant;
 
 use opencl_sys::*;
 
-use super::builds::{Callback, Request};
 use super::built::Built;
+use super::call::Call;
 use super::driver::InPlace;
+use super::request::{Callback, Request};
 use super::table::{self, Program};
-use super::{api, array, below, guarded, session};
+use super::{api, array, aside, below, retreat, session};
 use crate::drivers::real::ClDriver;
-use crate::opencl::handle::{RawContext, RawProgram};
+use crate::opencl::handle::RawProgram;
 use crate::recipe::{Code, Recipe, Step};
+use crate::sys::signals::QuietWrites;
 
-/// A program to link, as the application names it, and its build if that went through the cache.
-struct Input(cl_program, Option<Arc<Built>>);
+/// A link, which can be made with other inputs, callback, data and place for the status.
+type Linking<'a> = Call<'a, (*const cl_program, Callback, *mut c_void, *mut cl_int), cl_program>;
+
+/// A program to link.
+struct Input {
+    /// The application's handle.
+    handle: cl_program,
+    /// Its build, if that went through the cache.
+    built: Option<Arc<Built>>,
+}
 
 impl Input {
     /// The program that has the code.
     fn compiled(&self) -> cl_program {
-        let hidden = self.1.as_ref().and_then(|built| built.hidden.as_ref());
-        hidden.map_or(self.0, |hidden| hidden.program.id())
+        self.built.as_deref().and_then(Built::stand_in).unwrap_or(self.handle)
     }
 }
 
-pub unsafe extern "C" fn link(
+pub unsafe fn link(
+    call: &Linking,
     context: cl_context,
-    device_count: cl_uint,
-    devices: *const cl_device_id,
-    options: *const c_char,
+    request: &Request,
     count: cl_uint,
-    programs: *const cl_program,
-    callback: Callback,
-    user_data: *mut c_void,
-    status: *mut cl_int,
 ) -> cl_program {
-    let request = Request { device_count, devices, options, callback, user_data };
-    // SAFETY: the application's own call, or one with as many other programs.
-    let native = |programs, callback, data, status| unsafe {
-        let link = below!(clLinkProgram);
-        link(context, device_count, devices, options, count, programs, callback, data, status)
-    };
+    let (handles, _, _, status) = call.own;
     // SAFETY: the application gives the list with its length.
-    let inputs = unsafe { array(programs, count) }.unwrap_or_default();
-    let inputs: Vec<_> = inputs.iter().map(|&it| Input(it, table::built(it))).collect();
+    let handles = unsafe { array(handles, count) }.unwrap_or_default();
+    let input = |&handle| Input { handle, built: table::built(handle) };
+    let inputs: Vec<_> = handles.iter().map(input).collect();
 
-    let linked = guarded(|| through_cache(context, &request, &inputs)).or_else(|| {
-        // Beside the application's own binaries, loaded objects still save their compiles.
-        let compiled: Vec<_> = inputs.iter().map(Input::compiled).collect();
-        let is_valid = callback.is_some() || user_data.is_null();
-        let mut status = CL_SUCCESS;
-        let program = (is_valid && inputs.iter().any(|it| it.compiled() != it.0))
-            .then(|| native(compiled.as_ptr(), None, null_mut(), &raw mut status))
-            .filter(|program| !program.is_null())?;
-        if status != CL_SUCCESS {
-            // SAFETY: nobody else has seen this program.
-            unsafe { below!(clReleaseProgram)(program) };
-        }
-        (status == CL_SUCCESS).then(|| uncached(program))
-    });
-    let Some(program) = linked else {
-        guarded(|| {
-            inputs.iter().flat_map(|it| &it.1).for_each(|built| built.replay());
-            Some(())
-        });
-        let program = native(programs, callback, user_data, status);
-        return if inputs.iter().all(|it| it.1.is_some()) { program } else { uncached(program) };
+    let linked = through_cache(context, request, &inputs);
+    let Some(program) = linked.or_else(|| from_loaded_objects(call, request, &inputs)) else {
+        return by_driver(call, &inputs);
     };
     if !status.is_null() {
         // SAFETY: the application gave this to be written.
@@ -78,26 +60,25 @@ pub unsafe extern "C" fn link(
     program
 }
 
-/// Reports a link that the driver made of inputs that the cache doesn't know.
-fn uncached(program: cl_program) -> cl_program {
-    guarded(|| {
-        // SAFETY: the driver has just made the program, and has yet to be asked to release it.
-        let linked = (!program.is_null()).then(|| unsafe { RawProgram::retain(api(), program) })?;
-        let why = "it is linked from the application's binaries, or from what bypassed the cache";
-        session::passed_over(&linked.ok()?.devices().ok()?, why);
-        Some(())
-    });
-    program
-}
-
-/// The linked program, or none if the link fails or is left to the driver.
+/// The linked program, or none if the link fails or is not for the cache.
 fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Option<cl_program> {
-    let builds = inputs.iter().map(|it| it.1.as_deref()).collect::<Option<Vec<_>>>()?;
-    // SAFETY: programs in the table are live, and so are their hidden ones.
-    let retain = |input: &Input| unsafe { RawProgram::retain(api(), input.compiled()) }.ok();
-    let objects = inputs.iter().map(retain).collect::<Option<Vec<_>>>()?;
-    let contexts = objects.iter().map(|it| it.context().ok().filter(|it| it.id() == context));
-    let context: RawContext = *contexts.collect::<Option<Vec<_>>>()?.first()?;
+    if aside::is_on() || retreat::reason().is_some() {
+        return None;
+    }
+    let _quiet = QuietWrites::start();
+    let start = Instant::now();
+    let mut builds = Vec::new();
+    let mut objects = Vec::new();
+    for input in inputs {
+        builds.push(input.built.as_deref()?);
+        // SAFETY: programs in the table are live, and so are their hidden ones.
+        let object = unsafe { RawProgram::retain(api(), input.compiled()) }.ok()?;
+        if object.context().ok()?.id() != context {
+            return None;
+        }
+        objects.push(object);
+    }
+    let context = objects.first()?.context().ok()?;
     let devices = request.devices(&objects[0], &context.devices().ok()?)?;
     if !builds.iter().all(|built| devices.iter().all(|device| built.place(*device).is_some())) {
         return None;
@@ -106,20 +87,79 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
     let code = Code::Link(builds.iter().map(|built| built.recipe.clone()).collect());
     let mut recipe = Recipe::new(code, Step::Build, request.options());
     recipe.ensure_name();
-    let (name, start) = (recipe.name.clone(), Instant::now());
+    let name = recipe.name.clone();
     let objects = Vec::from_iter(&objects);
     let no_options = request.no_options();
     let options = no_options.spell(recipe.options.as_bytes()).ok()?;
-    let call = || context.link(&devices, options.as_deref(), &objects);
+    let link = || context.link(&devices, options.as_deref(), &objects);
     let inner = ClDriver { context, objects: &objects, no_options };
-    let driver = InPlace { inner, count: devices.len(), rebuild: None, call: &call };
-    let build = session::build(&driver, recipe, &devices)?
-        .map_err(|error| session::failed(&name, &devices, &error, start.elapsed()))
-        .ok()?;
-    let (given, same) = (build.program.share().ok()?, build.program.share().ok()?);
-    let built = Built::new(build, devices, context, same, no_options);
+    let driver = InPlace { inner, count: devices.len(), rebuild: None, call: &link };
+    let build = match session::build(&driver, recipe, &devices)? {
+        Ok(build) => build,
+        Err(error) => {
+            session::failed(&name, &devices, &error, start.elapsed());
+            return None;
+        }
+    };
+
+    let for_the_application = build.program.share().ok()?;
+    let original = build.program.share().ok()?;
+    let built = Built::new(build, devices, context, original, no_options);
     session::served(&built, start.elapsed());
     let program = Program { built: Some(Arc::new(built)), ..Program::default() };
-    table::with(|table| table.add_program(given.id(), program));
-    Some(given.into_id())
+    table::with(|table| table.add_program(for_the_application.id(), program));
+    Some(for_the_application.into_id())
+}
+
+/// Links without the cache, but with the objects that were loaded, which saves their compiles.
+fn from_loaded_objects(call: &Linking, request: &Request, inputs: &[Input]) -> Option<cl_program> {
+    let none_was_loaded = inputs.iter().all(|input| input.compiled() == input.handle);
+    if none_was_loaded || request.has_stray_data() {
+        return None;
+    }
+    let compiled: Vec<_> = inputs.iter().map(Input::compiled).collect();
+    let mut status = CL_SUCCESS;
+    // SAFETY: there are as many programs as the application gave, and `inputs` keeps them alive.
+    let program = unsafe { call.make_with((compiled.as_ptr(), None, null_mut(), &raw mut status)) };
+    if program.is_null() {
+        return None;
+    }
+    if status != CL_SUCCESS {
+        // SAFETY: nobody else has seen this program.
+        unsafe { below!(clReleaseProgram)(program) };
+        return None;
+    }
+    report_bypass(program);
+    Some(program)
+}
+
+/// Makes the call on programs that are just as they would be without the layer.
+fn by_driver(call: &Linking, inputs: &[Input]) -> cl_program {
+    for built in inputs.iter().filter_map(|input| input.built.as_ref()) {
+        built.replay();
+    }
+    let program = call.make();
+    // Otherwise the link has been tried, and reported as a failure.
+    let was_not_for_the_cache =
+        retreat::reason().is_some() || inputs.iter().any(|input| input.built.is_none());
+    if was_not_for_the_cache && !program.is_null() {
+        report_bypass(program);
+    }
+    program
+}
+
+/// Reports a link that the driver has just made of inputs that the cache doesn't know.
+fn report_bypass(program: cl_program) {
+    const WHY: &str =
+        "it is linked from the application's binaries, or from what bypassed the cache";
+    if aside::is_on() {
+        return;
+    }
+    let _quiet = QuietWrites::start();
+    // SAFETY: the application has yet to be given the program, and so to release it.
+    if let Ok(linked) = unsafe { RawProgram::retain(api(), program) }
+        && let Ok(devices) = linked.devices()
+    {
+        session::passed_over(&devices, retreat::reason().unwrap_or(WHY));
+    }
 }

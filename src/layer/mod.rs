@@ -4,19 +4,25 @@
 //! stays unbuilt and a hidden one, loaded from the entry, stands in for it. Whatever the layer is
 //! unsure of goes to the driver, after the skipped build has been made up for.
 //!
-//! Each hook has the safety contract of the OpenCL function that it stands for.
+//! `hooks` lists the functions that the layer stands in for. Each hook has the safety contract of
+//! its OpenCL function.
 #![allow(unsafe_code)]
 
+mod addresses;
+mod aside;
 mod builds;
 mod built;
+mod call;
 mod driver;
 mod exports;
+mod hooks;
 mod kernels;
 mod launches;
 mod links;
 mod programs;
 mod queries;
-
+mod request;
+mod retreat;
 mod session;
 mod table;
 
@@ -26,9 +32,10 @@ use std::sync::OnceLock;
 
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
+use crate::object::entry::Answer;
 use crate::opencl::entry_points::Api;
 
-/// The next layer's entry points, or the driver's.
+/// Where the layer's own calls go: the next layer's entry points, or the first loader's.
 static BELOW: OnceLock<Api> = OnceLock::new();
 
 fn api() -> &'static Api {
@@ -101,7 +108,10 @@ impl Reply {
     }
 
     /// Repeats what a source build answered, be it an error.
-    fn repeat(self, answer: &crate::object::entry::Answer) -> cl_int {
-        answer.as_ref().map_or_else(|status| *status, |bytes| self.give(bytes))
+    fn repeat(self, answer: &Answer) -> cl_int {
+        match answer {
+            Ok(bytes) => self.give(bytes),
+            Err(status) => *status,
+        }
     }
 }

@@ -5,39 +5,54 @@ use std::sync::Arc;
 
 use opencl_sys::*;
 
-use super::table::{self, Program};
-use super::{Reply, api, array, below, guarded};
+use super::call::Call;
+use super::table::{self, Origin, Program};
+use super::{Reply, api, array, aside};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::RawContext;
 use crate::recipe::Code;
 
-pub unsafe extern "C" fn create_with_source(
-    context: cl_context,
+pub unsafe fn create_with_source(
+    call: &Call<(), cl_program>,
     count: cl_uint,
-    strings: *mut *const c_char,
+    strings: *const *const c_char,
     lengths: *const usize,
-    status: *mut cl_int,
 ) -> cl_program {
-    // SAFETY: the application's own call.
-    let program =
-        unsafe { below!(clCreateProgramWithSource)(context, count, strings, lengths, status) };
-    follow(program, || {
-        // SAFETY: the driver has accepted these, so there are `count` of each.
-        let (strings, lengths) = unsafe { (array(strings, count)?, array(lengths, count)) };
-        let mut text = Vec::new();
-        for (index, &start) in strings.iter().enumerate() {
-            // SAFETY: a string has its length, or else ends in a NUL.
-            text.extend(unsafe {
-                match lengths.map_or(0, |lengths| lengths[index]) {
-                    _ if start.is_null() => return None,
-                    0 => CStr::from_ptr(start).to_bytes(),
-                    length => std::slice::from_raw_parts(start.cast(), length),
-                }
-            });
+    create(call, || {
+        // SAFETY: the driver has accepted these.
+        let text = unsafe { joined(count, strings, lengths) }?;
+        Some(match objection(&text) {
+            Some(why) => Origin::Uncacheable(why),
+            None => Origin::Code(Arc::new(Code::Source(text))),
+        })
+    })
+}
+
+/// # Safety
+/// There are `count` strings, and as many lengths or none. A string without one ends in a NUL.
+unsafe fn joined(
+    count: cl_uint,
+    strings: *const *const c_char,
+    lengths: *const usize,
+) -> Option<Vec<u8>> {
+    // SAFETY: the caller vouches for the array.
+    let strings = unsafe { array(strings, count) }?;
+    // SAFETY: likewise.
+    let lengths = unsafe { array(lengths, count) };
+    let mut text = Vec::new();
+    for (index, &start) in strings.iter().enumerate() {
+        if start.is_null() {
+            return None;
         }
-        Some(objection(&text).map_or(Ok(Code::Source(text)), Err))
-    });
-    program
+        // SAFETY: the caller vouches for the string.
+        text.extend(unsafe {
+            match lengths.map_or(0, |lengths| lengths[index]) {
+                0 => CStr::from_ptr(start).to_bytes(),
+                length => std::slice::from_raw_parts(start.cast(), length),
+            }
+        });
+    }
+    Some(text)
 }
 
 /// Why `source` is not worth caching, or not safe to.
@@ -50,44 +65,54 @@ fn objection(source: &[u8]) -> Option<&'static str> {
         .map(|_| "PyOpenCL made the source unique; set PYOPENCL_NO_CACHE=1")
 }
 
-pub unsafe extern "C" fn create_with_il(
+pub unsafe fn create_with_il(
+    call: &Call<(), cl_program>,
     context: cl_context,
     module: *const c_void,
     length: usize,
-    status: *mut cl_int,
 ) -> cl_program {
-    // SAFETY: the application's own call.
-    let program = unsafe { below!(clCreateProgramWithIL)(context, module, length, status) };
-    follow(program, || {
+    create(call, || {
+        // SAFETY: the driver has accepted the context.
+        if !has_il_in_its_core(unsafe { RawContext::new(api(), context) })? {
+            return Some(Origin::Uncacheable("the driver takes IL only through an extension"));
+        }
         // SAFETY: the driver has accepted the module with this length.
         let module = unsafe { std::slice::from_raw_parts(module.cast(), length) }.to_vec();
-        Some(Ok(Code::Il { module, constants: Default::default() }))
-    });
+        Some(Origin::Code(Arc::new(Code::Il { module, constants: Default::default() })))
+    })
+}
+
+/// Recipes are compiled by `clCreateProgramWithIL`, which came with OpenCL 2.1.
+fn has_il_in_its_core(context: RawContext) -> Option<bool> {
+    let version = context.devices().ok()?.first()?.platform_info(CL_PLATFORM_VERSION).ok()?;
+    Some(!version.starts_with(b"OpenCL 1.") && !version.starts_with(b"OpenCL 2.0"))
+}
+
+/// Makes the call, and follows the program if it gives one.
+fn create(call: &Call<(), cl_program>, origin: impl FnOnce() -> Option<Origin>) -> cl_program {
+    let program = call.make();
+    if !program.is_null()
+        && !aside::is_on()
+        && let Some(origin) = origin()
+    {
+        table::with(|table| table.add_program(program, Program { origin, ..Program::default() }));
+    }
     program
 }
 
-fn follow(program: cl_program, code: impl FnOnce() -> Option<Result<Code, &'static str>>) {
-    if !program.is_null()
-        && let Some(code) = guarded(code)
-    {
-        let code = Some(code.map(Arc::new));
-        table::with(|table| table.add_program(program, Program { code, ..Program::default() }));
-    }
-}
-
-pub unsafe extern "C" fn set_constant(
+pub unsafe fn set_constant(
+    call: &Call<(), cl_int>,
     program: cl_program,
     id: cl_uint,
     size: usize,
     value: *const c_void,
 ) -> cl_int {
-    // SAFETY: the application's own call.
-    let status = unsafe { below!(clSetProgramSpecializationConstant)(program, id, size, value) };
+    let status = call.make();
     if status == CL_SUCCESS && !value.is_null() {
         // SAFETY: the driver has accepted the value with this size.
         let value = unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size) }.to_vec();
         table::with(|table| {
-            if let Some(Program { code: Some(Ok(code)), .. }) = table.program(program)
+            if let Some(Program { origin: Origin::Code(code), .. }) = table.program(program)
                 && let Code::Il { constants, .. } = Arc::make_mut(code)
             {
                 constants.insert(id, value.into());
@@ -97,49 +122,54 @@ pub unsafe extern "C" fn set_constant(
     status
 }
 
-pub unsafe extern "C" fn retain(program: cl_program) -> cl_int {
-    // SAFETY: the application's own call.
-    let status = unsafe { below!(clRetainProgram)(program) };
+/// Makes a call that needs a program's code or variables. On a hit, the hidden program has those.
+pub fn where_the_code_is<R: Copy>(call: &Call<cl_program, R>) -> R {
+    let built = table::built(call.own);
+    match built.as_ref().and_then(|built| built.hidden.as_ref()) {
+        // SAFETY: `built` keeps the hidden program alive.
+        Some(hidden) => unsafe { call.make_with(hidden.take_into_use()) },
+        None => call.make(),
+    }
+}
+
+pub fn retain(call: &Call<(), cl_int>, program: cl_program) -> cl_int {
+    let status = call.make();
     if status == CL_SUCCESS {
         table::with(|table| table.program(program).map(|it| it.references += 1));
     }
     status
 }
 
-pub unsafe extern "C" fn release(program: cl_program) -> cl_int {
+pub fn release(call: &Call<(), cl_int>, program: cl_program) -> cl_int {
     let _unused = table::with(|table| table.release_program(program));
-    // SAFETY: the application's own call.
-    unsafe { below!(clReleaseProgram)(program) }
+    call.make()
 }
 
-pub unsafe extern "C" fn context_info(
+pub fn context_info(
+    call: &Call<(), cl_int>,
     context: cl_context,
     name: cl_context_info,
-    size: usize,
-    value: *mut c_void,
-    size_ret: *mut usize,
+    reply: Reply,
 ) -> cl_int {
-    // SAFETY: the application gives a buffer with its size.
-    let reply = unsafe { Reply::new(size, value, size_ret) };
-    let count = (name == CL_CONTEXT_REFERENCE_COUNT).then(|| guarded(|| references(context)));
-    match count.flatten() {
-        Some(count) => reply.give(&count.to_ne_bytes()),
-        // SAFETY: the application's own call.
-        None => unsafe { below!(clGetContextInfo)(context, name, size, value, size_ret) },
+    if name == CL_CONTEXT_REFERENCE_COUNT
+        && let Some(count) = references(context)
+    {
+        return reply.give(&count.to_ne_bytes());
     }
+    call.make()
 }
 
 /// The reference count that `context` would have without its hidden programs, if it has any.
 fn references(context: cl_context) -> Option<cl_uint> {
-    let hidden = table::with(|table| {
-        let hidden = table.programs().filter_map(|it| it.built.as_ref()?.hidden.as_ref());
-        hidden.filter(|it| it.context.id() == context).count() as u64
-    });
-    // SAFETY: those programs keep the context alive.
-    let context = (hidden > 0).then(|| unsafe { RawContext::new(api(), context) })?;
+    let builds = table::builds();
+    let hidden = builds.iter().filter_map(|(_, built)| built.hidden.as_ref());
+    let hidden: Vec<_> = hidden.filter(|it| it.context.id() == context).collect();
+    let context = hidden.first()?.context;
     let count = || context.info(CL_CONTEXT_REFERENCE_COUNT).ok().map(|it| number(&it));
-    // Only some drivers count a context's programs.
-    let (before, _probe) = (count()?, context.program_from_source(b" ").ok()?);
-    let each = u64::from(count()? > before);
-    Some(before.saturating_sub(each * hidden) as cl_uint)
+
+    let references = count()?;
+    let _probe = context.program_from_source(b" ").ok()?;
+    let driver_counts_programs = count()? > references;
+    let ours = if driver_counts_programs { hidden.len() as u64 } else { 0 };
+    Some(references.saturating_sub(ours) as cl_uint)
 }

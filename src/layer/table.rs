@@ -16,18 +16,30 @@ use crate::opencl::handle::RawDevice;
 use crate::recipe::Code;
 
 /// A program that the application made from source or IL, or linked from such.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Program {
     /// How many references the application has.
     pub references: usize,
     /// How many of its kernels the application has.
     pub kernels: usize,
-    /// What it was made from, or why that can't be cached. None if it was linked.
-    pub code: Option<Result<Arc<Code>, &'static str>>,
+    /// What it was made from.
+    pub origin: Origin,
     /// Every device that a build has been asked for.
     pub asked_for: Vec<RawDevice>,
     /// Its last build, if that went through the cache.
     pub built: Option<Arc<Built>>,
+}
+
+/// What a [`Program`] was made from.
+#[derive(Clone, Default)]
+pub enum Origin {
+    /// Source or IL.
+    Code(Arc<Code>),
+    /// Source or IL that can't be cached, for this reason.
+    Uncacheable(&'static str),
+    /// Other programs.
+    #[default]
+    Link,
 }
 
 /// A kernel of a [`Program`].
@@ -65,6 +77,19 @@ pub fn built(program: cl_program) -> Option<Arc<Built>> {
     with(|table| table.program(program)?.built.clone())
 }
 
+/// Sets the last build of `program`.
+pub fn set_built(program: cl_program, built: Option<Arc<Built>>) {
+    let _earlier = with(|table| std::mem::replace(&mut table.program(program)?.built, built));
+}
+
+/// Every program whose last build went through the cache.
+pub fn builds() -> Vec<(cl_program, Arc<Built>)> {
+    let with_build = |(handle, program): (&usize, &Program)| {
+        Some((*handle as cl_program, program.built.clone()?))
+    };
+    with(|table| table.programs.iter().filter_map(with_build).collect())
+}
+
 /// What is known of `kernel`.
 pub fn kernel(kernel: cl_kernel) -> Option<Kernel> {
     with(|table| table.kernels.get(&(kernel as usize)).cloned())
@@ -73,10 +98,6 @@ pub fn kernel(kernel: cl_kernel) -> Option<Kernel> {
 impl Table {
     pub fn program(&mut self, program: cl_program) -> Option<&mut Program> {
         self.programs.get_mut(&(program as usize))
-    }
-
-    pub fn programs(&self) -> impl Iterator<Item = &Program> {
-        self.programs.values()
     }
 
     pub fn add_program(&mut self, handle: cl_program, program: Program) {
@@ -91,7 +112,10 @@ impl Table {
     }
 
     fn remove_if_unused(&mut self, handle: cl_program) -> Option<Program> {
-        self.program(handle).filter(|it| it.references == 0 && it.kernels == 0)?;
+        let program = self.program(handle)?;
+        if program.references > 0 || program.kernels > 0 {
+            return None;
+        }
         self.programs.remove(&(handle as usize))
     }
 
@@ -133,6 +157,5 @@ pub fn guard_forks() {
     extern "C" fn after() {
         drop(HELD.take().map(ManuallyDrop::into_inner));
     }
-    // SAFETY: the handlers only take and drop a lock, and the library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+    crate::sys::library::around_forks(before, after);
 }

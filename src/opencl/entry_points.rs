@@ -82,7 +82,7 @@ fn open_loader() -> Result<(Api, Library), String> {
         clCreateProgramWithBinary clSetProgramSpecializationConstant clBuildProgram clCompileProgram
         clLinkProgram clGetProgramInfo clGetProgramBuildInfo clRetainProgram clReleaseProgram
         clCreateKernel clGetKernelInfo clGetKernelArgInfo clGetKernelWorkGroupInfo clReleaseKernel
-        clGetContextInfo
+        clGetContextInfo clGetExtensionFunctionAddress clRetainDevice clReleaseDevice
     }
     Ok((Api(table), library))
 }

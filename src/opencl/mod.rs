@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod answers;
+pub mod aside;
 mod devices;
 pub mod entry_points;
 pub mod handle;
@@ -21,13 +22,23 @@ pub fn raw_context(context: &Context) -> Result<RawContext> {
 }
 
 /// `devices` in `context`'s order and without repeats, once they are known to be some of its own.
-/// PoCL pairs binaries with a build's list of devices, and others with the context's.
 pub fn in_context(context: &Context, devices: &[cl_device_id]) -> Result<Vec<RawDevice>> {
-    if devices.is_empty() || !devices.iter().all(|device| context.devices().contains(device)) {
+    chosen_from(&devices_of(context)?, devices)
+}
+
+/// `context`'s devices, for use while it lives.
+pub fn devices_of(context: &Context) -> Result<Vec<RawDevice>> {
+    let api = Api::system()?;
+    // SAFETY: opencl3 takes a context's devices to live as long as the context.
+    Ok(context.devices().iter().map(|id| unsafe { RawDevice::new(api, *id) }).collect())
+}
+
+/// Those of a context's devices, `all`, that are `wanted`, in the context's order. PoCL pairs
+/// binaries with a build's list of devices, and others with the context's.
+pub fn chosen_from(all: &[RawDevice], wanted: &[cl_device_id]) -> Result<Vec<RawDevice>> {
+    let is_known = |id: &cl_device_id| all.iter().any(|device| device.id() == *id);
+    if wanted.is_empty() || !wanted.iter().all(is_known) {
         return Err(Error::invalid("devices", "give one or more of the context's devices"));
     }
-    let api = Api::system()?;
-    let chosen = context.devices().iter().filter(|id| devices.contains(id));
-    // SAFETY: the context keeps its devices alive, and a program keeps its context.
-    Ok(chosen.map(|id| unsafe { RawDevice::new(api, *id) }).collect())
+    Ok(all.iter().filter(|device| wanted.contains(&device.id())).copied().collect())
 }

@@ -2,6 +2,10 @@
  *
  *     source TEXT          create a program whose kernel `k` writes one int
  *     il FILE VALUE        create one from SPIR-V, with specialisation constant 1 set to VALUE
+ *     by-address           from now on, fetch the functions for SPIR-V by address
+ *     fetch NAME           fetch a function by address; prints "absent" if there is none
+ *     variable NAME VALUE  set a program-scope int through Intel's pointer to it
+ *     count-kernels        prints "kernels N", as extension_layer.c's function says
  *     build OPTIONS        build it; prints "build STATUS" if that fails
  *     link HEADER          compile it with HEADER embedded as "h.h", and go on with it linked
  *     reload               go on with a program made from its binary
@@ -25,6 +29,8 @@ static Gear gear;
 static const char *source;
 static cl_program program;
 static atomic_int forking;
+static __typeof__(clCreateProgramWithIL) *create_with_il = clCreateProgramWithIL;
+static __typeof__(clSetProgramSpecializationConstant) *set_constant = clSetProgramSpecializationConstant;
 
 static cl_program create(const char *text) {
     cl_int status;
@@ -79,10 +85,18 @@ static void from_il(const char *path, cl_int value) {
     cl_int status;
     FILE *file = fopen(path, "rb");
     CHECK(!file);
-    program = clCreateProgramWithIL(gear.context, module, fread(module, 1, sizeof module, file), &status);
+    program = create_with_il(gear.context, module, fread(module, 1, sizeof module, file), &status);
     CHECK(status);
-    CHECK(clSetProgramSpecializationConstant(program, 1, sizeof value, &value));
+    CHECK(set_constant(program, 1, sizeof value, &value));
     fclose(file);
+}
+
+static void set_variable(const char *name, cl_int value) {
+    cl_int (*find)(cl_device_id, cl_program, const char *, size_t *, void **) =
+        fetch(gear.device, "clGetDeviceGlobalVariablePointerINTEL");
+    void *variable;
+    CHECK(find(gear.device, program, name, NULL, &variable));
+    memcpy(variable, &value, sizeof value);
 }
 
 static void compile_and_link(const char *text) {
@@ -151,6 +165,17 @@ int main(int argc, char **argv) {
         } else if (IS("il")) {
             from_il(word[0], atoi(word[1]));
             word += 2;
+        } else if (IS("by-address")) {
+            create_with_il = fetch(gear.device, "clCreateProgramWithILKHR");
+            set_constant = fetch(gear.device, "clSetProgramSpecializationConstant") ?: set_constant;
+        } else if (IS("fetch")) {
+            if (!fetch(gear.device, *word++)) printf("absent\n");
+        } else if (IS("variable")) {
+            set_variable(word[0], atoi(word[1]));
+            word += 2;
+        } else if (IS("count-kernels")) {
+            cl_int (*count)(cl_program) = fetch(gear.device, "clCountKernelsTEST");
+            printf("kernels %d\n", count(program));
         } else if (IS("build")) {
             cl_int status = clBuildProgram(program, 0, NULL, *word++, NULL, NULL);
             if (status) printf("build %d\n", status);

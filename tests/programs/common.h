@@ -44,6 +44,13 @@ static inline cl_device_id first_device(void) {
     return devices[0];
 }
 
+/* The function `name` of the device's platform, or NULL. */
+static inline void *fetch(cl_device_id device, const char *name) {
+    cl_platform_id platform;
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL));
+    return clGetExtensionFunctionAddressForPlatform(platform, name);
+}
+
 typedef struct {
     cl_device_id device;
     cl_context context;

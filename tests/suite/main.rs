@@ -5,6 +5,7 @@ mod common;
 #[path = "../programs/mod.rs"]
 mod programs;
 
+mod addresses;
 mod cases;
 mod cli;
 mod deploy;
@@ -15,6 +16,8 @@ mod includes;
 mod layer;
 mod layout;
 mod library;
+mod limits;
+mod misuse;
 mod nvidia;
 mod parsers;
 mod run;

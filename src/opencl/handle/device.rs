@@ -62,6 +62,31 @@ impl RawDevice {
     }
 }
 
+/// A reference to a sub-device, released when dropped. Not every driver's programs hold one.
+pub struct HeldDevice(RawDevice);
+
+impl HeldDevice {
+    /// Gives none for a platform's own device, which lives as long as the process.
+    pub fn new(device: RawDevice) -> Option<Self> {
+        // A driver that is too old to have parents is too old to count references.
+        if entry_points::number(&device.info(CL_DEVICE_PARENT_DEVICE).ok()?) == 0 {
+            return None;
+        }
+        // SAFETY: the device is live.
+        let status = unsafe { device.api.0.clRetainDevice?(device.id) };
+        (status == CL_SUCCESS).then(|| Self(device))
+    }
+}
+
+impl Drop for HeldDevice {
+    fn drop(&mut self) {
+        if let Some(release) = self.0.api.0.clReleaseDevice {
+            // SAFETY: this value owns one reference.
+            unsafe { release(self.0.id) };
+        }
+    }
+}
+
 pub(super) fn ids(devices: &[RawDevice]) -> Vec<cl_device_id> {
     devices.iter().map(|device| device.id).collect()
 }

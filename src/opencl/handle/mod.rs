@@ -9,7 +9,7 @@ mod program;
 use std::ffi::CString;
 
 pub use context::RawContext;
-pub use device::RawDevice;
+pub use device::{HeldDevice, RawDevice};
 pub use kernel::RawKernel;
 pub use program::RawProgram;
 

@@ -24,6 +24,24 @@ pub fn loaded_library(name: &str) -> Option<PathBuf> {
     })
 }
 
+/// Keeps the library that holds `address` in this process, even if the application closes it.
+pub fn keep_loaded(address: usize) {
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: zeroes are a valid description to be overwritten, and no new library is loaded.
+    unsafe {
+        let mut library: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(address as *const c_void, &raw mut library) != 0 {
+            libc::dlopen(library.dli_fname, flags);
+        }
+    }
+}
+
+/// Has each `fork` call `before`, and then `after` in both processes.
+pub fn around_forks(before: extern "C" fn(), after: extern "C" fn()) {
+    // SAFETY: both are safe to call, and the C library forgets them if their library is unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
+}
+
 /// Tells apart builds of the loaded library that holds `address`, wherever they are installed: by
 /// its ELF build id, or else by its machine code.
 pub fn library_build(address: usize) -> Option<String> {

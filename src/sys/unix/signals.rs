@@ -1,11 +1,13 @@
-//! Stands between a command and whoever started `clstash run`, as if it weren't there.
+//! Signals: those that clstash's writes could raise, and those that `clstash run` hands on.
 #![allow(unsafe_code)]
 
 use std::io;
+use std::marker::PhantomData;
 use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use libc::{c_int, sigset_t};
 
@@ -27,11 +29,93 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     }
 }
 
+/// The signals that a write can raise: past a file size limit, or into a closed pipe or socket.
+const FROM_WRITES: [c_int; 2] = [libc::SIGXFSZ, libc::SIGPIPE];
+
+/// While this lives, a write of this thread's that would kill the process gives an error instead.
+///
+/// How a process takes signals is the application's to say, so this blocks them on one thread, and
+/// in the end discards those that were raised. Threads started meanwhile, as sled's are, keep them
+/// blocked.
+pub struct QuietWrites {
+    mask_before: sigset_t,
+    pending_before: sigset_t,
+    _this_thread: PhantomData<*const ()>,
+}
+
+impl QuietWrites {
+    /// From now on.
+    #[must_use = "it lasts only until it is dropped"]
+    pub fn start() -> Self {
+        let mut mask_before = set_of([]);
+        // SAFETY: both sets are valid.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(FROM_WRITES), &raw mut mask_before)
+        };
+        Self { mask_before, pending_before: pending(), _this_thread: PhantomData }
+    }
+}
+
+impl Drop for QuietWrites {
+    fn drop(&mut self) {
+        let pending = pending();
+        for signal in FROM_WRITES {
+            if has(&pending, signal) && !has(&self.pending_before, signal) {
+                discard_own(signal);
+            }
+        }
+        // SAFETY: the set is valid.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.mask_before, null_mut())
+        };
+    }
+}
+
+fn pending() -> sigset_t {
+    let mut set = set_of([]);
+    // SAFETY: the set can be written.
+    unsafe { libc::sigpending(&raw mut set) };
+    set
+}
+
+fn has(set: &sigset_t, signal: c_int) -> bool {
+    // SAFETY: the set is valid.
+    unsafe { libc::sigismember(set, signal) == 1 }
+}
+
+/// Takes a pending, blocked `signal` away, unless another process sent it.
+fn discard_own(signal: c_int) {
+    // SAFETY: zeroes are a valid description to be overwritten, and a valid wait of no time.
+    unsafe {
+        let mut info: libc::siginfo_t = zeroed();
+        let taken = libc::sigtimedwait(&set_of([signal]), &raw mut info, &zeroed());
+        if taken == signal && info.si_pid() != libc::getpid() {
+            libc::raise(signal);
+        }
+    }
+}
+
+/// Whether this process was started with SIGPIPE ignored. Rust's runtime ignores it before `main`,
+/// and sets it to the default in every child, so this is noted before either.
+static INHERITED_IGNORED_PIPE: AtomicBool = AtomicBool::new(false);
+
+#[cfg(feature = "cli")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_AT_START: extern "C" fn() = {
+    extern "C" fn note() {
+        INHERITED_IGNORED_PIPE.store(is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
 /// Passes signals on to a child. Signals are blocked rather than handled, so that the child inherits
 /// those that `nohup` or a shell has had ignored. This process must have only one thread.
 pub struct Relay {
     relayed: sigset_t,
     mask_before: sigset_t,
+    /// Signals that were ignored at the start, and that the child would not inherit as such.
+    to_ignore: Vec<c_int>,
     asked_to_end: bool,
 }
 
@@ -41,13 +125,23 @@ impl Relay {
         let real_time = libc::SIGRTMIN()..=libc::SIGRTMAX();
         let relayed =
             set_of(ENDING.into_iter().chain(OTHERS).chain(real_time).chain([libc::SIGCHLD]));
+        let mut to_ignore = Vec::new();
+        if INHERITED_IGNORED_PIPE.load(Ordering::Relaxed) {
+            to_ignore.push(libc::SIGPIPE);
+        }
+        if is_ignored(libc::SIGCHLD) {
+            to_ignore.push(libc::SIGCHLD);
+        }
         let mut mask_before = set_of([]);
-        // SAFETY: both sets are valid. Were SIGCHLD ignored, there would be no status to wait for.
+        // SAFETY: the sets are valid.
         unsafe {
+            // Were it ignored, there would be no status to wait for.
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::sigprocmask(libc::SIG_BLOCK, &raw const relayed, &raw mut mask_before);
+            // A file size limit is meant for the command, and must not end this process.
+            libc::sigprocmask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]), null_mut());
         }
-        Self { relayed, mask_before, asked_to_end: false }
+        Self { relayed, mask_before, to_ignore, asked_to_end: false }
     }
 
     /// Whether this process has been sent a signal that asks it to end.
@@ -58,14 +152,19 @@ impl Relay {
     /// Runs `command` to its end.
     pub fn run(&mut self, command: &mut Command) -> io::Result<ExitStatus> {
         let mask = self.mask_before;
+        let to_ignore = self.to_ignore.clone();
         let prepare = move || {
             // SIGKILL can't be passed on in any other way.
             crate::sys::die_with_parent();
+            for &signal in &to_ignore {
+                // SAFETY: no handler is involved.
+                unsafe { libc::signal(signal, libc::SIG_IGN) };
+            }
             // SAFETY: the set is valid.
             unsafe { libc::sigprocmask(libc::SIG_SETMASK, &raw const mask, null_mut()) };
             Ok(())
         };
-        // SAFETY: it makes two system calls, and allocates nothing.
+        // SAFETY: it makes only system calls, and allocates nothing.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?.id() as libc::pid_t;
         loop {
             // SAFETY: the set is valid, and zeroes are a valid description to be overwritten.
@@ -94,7 +193,7 @@ fn is_ignored(signal: c_int) -> bool {
     // SAFETY: this only reads the disposition, over a valid value.
     unsafe {
         let mut action: libc::sigaction = zeroed();
-        libc::sigaction(signal, std::ptr::null(), &raw mut action);
+        libc::sigaction(signal, null(), &raw mut action);
         action.sa_sigaction == libc::SIG_IGN
     }
 }
