@@ -4,12 +4,13 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use ureq::http::{self, HeaderMap, StatusCode, header};
+use ureq::http::{HeaderMap, StatusCode, header};
 use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector};
 use ureq::{Agent, Proxy, ProxyProtocol};
 use url::Url;
 
+use super::forward::{self, ForwardConnector};
 use super::pace::{Pace, PacedConnector};
 use super::proxy;
 use super::resolve::Names;
@@ -106,31 +107,38 @@ impl Client {
             // The service closes idle connections, and one must not be reused just then.
             .max_idle_age(std::time::Duration::from_secs(4))
             .user_agent(concat!("clstash/", env!("CARGO_PKG_VERSION")))
-            .proxy(proxy)
+            .proxy(proxy.filter(|_| self.tls))
             .tls_config(tls.build());
         let connector = ().chain(ConnectProxyConnector::default());
         let connector = connector.chain(PacedConnector).chain(RustlsConnector::default());
-        Agent::with_parts(config.build(), connector, Names::default())
+        Agent::with_parts(config.build(), connector.chain(ForwardConnector), Names::default())
     }
 
     /// An error says what went wrong in words that hold no secret.
     pub fn send(&self, request: &Request, body: &[u8], pace: Pace) -> Result<Reply, String> {
         let proxy = self.proxy.clone()?;
+        let forwarder = if self.tls { None } else { proxy.clone() };
         // A forked child must not speak on its parent's connections.
         let agent = match std::process::id() == self.process {
             true => self.agent.get_or_init(|| self.new_agent(proxy)).clone(),
             false => self.new_agent(proxy),
         };
         pace.start();
-        exchange(&agent, request, body).map_err(|error| match &self.proxy {
+        exchange(&agent, request, body, forwarder.as_ref()).map_err(|error| match &self.proxy {
             Ok(Some(proxy)) => format!("{}, through the proxy {}", describe(error), proxy.host()),
             _ => describe(error),
         })
     }
 }
 
-fn exchange(agent: &Agent, request: &Request, body: &[u8]) -> Result<Reply, ureq::Error> {
-    let mut head = http::Request::builder().uri(request.url.as_str());
+/// `forwarder` is the proxy for a request without TLS. One with TLS goes through the agent's tunnel.
+fn exchange(
+    agent: &Agent,
+    request: &Request,
+    body: &[u8],
+    forwarder: Option<&Proxy>,
+) -> Result<Reply, ureq::Error> {
+    let mut head = forward::begin(&request.url, forwarder);
     for (name, value) in &request.headers {
         head = head.header(*name, value.expose());
     }

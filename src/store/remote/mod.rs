@@ -2,6 +2,7 @@
 
 mod aws;
 mod client;
+mod forward;
 mod http;
 mod pace;
 mod paced;

@@ -91,3 +91,22 @@ fn a_remote_is_reached_through_a_proxy_with_a_password() {
     assert!(!refused.contains("wr0ng"), "{refused}");
     assert_eq!(push("pass%2Dw0rd").ok().moved(), [1, 0, 0, 0]);
 }
+
+#[test]
+fn plain_http_passes_a_proxy_that_tunnels_only_to_port_443() {
+    let sandbox = Sandbox::new();
+    let service = Server::clstash(&sandbox.node("served"), "");
+    let proxy = Server::tinyproxy(&sandbox, "BasicAuth ci pass-w0rd\nConnectPort 443");
+    let node = |name| of(sandbox.node(name), &service.url.replace("127.0.0.1", HOST));
+    let through = |password, mut command: Command| {
+        command.env("http_proxy", format!("ci:{password}@{}", proxy.address()));
+        knowing_the_host(&sandbox, &command)
+    };
+    let objects = [entry("large", 200_000), entry("small", 10)];
+    node("ci").put(&objects);
+    let push = || node("ci").clstash("cache push --json");
+    assert_has(&through("wr0ng", push()).exits(1).stderr, "it answered 40");
+    assert_eq!(through("pass%2Dw0rd", push()).ok().moved(), [2, 0, 0, 0]);
+    through("pass%2Dw0rd", node("new").clstash("cache pull --device all")).ok();
+    assert!(objects.iter().all(|object| node("new").has(object)));
+}
