@@ -16,6 +16,12 @@ from_apt() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# from_pip DIR PACKAGE...: a virtual environment with those of PyPI's packages that it lacks.
+from_pip() {
+    if [ ! -x "$1/bin/pip" ]; then /usr/bin/python3 -m venv "$1"; fi
+    "$1/bin/pip" install -q --only-binary :all: "${@:2}"
+}
+
 # from_conda DIR PACKAGE...: a fresh environment with conda-forge's packages.
 from_conda() {
     local prefix=$PWD/$1
