@@ -10,7 +10,7 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    if env::var_os("CARGO_FEATURE_LAYER").is_some() {
+    if env::var_os("CARGO_FEATURE_LAYER").is_some() && !is_for_windows() {
         // Khronos's loader unloads layers at exit, while other threads may still be inside.
         println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
     }
@@ -37,6 +37,10 @@ fn main() {
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|error| panic!("Cargo sets {name}: {error}"))
+}
+
+fn is_for_windows() -> bool {
+    env::var_os("CARGO_CFG_WINDOWS").is_some()
 }
 
 fn build(out: &Path) -> PathBuf {
@@ -67,5 +71,9 @@ fn build(out: &Path) -> PathBuf {
         eprintln!("The loader layer did not build. CLSTASH_LAYER_FILE can name one that is built.");
         std::process::exit(1);
     }
-    dir.join(target).join(profile).join("libclstash.so")
+    dir.join(target).join(profile).join(if is_for_windows() {
+        "clstash.dll"
+    } else {
+        "libclstash.so"
+    })
 }

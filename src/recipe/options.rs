@@ -6,6 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
+use crate::sys;
+
 /// A build's options, byte for byte as the driver gets them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
@@ -85,9 +87,11 @@ impl Options {
     /// path, and has no other way to write a space.
     pub fn relative_to(&self, base: &Path) -> Self {
         let base = base.as_os_str().as_encoded_bytes();
-        let separator: &[u8] = if base.ends_with(b"/") { b"" } else { b"/" };
+        let has_separator = base.last().is_some_and(|&byte| std::path::is_separator(byte.into()));
+        let separator: &[u8] = if has_separator { b"" } else { b"/" };
         self.map_paths(|_, path| {
-            (!base.is_empty() && !path.starts_with(b"/")).then(|| [base, separator, path].concat())
+            let is_anchored = sys::is_anchored(Path::new(&*String::from_utf8_lossy(path)));
+            (!base.is_empty() && !is_anchored).then(|| [base, separator, path].concat())
         })
     }
 

@@ -1,7 +1,6 @@
 //! Puts directories and files into a [`Tree`], each once, and tells whether they have changed.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::Path;
 
 use super::limits;
@@ -30,7 +29,7 @@ impl Disk {
         if let Some(&known) = self.directories.get(bytes) {
             return known;
         }
-        let (inode, new) = (inode(path), tree.directories.len());
+        let (inode, new) = (Inode::at(path), tree.directories.len());
         let index = inode.map_or(new, |inode| *self.directory_inodes.entry(inode).or_insert(new));
         if index == new {
             tree.directories.push(bytes.to_vec().into());
@@ -95,11 +94,7 @@ pub fn changed(tree: &Tree) -> Option<String> {
     let working = tree.working_directory().unwrap_or(Path::new("/"));
     tree.spellings.iter().find_map(|spelling| {
         let path = working.join(headers::path(&spelling.path));
-        (spelling.inode.is_some() && spelling.inode != inode(&path))
+        (spelling.inode.is_some() && spelling.inode != Inode::at(&path))
             .then(|| path.display().to_string())
     })
-}
-
-fn inode(path: &Path) -> Option<Inode> {
-    fs::metadata(path).ok().as_ref().map(Inode::of)
 }

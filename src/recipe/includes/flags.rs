@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options, Reading};
-use crate::sys::headers;
+use crate::sys::{self, headers};
 
 /// Beginnings of options that read files, write files, change how headers are found, or pass on
 /// options that might.
@@ -107,7 +107,9 @@ impl Flags {
 
     fn parse(reading: Reading, text: &[u8]) -> Self {
         let mut flags = Self::default();
-        let mut words = reading.words(text).into_iter();
+        let text =
+            if reading == Reading::Shell { sys::for_shell_reading(text) } else { text.into() };
+        let mut words = reading.words(&text).into_iter();
         while let Some(word) = words.next() {
             let Some(flag) = Flag::starting(&word) else {
                 if matches!(word[..], [b'-', _, ..] | [b'@', ..]) {

@@ -1,7 +1,8 @@
 //! A new directory that stands in for the file system's root.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, MAIN_SEPARATOR, MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::{fs, iter};
 
 use crate::sys::headers;
@@ -46,14 +47,15 @@ impl Mirror {
     pub fn option_path(&self, path: &Path, working: &Path) -> Vec<u8> {
         let (path, working) = (self.place(path), self.place(working));
         let is_awkward = |byte: &u8| byte.is_ascii_whitespace() || b"\"'\\".contains(byte);
-        if !headers::bytes(&path).iter().any(is_awkward) {
-            return headers::bytes(&path).to_vec();
+        let absolute = with_slashes(&path);
+        if !absolute.iter().any(is_awkward) {
+            return absolute;
         }
         let shared = iter::zip(&path, &working).take_while(|(a, b)| a == b).count();
         let mut relative = PathBuf::from(".");
         relative.extend(working.iter().skip(shared).map(|_| ".."));
         relative.extend(path.iter().skip(shared));
-        headers::bytes(&relative).to_vec()
+        with_slashes(&relative)
     }
 
     fn prepare(&self, file: &Path) -> io::Result<PathBuf> {
@@ -64,13 +66,30 @@ impl Mirror {
     fn steps(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
         path.components().scan(self.root.clone(), |place, component| {
             match component {
-                Component::Normal(name) => place.push(name),
+                Component::Prefix(drive) => descend(place, plain(drive.as_os_str()).as_ref()),
+                Component::Normal(name) => descend(place, name),
                 Component::ParentDir if *place != self.root => drop(place.pop()),
                 _ => {}
             }
             Some(place.clone())
         })
     }
+}
+
+/// Unlike `push`, this doesn't start afresh at a name such as `C:`.
+fn descend(place: &mut PathBuf, name: &OsStr) {
+    place.as_mut_os_string().extend([MAIN_SEPARATOR_STR.as_ref(), name]);
+}
+
+/// A directory's name for a drive or a share.
+fn plain(drive: &OsStr) -> String {
+    drive.to_string_lossy().replace(|letter: char| !letter.is_alphanumeric(), "_")
+}
+
+/// Every system takes slashes, and no reading of options takes them for escapes.
+fn with_slashes(path: &Path) -> Vec<u8> {
+    let slash = |&byte: &u8| if char::from(byte) == MAIN_SEPARATOR { b'/' } else { byte };
+    headers::bytes(path).iter().map(slash).collect()
 }
 
 fn unless_present(result: io::Result<()>, path: &Path) -> io::Result<()> {

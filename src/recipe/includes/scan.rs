@@ -17,7 +17,7 @@ use super::words::Effect;
 use super::{Unit, lexer, limits, lossy, pasting};
 use crate::base::key::Digest;
 use crate::base::outcome::BypassReason;
-use crate::sys::headers;
+use crate::sys::{self, headers};
 
 type Result<T> = std::result::Result<T, BypassReason>;
 
@@ -264,6 +264,7 @@ impl<'a> Scanner<'a> {
             for written in &flags.search {
                 let path = working.as_deref().unwrap_or(Path::new("")).join(headers::path(written));
                 if path.is_relative() {
+                    refuse_partial(&path)?;
                     continue;
                 }
                 let directory = *spelled.entry(written).or_insert_with(|| {
@@ -281,8 +282,9 @@ impl<'a> Scanner<'a> {
         }
         self.searched = (0..self.tree.directories.len()).collect();
         let embedded = unit.embedded.iter();
-        self.embedded =
-            embedded.map(|h| (base_name(&h.name).into(), Digest::of(&h.text))).collect();
+        self.embedded = embedded
+            .map(|h| (sys::folded(base_name(&h.name)).into(), Digest::of(&h.text)))
+            .collect();
 
         let mut forced = Vec::new();
         for (directive, flags) in readings.iter().enumerate() {
@@ -403,11 +405,12 @@ impl<'a> Scanner<'a> {
         let mut lookup = Lookup {
             directive: request.directive,
             name: request.name.to_vec().into(),
-            embedded: self.embedded.get(base_name(request.name)).copied(),
+            embedded: self.embedded.get(&*sys::folded(base_name(request.name))).copied(),
             direct: None,
             searched: Vec::new(),
         };
         let name = headers::path(request.name);
+        refuse_partial(name)?;
         if lookup.is_absolute() {
             lookup.direct = self.node(name, request)?;
             return Ok(lookup);
@@ -476,7 +479,7 @@ impl<'a> Scanner<'a> {
 fn require_absolute(readings: &[Flags]) -> Result<()> {
     let first = readings.iter().step_by(CALLER_CHAINS);
     let mut paths = first.flat_map(|flags| flags.search.iter().chain(&flags.forced));
-    match paths.find(|path| !path.starts_with(b"/")) {
+    match paths.find(|path| headers::path(path).is_relative()) {
         Some(path) => Err(BypassReason::UncertainInclude(format!(
             "{} is relative, and the working directory is unknown",
             lossy(path)
@@ -485,6 +488,16 @@ fn require_absolute(readings: &[Flags]) -> Result<()> {
     }
 }
 
+/// On Windows, compilers differ over a path with a drive and no root, or a root and no drive.
+fn refuse_partial(path: &Path) -> Result<()> {
+    if sys::is_anchored(path) && path.is_relative() {
+        let problem = format!("{} is neither relative nor absolute", path.display());
+        return Err(BypassReason::UncertainInclude(problem));
+    }
+    Ok(())
+}
+
 fn base_name(name: &[u8]) -> &[u8] {
-    &name[memchr::memrchr(b'/', name).map_or(0, |slash| slash + 1)..]
+    let separator = name.iter().rposition(|&byte| std::path::is_separator(byte.into()));
+    &name[separator.map_or(0, |at| at + 1)..]
 }

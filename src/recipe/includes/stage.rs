@@ -82,7 +82,11 @@ fn write_headers(tree: &Tree, files: &[File], mirror: &Mirror) -> io::Result<()>
         }
     };
     for index in tree.working.iter().chain(tree.chains.iter().flatten()) {
-        mirror.directory(tree.directory(*index))?;
+        match mirror.directory(tree.directory(*index)) {
+            // A reading that keeps quotes names a directory that Windows can't have.
+            Err(error) if error.kind() == io::ErrorKind::InvalidFilename => {}
+            made => drop(made?),
+        }
     }
     (0..tree.nodes.len()).try_for_each(|node| put(node, tree.path(node)))?;
     let roots = tree.roots.iter().map(|lookups| (tree.working, lookups));

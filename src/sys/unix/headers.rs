@@ -1,4 +1,4 @@
-//! The scanner's calls to the operating system that only Unix has.
+//! The scanner's calls to the operating system.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -17,6 +17,10 @@ pub struct Inode(u64, u64);
 impl Inode {
     pub fn of(metadata: &Metadata) -> Self {
         Self(metadata.dev(), metadata.ino())
+    }
+
+    pub fn at(path: &Path) -> Option<Self> {
+        path.metadata().ok().as_ref().map(Self::of)
     }
 }
 

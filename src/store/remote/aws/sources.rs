@@ -152,7 +152,8 @@ fn keeps_secrets(url: &Url) -> bool {
 }
 
 fn from_process(line: &str, pace: Pace) -> Result<Issued, String> {
-    let words = shlex::split(line).unwrap_or_default();
+    let line = crate::sys::for_shell_reading(line.as_bytes());
+    let words = shlex::split(&String::from_utf8_lossy(&line)).unwrap_or_default();
     let (program, arguments) = words.split_first().ok_or("its quotes don't match")?;
     let printed = crate::sys::output_within(Command::new(program).args(arguments), pace.wait);
     from_json(&printed.map_err(|why| format!("{program}: {why}"))?)

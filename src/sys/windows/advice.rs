@@ -1,0 +1,20 @@
+//! What users are told to do, in this system's terms.
+
+/// The variable that names the temporary directory.
+pub const TEMP_VARIABLE: &str = "TMP";
+
+/// How to let other users read a directory.
+pub const MAKE_READABLE: &str = "have its owner run `icacls DIR /grant Users:(OI)(CI)RX` on it";
+
+/// How to get a loader that takes layers.
+pub const INSTALL_CAPABLE_LOADER: &str =
+    "install a newer driver, or put Khronos's OpenCL.dll beside the application";
+
+/// Ways to use `clstash layer install`.
+pub const LAYER_EXAMPLES: &str = "\
+Examples:
+  $env:OPENCL_LAYERS = clstash layer install   Cache everything started from this PowerShell
+  clstash layer install --register             As administrator: cache every application, even
+                                               an elevated one, which ignores OPENCL_LAYERS
+
+Install it again after upgrading clstash.";

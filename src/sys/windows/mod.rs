@@ -1,0 +1,26 @@
+mod access;
+pub mod advice;
+pub mod background;
+mod code_page;
+mod dirs;
+mod file_id;
+mod files;
+pub mod headers;
+pub mod library;
+pub mod loaders;
+mod locks;
+mod placing;
+mod process;
+mod registry;
+mod replacing;
+pub mod signals;
+mod token;
+mod win32;
+
+pub use access::*;
+pub use dirs::*;
+pub use files::*;
+pub use locks::*;
+pub use placing::*;
+pub use process::*;
+pub use replacing::*;
