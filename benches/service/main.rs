@@ -1,24 +1,53 @@
 //! The service beside nginx, and a fleet's start from it. All on loopback.
 //!
-//! Run it with `scripts/bench service`. It needs `nginx`, `wrk` and an OpenCL device.
+//! Run it with `scripts/bench service`. It needs `nginx`, `wrk`, `openssl` and an OpenCL device.
 
+mod costs;
+mod entries;
 mod fleet;
+mod full;
 mod load;
 mod servers;
 #[path = "../statistics/mod.rs"]
 mod statistics;
+mod wrk;
 
 use std::path::Path;
 use std::process::Command;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+use clstash::Size;
 
 use crate::servers::Server;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Table {
+    /// New processes that start at once
+    Fleet,
+    /// Reads from a small store
+    Reads,
+    /// The processor time of each kind of request
+    Costs,
+    /// Reads from a full store that is evicting
+    Full,
+}
+
 #[derive(Parser)]
 struct Arguments {
+    /// What to measure
+    #[arg(default_values = ["fleet", "reads", "costs"])]
+    tables: Vec<Table>,
+    /// The limit of the full store, which takes twice as much in the temporary directory
+    #[arg(long, default_value = "2GiB")]
+    size: Size,
+    /// Make the full store's binaries this many times as long
+    #[arg(long, default_value_t = 1)]
+    scale: usize,
+    /// Measure the full store without nginx, in half the room
+    #[arg(long)]
+    alone: bool,
     /// How many clients read at once
     #[arg(long, default_value_t = 64)]
     clients: usize,
@@ -64,21 +93,27 @@ fn main() -> Fallible<()> {
     if std::env::var_os(fleet::MEMBER).is_some() {
         return fleet::member();
     }
-    let (arguments, scratch) = (Arguments::parse(), tempfile::tempdir()?);
-    let (scratch, warmed) = (scratch.path(), scratch.path().join("warmed"));
+    let arguments = Arguments::parse();
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/cache-fixtures/clstash.toml");
-    output(clstash(&warmed).args(["cache", "warm", manifest]))?;
-
-    let service = Server::clstash("sled", &warmed, &scratch.join("fleet"))?;
-    fleet::measure(&service, arguments.processes, scratch)?;
-    drop(service);
-
-    load::measure("The fixtures' entries", &warmed, &arguments, &scratch.join("few"))?;
-    load::multiply(&warmed)?;
-    load::measure(
-        "Twice what the service keeps in memory",
-        &warmed,
-        &arguments,
-        &scratch.join("many"),
-    )
+    for table in &arguments.tables {
+        let scratch = tempfile::tempdir()?;
+        let scratch = scratch.path();
+        let warmed = scratch.join("warmed");
+        output(clstash(&warmed).args(["cache", "warm", manifest]))?;
+        match table {
+            Table::Fleet => {
+                let service = Server::clstash("sled", &warmed, &scratch.join("fleet"))?;
+                fleet::measure(&service, arguments.processes, scratch)?;
+            }
+            Table::Reads => {
+                load::measure("The fixtures' entries", &warmed, &arguments, &scratch.join("few"))?;
+                load::multiply(&warmed)?;
+                let title = "Twice what the service keeps in memory";
+                load::measure(title, &warmed, &arguments, &scratch.join("many"))?;
+            }
+            Table::Costs => costs::measure(&warmed, &arguments, scratch)?,
+            Table::Full => full::measure(&warmed, arguments.size, &arguments, scratch)?,
+        }
+    }
+    Ok(())
 }

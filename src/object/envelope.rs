@@ -189,6 +189,14 @@ impl<'a> Envelope<'a> {
     }
 }
 
+/// Verifies `bytes` as the object `id`, and takes its signer and signature out.
+pub fn without_signature(id: ObjectId, mut bytes: Vec<u8>) -> Result<Vec<u8>, Rejection> {
+    Envelope::open(id, &bytes)?;
+    bytes.truncate(bytes.len() - CHECKSUM_SIZE);
+    bytes[SIGNER_AT..KIND_AT].fill(0);
+    Ok(with_checksum(bytes))
+}
+
 // Without a limit, a forged length aborts the process.
 fn encoding() -> impl Config {
     bincode::config::standard().with_limit::<{ MAX_OBJECT_SIZE as usize }>()

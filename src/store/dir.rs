@@ -9,9 +9,12 @@ use std::time::{Duration, SystemTime};
 
 use super::ledger::{self, Ledger, Record};
 use super::lock::FileLock;
-use super::{Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, Store, on_disk};
+use super::{
+    Durability, Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, ServedStore,
+    Store, on_disk,
+};
 use crate::base::error::{Error, IoContext, Result, if_present};
-use crate::base::key::Digest;
+use crate::base::key::{Digest, Key};
 use crate::base::units::Size;
 use crate::sys;
 
@@ -22,20 +25,13 @@ const LEDGER_PATIENCE: Duration = Duration::from_secs(2);
 pub struct DirStore {
     root: Arc<Root>,
     limit: Size,
-    durable: bool,
+    durability: Durability,
 }
 
 impl DirStore {
     /// The store in `root`, which evicts to stay within `limit`.
-    pub fn new(root: Arc<Root>, limit: Size) -> Self {
-        Self { root, limit, durable: false }
-    }
-
-    /// Has `put` return only once the object would survive a power cut. Otherwise a cut may damage
-    /// the newest objects, which costs a compile each.
-    #[must_use]
-    pub fn durable(self) -> Self {
-        Self { durable: true, ..self }
+    pub fn new(root: Arc<Root>, limit: Size, durability: Durability) -> Self {
+        Self { root, limit, durability }
     }
 
     fn path(&self, id: ObjectId) -> PathBuf {
@@ -50,10 +46,8 @@ impl DirStore {
         let part = FileLock::within(&self.root, &name, LEDGER_PATIENCE)?
             .ok_or_else(|| Error::store(&self.root, format!("{name} is locked")))?;
         let mut file = part.file();
-        file.write_all(bytes)
-            .and_then(|()| file.set_modified(SystemTime::now()))
-            .and_then(|()| if self.durable { file.sync_all() } else { Ok(()) })
-            .at("write", self.path(id))?;
+        let written = file.write_all(bytes).and_then(|()| file.set_modified(SystemTime::now()));
+        written.at("write", self.path(id))?;
         Ok(part)
     }
 
@@ -136,6 +130,9 @@ impl Store for DirStore {
             self.root.sweep();
         }
         let part = self.write_aside(id, bytes)?;
+        if self.durability == Durability::PowerCut {
+            part.file().sync_all().at("sync", self.path(id))?;
+        }
         if let Some(lock) = FileLock::within(&self.root, ledger::FILE, LEDGER_PATIENCE)? {
             let ledger = Ledger::begin(lock.file());
             let replaced = fs::symlink_metadata(self.path(id)).ok().map(|it| it.len());
@@ -151,9 +148,8 @@ impl Store for DirStore {
             self.publish(part.path(), id)?;
             self.root.remove_file(ledger::FILE)?;
         }
-        if self.durable {
-            let dir = self.root.path(id.kind.directory());
-            File::open(&dir).and_then(|dir| dir.sync_all()).at("sync", &dir)?;
+        if self.durability == Durability::PowerCut {
+            self.root.sync_dirs(&self.root.path(id.kind.directory()))?;
         }
         Ok(())
     }
@@ -175,7 +171,10 @@ impl Store for DirStore {
 
 impl LocalStore for DirStore {
     fn touch(&self, ids: &[ObjectId]) -> Result<()> {
-        let mut paths = ids.iter().filter(|_| self.root.is_writable()).map(|id| self.path(*id));
+        if !self.root.is_writable() {
+            return Ok(());
+        }
+        let mut paths = ids.iter().map(|id| self.path(*id));
         paths.try_for_each(|path| if_present(sys::touch(&path)).map(drop).at("touch", &path))
     }
 
@@ -200,5 +199,31 @@ impl LocalStore for DirStore {
 
     fn hold(&self) -> Result<Hold> {
         Ok(Hold::NOTHING)
+    }
+}
+
+impl ServedStore for DirStore {
+    fn size(&self, id: ObjectId) -> Result<Option<u64>> {
+        let path = self.path(id);
+        Ok(if_present(path.metadata()).at("read", &path)?.map(|metadata| metadata.len()))
+    }
+
+    fn check(&self) -> Result<()> {
+        self.root.exists()?;
+        for kind in Kind::ALL {
+            let dir = self.root.path(kind.directory());
+            if_present(dir.read_dir()).at("list", &dir)?;
+            if self.root.is_writable()
+                && !sys::is_writable(&self.root.create_dir(kind.directory())?)
+            {
+                return Err(io::Error::from(io::ErrorKind::PermissionDenied)).at("write", dir);
+            }
+        }
+        if self.root.is_writable() {
+            // The same margin as for sled, since a disk with less takes hardly any entry.
+            super::database::check_room(&self.root.path(""), 0)?;
+            self.write_aside(ObjectId::entry(Key(Digest::default())), b"trial")?;
+        }
+        Ok(())
     }
 }

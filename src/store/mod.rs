@@ -20,8 +20,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 pub use root::Root;
 use walkdir::WalkDir;
 
-pub use self::dir::DirStore;
-pub use self::sled::SledStore;
+use self::dir::DirStore;
+use self::sled::SledStore;
 use crate::base::error::{Error, Result};
 use crate::base::units::Size;
 use crate::config::StoreKind;
@@ -64,10 +64,33 @@ pub trait LocalStore: Store {
     /// Keeps the store open between calls. A sled store shuts other processes out meanwhile.
     fn hold(&self) -> Result<Hold>;
 
-    /// Every entry and recipe, in no order.
+    /// Every object, in no order.
     fn list_all(&self) -> Result<Vec<Object>> {
-        Ok([self.list(Kind::Entry)?, self.list(Kind::Recipe)?].concat())
+        let mut objects = Vec::new();
+        for kind in Kind::ALL {
+            objects.extend(self.list(kind)?);
+        }
+        Ok(objects)
     }
+}
+
+/// What the service needs of its store besides.
+pub trait ServedStore: LocalStore {
+    /// The object's length, without reading it.
+    fn size(&self, id: ObjectId) -> Result<Option<u64>>;
+
+    /// Fails unless objects can be read and, if the cache is writable, stored. A directory that has
+    /// been deleted is made again.
+    fn check(&self) -> Result<()>;
+}
+
+/// What an object survives, once `put` has returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Durability {
+    /// The end of the process. A power cut may damage the newest objects, which costs a compile each.
+    Kill,
+    /// The end of the machine's power.
+    PowerCut,
 }
 
 /// Keeps a store open until dropped. See [`Cache::hold`](crate::Cache::hold).
@@ -82,9 +105,19 @@ impl Hold {
 
 /// The store of this kind in `root`. Nothing is read or made yet.
 pub fn open_local(kind: StoreKind, root: Arc<Root>, limit: Size) -> Box<dyn LocalStore> {
+    open(kind, root, limit, Durability::Kill)
+}
+
+/// As [`open_local`], with objects that survive `durability`.
+pub fn open(
+    kind: StoreKind,
+    root: Arc<Root>,
+    limit: Size,
+    durability: Durability,
+) -> Box<dyn ServedStore> {
     match kind {
-        StoreKind::Dir => Box::new(DirStore::new(root, limit)),
-        StoreKind::Sled => Box::new(SledStore::new(root, limit)),
+        StoreKind::Dir => Box::new(DirStore::new(root, limit, durability)),
+        StoreKind::Sled => Box::new(SledStore::new(root, limit, durability)),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! v1/entries/KEY  v1/recipes/KEY  v1/ledger     the dir store
-//! v1/sled/  v1/sled.lock                        the sled store
+//! v1/sled/  v1/sled.data/N/  v1/sled.lock       the sled store
 //! v1/journal  v1/journal.old  v1/catalogue/     history
 //! v1/pins/KEY                                   what eviction takes last
 //! v1/tmp/KEY.*                                  locks, and files being written
@@ -129,6 +129,19 @@ impl Root {
             let _ = file.and_then(|file| sys::write_at(&file, TAG.as_bytes(), 0));
         }
         Ok(path)
+    }
+
+    /// Syncs the directory `path` and those above it, up to the one that holds the cache, so that
+    /// its files can be found after a power cut.
+    pub(super) fn sync_dirs(&self, path: &Path) -> Result<()> {
+        for dir in path.ancestors().take_while(|dir| dir.starts_with(&self.dir)) {
+            sys::sync_dir(dir).at("sync", dir)?;
+        }
+        if let Some(parent) = self.dir.parent() {
+            // If it may not be read, this user is unlikely to have just made the cache in it.
+            let _ = sys::sync_dir(parent);
+        }
+        Ok(())
     }
 
     /// Opens the file `name`, making it and its directory if need be.

@@ -1,12 +1,14 @@
 //! `clstash serve`: one store behind plain HTTP routes.
 
 mod access;
+mod budget;
 mod metrics;
 mod reply;
 mod routes;
-mod shelf;
 mod slow;
+mod storage;
 mod tls;
+mod uses;
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -26,7 +28,7 @@ use tokio_rustls::TlsAcceptor;
 
 use self::access::Tokens;
 use self::routes::Service;
-use self::shelf::Shelf;
+use self::storage::Storage;
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::units::Size;
@@ -37,6 +39,11 @@ use crate::sys;
 const DISK_THREADS: usize = 8;
 
 const MAX_HEAD_SIZE: usize = 16 << 10;
+
+/// What a connection may buffer of a request.
+const MAX_BUFFER_SIZE: usize = 64 << 10;
+
+const TIDY_INTERVAL: Duration = Duration::from_secs(2);
 
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nserver: clstash\r\n\
     connection: close\r\nretry-after: 1\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
@@ -60,7 +67,8 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     if let Some(level) = config.log {
         log::print(level);
     }
-    let (address, tokens) = (address(&options.listen)?, Tokens::new(config)?);
+    let address = address(&options.listen)?;
+    let tokens = Tokens::new(config)?;
     let exposed = !address.ip().to_canonical().is_loopback();
     if exposed && tokens.are_absent() {
         let problem = "it is not a loopback address, so it needs a token; set CLSTASH_TOKEN";
@@ -73,19 +81,22 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     if exposed && tls.is_none() {
         log::warn(format_args!("without --tls-cert, tokens cross the network in the clear"));
     }
-    let service = Arc::new(Service::new(Shelf::open(config)?, tokens, options));
+    sys::share_one_heap();
+    let service = Arc::new(Service::new(Storage::open(config)?, tokens, options));
 
     let cannot = |why| Error::store(address, format!("can't listen: {why}"));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime =
         runtime.enable_all().max_blocking_threads(DISK_THREADS).build().map_err(cannot)?;
     let served = runtime.block_on(async {
-        let (listener, stop) = (TcpListener::bind(address).await?, sys::termination()?);
+        let listener = TcpListener::bind(address).await?;
+        let stop = sys::termination()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
-        ready(&format!("{scheme}://{}", listener.local_addr()?), service.shelf.dir());
+        ready(&format!("{scheme}://{}", listener.local_addr()?), service.storage.dir());
         let connections = GracefulShutdown::new();
         tokio::select! {
             () = stop => {}
+            () = tidy(&service) => {}
             () = accept(&listener, tls, &service, &connections, options) => {}
         }
         drop(listener);
@@ -94,8 +105,15 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     });
     // This waits for writes that have begun.
     drop(runtime);
-    service.shelf.record_uses();
+    service.storage.record_uses();
     served.map_err(cannot)
+}
+
+async fn tidy(service: &Arc<Service>) {
+    loop {
+        tokio::time::sleep(TIDY_INTERVAL).await;
+        service.tidy().await;
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr> {
@@ -175,6 +193,7 @@ async fn converse(
         .timer(TokioTimer::new())
         .header_read_timeout(service.timeout)
         .max_header_size(MAX_HEAD_SIZE)
+        .max_buf_size(MAX_BUFFER_SIZE)
         .serve_connection(TokioIo::new(stream), answer);
     if let Err(error) = watcher.watch(connection).await {
         log::debug(format_args!("a connection ended: {error}"));

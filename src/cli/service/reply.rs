@@ -8,8 +8,11 @@ use http_body_util::Full;
 use hyper::StatusCode;
 use hyper::header::{self, HeaderName, HeaderValue};
 
+use super::storage::Declined;
 use crate::base::error::Error;
 use crate::base::log;
+use crate::base::outcome::MissReason;
+use crate::object::envelope::Rejection;
 
 pub(super) type Response = hyper::Response<Full<Bytes>>;
 
@@ -18,6 +21,26 @@ pub(super) struct Refusal(StatusCode, String);
 
 pub(super) fn refusal(status: StatusCode, why: impl Display) -> Refusal {
     Refusal(status, format!("{why}\n"))
+}
+
+impl Refusal {
+    pub fn with_status(self, status: StatusCode) -> Self {
+        Self(status, self.1)
+    }
+}
+
+impl From<Declined> for Refusal {
+    fn from(declined: Declined) -> Self {
+        match declined {
+            Declined::Unfit(why @ MissReason::Untrusted(_)) => refusal(StatusCode::FORBIDDEN, why),
+            Declined::Unfit(why) => refusal(StatusCode::BAD_REQUEST, why),
+            Declined::Superseded(format) => {
+                let why = Rejection::Newer(format);
+                refusal(StatusCode::CONFLICT, format!("the stored object stays: {why}"))
+            }
+            Declined::Fault(error) => error.into(),
+        }
+    }
 }
 
 impl From<Error> for Refusal {

@@ -6,74 +6,105 @@
 //! ```
 
 use std::io::ErrorKind;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::body::{Body, Incoming};
 use hyper::{Method, Request, StatusCode, header};
 use serde_json::json;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::access::{Right, Tokens};
+use super::budget::Budget;
 use super::metrics::Metrics;
-use super::reply::{Refusal, Response, busy, refusal, reply};
-use super::shelf::{Declined, Shelf};
+use super::reply::{Refusal, Response, refusal, reply};
+use super::storage::{Accepted, Storage};
 use super::{Options, slow};
 use crate::base::error::Error;
 use crate::base::log;
-use crate::base::outcome::MissReason;
+use crate::base::sync::locked;
 use crate::base::units::Size;
-use crate::object::envelope::Rejection;
 use crate::object::{Kind, MAX_OBJECT_SIZE, ObjectId};
 
 const PAGE: usize = 1000;
 const MAX_PAGE: usize = 10_000;
 
-/// An object on its way out, which counts against the memory for bodies until it has gone.
-struct Counted(Bytes, #[expect(dead_code, reason = "kept for its drop")] OwnedSemaphorePermit);
+/// An object up to this size is sent without waiting for room. The limit on connections bounds these.
+const SMALL: u64 = 256 << 10;
 
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
+/// For this long after the store has failed a request, the service counts as unhealthy.
+const FAULT_LIFE: Duration = Duration::from_secs(10);
+
+/// Work of one kind takes turns here, rather than on the threads that reads need.
+type Queue = Arc<tokio::sync::Mutex<()>>;
 
 pub(super) struct Service {
-    pub shelf: Shelf,
+    pub storage: Storage,
     pub metrics: Metrics,
     pub timeout: Duration,
     tokens: Tokens,
     max_body: Size,
-    /// Bytes of memory for bodies. Readers have their own, so that they can't starve writers.
-    uploads: Semaphore,
-    downloads: Arc<Semaphore>,
+    /// Readers have their own, so that they can't starve writers.
+    uploads: Budget,
+    downloads: Budget,
+    writes: Queue,
+    listings: Queue,
+    checks: Queue,
+    /// When the store last failed a request, unless it has stored an upload since.
+    last_fault: Mutex<Option<Instant>>,
+}
+
+/// What a first look at the store finds.
+enum Found {
+    Nothing,
+    Small(Bytes),
+    Large(u64),
 }
 
 impl Service {
-    pub fn new(shelf: Shelf, tokens: Tokens, options: &Options) -> Self {
-        let max_body = options.max_body.min(shelf.limit).min(Size(MAX_OBJECT_SIZE));
-        let [uploads, downloads] = [(); 2].map(|()| Semaphore::new(MAX_OBJECT_SIZE as usize));
-        let (metrics, timeout) = (Metrics::default(), options.timeout);
-        Self { shelf, metrics, timeout, tokens, max_body, uploads, downloads: downloads.into() }
+    pub fn new(storage: Storage, tokens: Tokens, options: &Options) -> Self {
+        Self {
+            max_body: options.max_body.min(storage.limit).min(Size(MAX_OBJECT_SIZE)),
+            storage,
+            metrics: Metrics::default(),
+            timeout: options.timeout,
+            tokens,
+            uploads: Budget::new(),
+            downloads: Budget::new(),
+            writes: Queue::default(),
+            listings: Queue::default(),
+            checks: Queue::default(),
+            last_fault: Mutex::default(),
+        }
     }
 
     pub async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
-        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let method = request.method().clone();
+        let uri = request.uri().clone();
         let response = self.route(request).await.unwrap_or_else(Response::from);
+        if let StatusCode::INTERNAL_SERVER_ERROR | StatusCode::INSUFFICIENT_STORAGE =
+            response.status()
+        {
+            *locked(&self.last_fault) = Some(Instant::now());
+        }
         self.metrics.request(&method, response.status());
         log::info(format_args!("{method} {:?} {}", uri.path(), response.status().as_u16()));
         response
     }
 
+    /// See [`Storage::tidy`].
+    pub async fn tidy(self: &Arc<Self>) {
+        let _ = self.in_turn(&self.writes, Storage::tidy).await;
+    }
+
     async fn route(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response, Refusal> {
-        let (path, reads) =
-            (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
+        let path = request.uri().path();
+        let reads = matches!(*request.method(), Method::GET | Method::HEAD);
         match path {
-            "/healthz" if reads => return Ok(reply(StatusCode::OK, "text/plain", "ok\n")),
+            "/healthz" if reads => return self.health().await,
             "/metrics" if reads => {
-                let objects = self.on_disk(Shelf::list).await??;
-                let text = self.metrics.render(&objects, self.shelf.limit);
+                let objects = self.in_turn(&self.listings, Storage::list).await??;
+                let text = self.metrics.render(&objects, self.storage.limit);
                 return Ok(reply(StatusCode::OK, "text/plain; version=0.0.4", text));
             }
             _ => {}
@@ -106,11 +137,62 @@ impl Service {
 
     async fn on_disk<T: Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Shelf) -> T + Send + 'static,
+        work: impl FnOnce(&Storage) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
         let service = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&service.shelf)).await;
-        done.map_err(|why| Error::store(self.shelf.dir().display(), why).into())
+        let done = tokio::task::spawn_blocking(move || work(&service.storage)).await;
+        done.map_err(|why| Error::store(self.storage.dir().display(), why).into())
+    }
+
+    async fn in_turn<T: Send + 'static>(
+        self: &Arc<Self>,
+        queue: &Queue,
+        work: impl FnOnce(&Storage) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let turn = queue.clone().lock_owned().await;
+        // The work keeps the turn, since it goes on if the client leaves.
+        self.on_disk(move |storage| {
+            let _turn = turn;
+            work(storage)
+        })
+        .await
+    }
+
+    async fn health(self: &Arc<Self>) -> Result<Response, Refusal> {
+        let unhealthy = |why| refusal(StatusCode::SERVICE_UNAVAILABLE, why);
+        let checked =
+            tokio::time::timeout(self.timeout, self.in_turn(&self.checks, Storage::check));
+        let checked = checked.await.map_err(|_| unhealthy("the store does not answer"))??;
+        checked
+            .map_err(|error| Refusal::from(error).with_status(StatusCode::SERVICE_UNAVAILABLE))?;
+        if locked(&self.last_fault).is_some_and(|when| when.elapsed() < FAULT_LIFE) {
+            return Err(unhealthy("the store has just failed a request; see the service's log"));
+        }
+        Ok(reply(StatusCode::OK, "text/plain", "ok\n"))
+    }
+
+    async fn find(self: &Arc<Self>, id: ObjectId) -> Result<Option<Bytes>, Refusal> {
+        if let Some(bytes) = self.storage.in_memory(id) {
+            return Ok(Some(bytes));
+        }
+        let look = move |storage: &Storage| match storage.size(id)? {
+            None => Ok::<_, Error>(Found::Nothing),
+            Some(size) if size > SMALL => Ok(Found::Large(size)),
+            Some(_) => Ok(storage.get(id)?.map_or(Found::Nothing, Found::Small)),
+        };
+        match self.on_disk(look).await?? {
+            Found::Nothing => Ok(None),
+            Found::Small(bytes) => Ok(Some(bytes)),
+            Found::Large(size) => {
+                let room = self.downloads.room(size, self.timeout).await?;
+                // Of many clients that want one entry, the first may have read it for all.
+                let bytes = match self.storage.in_memory(id) {
+                    Some(bytes) => Some(bytes),
+                    None => self.on_disk(move |storage| storage.get(id)).await??,
+                };
+                Ok(bytes.map(|bytes| room.holding(bytes)))
+            }
+        }
     }
 
     async fn read(
@@ -118,16 +200,9 @@ impl Service {
         id: ObjectId,
         request: &Request<Incoming>,
     ) -> Result<Response, Refusal> {
-        let bytes = match self.shelf.at_hand(id) {
-            Some(bytes) => bytes,
-            None => {
-                let Some(bytes) = self.on_disk(move |shelf| shelf.get(id)).await?? else {
-                    self.metrics.misses.add(1);
-                    return Err(refusal(StatusCode::NOT_FOUND, "it is not in the cache"));
-                };
-                let room = self.downloads.clone().try_acquire_many_owned(bytes.len() as u32);
-                Bytes::from_owner(Counted(bytes, room.map_err(|_| busy())?))
-            }
+        let Some(bytes) = self.find(id).await? else {
+            self.metrics.misses.add(1);
+            return Err(refusal(StatusCode::NOT_FOUND, "it is not in the cache"));
         };
         // Only the form that `pull` sends. HTTP lets a server answer any other with the whole.
         let range = request.headers().get(header::RANGE).and_then(|it| it.to_str().ok());
@@ -146,7 +221,7 @@ impl Service {
     }
 
     async fn write(self: &Arc<Self>, id: ObjectId, body: Incoming) -> Result<Response, Refusal> {
-        if !self.shelf.is_writable() {
+        if !self.storage.is_writable() {
             return Err(refusal(StatusCode::FORBIDDEN, "the service is read-only"));
         }
         let too_large =
@@ -155,38 +230,32 @@ impl Service {
         if size > self.max_body.0 {
             return Err(too_large());
         }
-        let room = tokio::time::timeout(self.timeout, self.uploads.acquire_many(size as u32));
-        let _room = room.await.map_err(|_| busy())?;
-        let bytes = slow::read(body, size as usize, self.timeout).await.map_err(|why| match why
-            .kind()
-        {
+        let room = self.uploads.room(size, self.timeout).await?;
+        let read = slow::read(body, size as usize, self.timeout).await;
+        let bytes = read.map_err(|why| match why.kind() {
             ErrorKind::FileTooLarge => too_large(),
             ErrorKind::TimedOut => refusal(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"),
             _ => refusal(StatusCode::BAD_REQUEST, "the body broke off"),
         })?;
         let size = bytes.len();
-        let replaced =
-            self.on_disk(move |shelf| shelf.put(id, bytes)).await?.map_err(|why| match why {
-                Declined::Unfit(why @ MissReason::Untrusted(_)) => {
-                    refusal(StatusCode::FORBIDDEN, why)
-                }
-                Declined::Unfit(why) => refusal(StatusCode::BAD_REQUEST, why),
-                Declined::Superseded(format) => refusal(
-                    StatusCode::CONFLICT,
-                    format!("the stored object stays: {}", Rejection::Newer(format)),
-                ),
-                Declined::Fault(error) => error.into(),
-            })?;
+        let accepted = self.in_turn(&self.writes, move |storage| storage.put(id, bytes)).await??;
+        drop(room);
+        let status = match accepted {
+            Accepted::Created => StatusCode::CREATED,
+            Accepted::Replaced => StatusCode::NO_CONTENT,
+            // No refusal, since the client has what it wanted: a copy as good as its own is there.
+            Accepted::Outdone => {
+                return Ok(reply(StatusCode::OK, "text/plain", "the stored copy is better\n"));
+            }
+        };
+        *locked(&self.last_fault) = None;
         self.metrics.received.add(size);
-        Ok(reply(
-            if replaced { StatusCode::NO_CONTENT } else { StatusCode::CREATED },
-            "text/plain",
-            "",
-        ))
+        Ok(reply(status, "text/plain", ""))
     }
 
     async fn list(self: &Arc<Self>, kind: Kind, query: &str) -> Result<Response, Refusal> {
-        let (mut after, mut limit) = (None, PAGE);
+        let mut after = None;
+        let mut limit = PAGE;
         for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
             let wrong =
                 |what: &str| refusal(StatusCode::BAD_REQUEST, format!("{name} must be {what}"));
@@ -199,11 +268,11 @@ impl Service {
                 _ => {}
             }
         }
-        let all = self.on_disk(Shelf::list).await??;
+        let all = self.in_turn(&self.listings, Storage::list).await??;
         let start = all.partition_point(|it| (it.id.kind, Some(it.id.key)) <= (kind, after));
         let rest = &all[start..all.partition_point(|it| it.id.kind <= kind)];
         let page = &rest[..limit.min(rest.len())];
-        let next = page.last().filter(|_| rest.len() > limit).map(|it| it.id.key.to_string());
+        let next = (rest.len() > limit).then(|| rest[limit - 1].id.key.to_string());
         let objects =
             page.iter().map(|it| json!({ "key": it.id.key.to_string(), "size": it.size }));
         let listing = json!({ "objects": Vec::from_iter(objects), "next": next });

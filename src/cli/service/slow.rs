@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, timeout_at};
@@ -20,7 +20,8 @@ pub(super) async fn read(
     limit: usize,
     timeout: Duration,
 ) -> io::Result<Vec<u8>> {
-    let (mut bytes, mut deadline) = (Vec::new(), Instant::now() + timeout);
+    let mut bytes = Vec::with_capacity(limit.min(body.size_hint().lower() as usize));
+    let mut deadline = Instant::now() + timeout;
     while let Some(frame) = timeout_at(deadline, body.frame()).await? {
         let data = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
         if bytes.len() + data.len() > limit {

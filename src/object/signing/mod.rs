@@ -98,5 +98,5 @@ pub fn unmarked(id: ObjectId, stored: Vec<u8>) -> Result<Vec<u8>, Rejection> {
     if envelope::claimed_signer(&stored) != Some(STRANGER.0) {
         return Ok(stored);
     }
-    Ok(Envelope::open(id, &stored)?.signed(Signature { signer: [0; 32], bytes: [0; 64] }))
+    envelope::without_signature(id, stored)
 }

@@ -1,12 +1,13 @@
 //! sled's own files: opening, closing and copying them, and the room that they need.
 
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+use walkdir::WalkDir;
 
 use super::HOLDER_PATIENCE;
 use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
@@ -19,11 +20,21 @@ const RESERVE: u64 = 4 << 20;
 /// sled frees space a segment at a time, so its default of 512 KiB swamps a small cache.
 const SEGMENT_SIZE: usize = 32 << 10;
 
+/// What sled may cache of small values. Large ones are the session's to count.
+const CACHE_SIZE: u64 = 4 << 20;
+
+/// The memory of an open database with no pages, and the most for each byte of its snapshot.
+const EMPTY_WEIGHT: u64 = 4 << 20;
+const WEIGHT_PER_SNAPSHOT_BYTE: u64 = 8;
+
+/// sled's log, which holds all but the large values.
+pub(super) const LOG: &str = "db";
+
 /// Where sled keeps large values, in files that it never changes.
 const BLOBS: &str = "blobs";
 
 /// Fails unless `size` bytes can be written in `path` with room to spare.
-pub(super) fn check_room(path: &Path, size: u64) -> Result<()> {
+pub fn check_room(path: &Path, size: u64) -> Result<()> {
     let free = sys::free_space(path).at("examine", path)?;
     if free < RESERVE.saturating_add(size.saturating_add(size / 4)) {
         let source = io::Error::new(
@@ -47,37 +58,57 @@ pub(super) fn scratch(size: u64) -> Result<TempDir> {
     })
 }
 
-/// Opens a stand-in for a database that can't be written. It links to the large values.
-pub(super) fn open_copy(path: &Path) -> Result<(TempDir, sled::Db)> {
-    let copy = scratch(0)?;
-    if_present(copy_tree(path, copy.path(), Blobs::Linked)).at("copy", path)?;
-    check_room(copy.path(), 0)?;
-    let db = open_sled(copy.path())?;
-    Ok((copy, db))
+/// Makes a stand-in for a database that can't be written. It links to the large values.
+pub(super) fn stand_in(path: &Path) -> Result<TempDir> {
+    let stand_in = scratch(0)?;
+    if path.exists() {
+        copy(path, stand_in.path(), Blobs::Linked).at("copy", path)?;
+    }
+    check_room(stand_in.path(), 0)?;
+    Ok(stand_in)
+}
+
+/// The files of the database in `path`, but for its large values.
+fn own_files(path: &Path) -> impl Iterator<Item = DirEntry> {
+    let all = fs::read_dir(path).into_iter().flatten().flatten();
+    all.filter(|file| file.file_type().is_ok_and(|kind| kind.is_file()))
+}
+
+/// About the memory that sled takes for a database before any value is read. It keeps a table of
+/// every page, which its snapshot lists.
+pub(super) fn weight_when_opened(path: &Path) -> u64 {
+    let is_snapshot = |file: &DirEntry| file.file_name().to_string_lossy().starts_with("snap.");
+    let snapshots = own_files(path).filter(is_snapshot).flat_map(|file| file.metadata());
+    EMPTY_WEIGHT + WEIGHT_PER_SNAPSHOT_BYTE * snapshots.map(|it| it.len()).sum::<u64>()
 }
 
 pub(super) fn open_sled(path: &Path) -> Result<sled::Db> {
     // A kill during `open` leaves one of these, and it can make the next `open` fail.
-    for file in fs::read_dir(path).into_iter().flatten().flatten() {
+    for file in own_files(path) {
         if file.path().extension().is_some_and(|extension| extension == "generating") {
             let _ = fs::remove_file(file.path());
         }
     }
     await_release(path);
     let config = sled::Config::new().path(path).segment_size(SEGMENT_SIZE);
-    guarded(path, || config.cache_capacity(64 << 20).flush_every_ms(None).open())
+    let db = guarded(path, || config.cache_capacity(CACHE_SIZE).flush_every_ms(None).open())?;
+    if !db.was_recovered() {
+        // A kill before the first flush leaves values that sled overlooks, and then collides with.
+        for number in blobs(path).at("list", path)? {
+            fs::remove_file(path.join(BLOBS).join(number.to_string())).at("recover", path)?;
+        }
+    }
+    Ok(db)
 }
 
-pub(super) fn close(db: Option<sled::Db>, path: &Path) {
-    if let Some(db) = db {
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
-        await_release(path);
-    }
+pub(super) fn close(db: sled::Db, path: &Path) {
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(db)));
+    await_release(path);
 }
 
 /// sled's threads, and with them its own lock, can outlive the handle for a moment.
 fn await_release(path: &Path) {
-    let Ok(file) = File::open(path.join("db")) else { return };
+    let Ok(file) = File::open(path.join(LOG)) else { return };
     let start = Instant::now();
     while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
         && start.elapsed() < HOLDER_PATIENCE
@@ -87,19 +118,33 @@ fn await_release(path: &Path) {
     let _ = file.unlock();
 }
 
-/// Syncs the large values numbered `from` and up, which sled itself never does. Gives the number to
-/// go on from.
-pub(super) fn sync_blobs(path: &Path, from: u64) -> io::Result<u64> {
-    let (dir, mut next) = (path.join(BLOBS), from);
-    for file in fs::read_dir(&dir)? {
-        let file = file?;
-        let number = file.file_name().to_str().and_then(|name| name.parse::<u64>().ok());
-        if let Some(number) = number.filter(|number| *number >= from) {
-            if_present(File::open(file.path()).and_then(|file| file.sync_all()))?;
-            next = next.max(number + 1);
-        }
+/// The numbers of the large values. Later ones have higher numbers.
+pub(super) fn blobs(path: &Path) -> io::Result<Vec<u64>> {
+    let mut numbers = Vec::new();
+    for file in fs::read_dir(path.join(BLOBS))? {
+        numbers.extend(file?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));
     }
-    File::open(dir)?.sync_all().map(|()| next)
+    Ok(numbers)
+}
+
+/// Syncs the large values numbered `from` and up, and then the log. Gives the number to go on from.
+pub(super) fn sync_values(path: &Path, from: u64) -> io::Result<u64> {
+    let dir = path.join(BLOBS);
+    let mut next = from;
+    for number in blobs(path)?.into_iter().filter(|number| *number >= from) {
+        if_present(sys::sync_file(&dir.join(number.to_string())))?;
+        next = next.max(number + 1);
+    }
+    if next > from {
+        sys::sync_dir(&dir)?;
+    }
+    sys::sync_file(&path.join(LOG))?;
+    Ok(next)
+}
+
+/// Syncs the files that sled makes as it opens a database.
+pub(super) fn sync_layout(path: &Path) -> io::Result<()> {
+    own_files(path).try_for_each(|file| if_present(sys::sync_file(&file.path())).map(drop))
 }
 
 /// sled panics on some kinds of damage.
@@ -129,17 +174,17 @@ pub(super) enum Blobs {
     Linked,
 }
 
-/// The copies are writable, whatever the originals are.
-pub(super) fn copy_tree(from: &Path, to: &Path, blobs: Blobs) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    for file in fs::read_dir(from)? {
+/// Copies a database. The copies are writable, whatever the originals are.
+pub(super) fn copy(from: &Path, to: &Path, blobs: Blobs) -> io::Result<()> {
+    for file in WalkDir::new(from) {
         let file = file?;
-        let (kind, target) = (file.file_type()?, to.join(file.file_name()));
-        if kind.is_dir() {
-            copy_tree(&file.path(), &target, blobs)?;
-        } else if blobs == Blobs::Linked && from.ends_with(BLOBS) {
-            sys::link(&file.path(), &target)?;
-        } else if kind.is_file() {
+        let within = file.path().strip_prefix(from).map_err(io::Error::other)?;
+        let target = to.join(within);
+        if file.file_type().is_dir() || file.depth() == 0 {
+            fs::create_dir_all(target)?;
+        } else if blobs == Blobs::Linked && within.starts_with(BLOBS) {
+            sys::link(file.path(), &target)?;
+        } else if file.file_type().is_file() {
             io::copy(&mut File::open(file.path())?, &mut File::create(target)?)?;
         }
     }

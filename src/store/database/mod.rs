@@ -1,24 +1,26 @@
-//! Opens sled safely: beside other processes, after a kill, after `fork`, and where it can't write.
+//! Opens sled safely: beside other processes, after a kill, after `fork`, where it can't write, and
+//! in bounded memory.
+//!
+//! A [`Database`] is a name in a cache directory, and the lock that processes take turns at. Whoever
+//! has the lock has a [`Session`]. Its [`Part`]s are sled's own databases, each in a directory.
 
 mod files;
+mod part;
+mod session;
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant, SystemTime};
-use std::{fs, io};
 
-use tempfile::TempDir;
-
-use self::files::{
-    Blobs, check_room, close, copy_tree, guarded, open_copy, open_sled, remove_tree, scratch,
-    sync_blobs,
-};
-use super::Root;
+pub(super) use self::files::check_room;
+use self::files::remove_tree;
+pub use self::part::{Part, Replaced};
+pub use self::session::Session;
 use super::lock::FileLock;
-use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
+use super::{Durability, Root};
+use crate::base::error::{Error, IoContext, Result, StoreFault};
 use crate::base::sync::locked;
-use crate::sys::Access;
+use crate::sys;
 
 /// The longest wait for any one holder of a database, and for a whole queue of them.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(3);
@@ -36,8 +38,9 @@ fn is_forked() -> bool {
 pub struct Database {
     root: Arc<Root>,
     name: &'static str,
-    waits: bool,
-    durable: bool,
+    /// How long to wait for a queue of other processes.
+    patience: Duration,
+    durability: Durability,
     state: Mutex<State>,
 }
 
@@ -51,28 +54,33 @@ struct State {
 impl Database {
     /// The database in the directory `name`.
     pub fn new(root: Arc<Root>, name: &'static str) -> Self {
-        Self { root, name, waits: true, durable: false, state: Mutex::default() }
+        let state = Mutex::default();
+        Self { root, name, patience: QUEUE_PATIENCE, durability: Durability::Kill, state }
     }
 
     /// Has it fail at once where another process holds it.
     #[must_use]
     pub fn impatient(self) -> Self {
-        Self { waits: false, ..self }
+        Self { patience: Duration::ZERO, ..self }
     }
 
-    /// Has [`Session::flush`] and [`Session::rewrite`] guard against a power cut, not only a kill.
+    /// Has what is flushed survive this.
     #[must_use]
-    pub fn durable(self) -> Self {
-        Self { durable: true, ..self }
+    pub fn surviving(self, durability: Durability) -> Self {
+        Self { durability, ..self }
     }
 
     /// Whether it has ever been written.
     pub fn exists(&self) -> Result<bool> {
-        let names = [self.name.to_owned(), format!("{}.new", self.name)];
-        Ok(self.root.exists()? && names.iter().any(|name| self.root.path(name).exists()))
+        Ok(self.root.exists()? && part::exists(&self.root.path(self.name)))
     }
 
-    /// Opens it, or joins this process's session. Where it can't be written, opens a copy.
+    /// This process's session, if it has one.
+    pub fn current(&self) -> Option<Arc<Session>> {
+        if is_forked() { None } else { locked(&self.state).session.upgrade() }
+    }
+
+    /// Opens it, or joins this process's session. Where it can't be written, opens a stand-in.
     pub fn open(&self) -> Result<Arc<Session>> {
         if is_forked() {
             return Err(Error::store(&self.root, "sled can't be used in a forked process"));
@@ -81,62 +89,49 @@ impl Database {
         if let Some(session) = state.session.upgrade() {
             return Ok(session);
         }
+        self.check_locks()?;
         // A holder that outlasted one wait would cost another at each step of each build.
-        let patient = state.gave_up.is_none_or(|when| when.elapsed() > QUEUE_PATIENCE);
-        let Some(lock) = self.lock(patient).transpose() else {
-            state.gave_up = if patient { Some(Instant::now()) } else { state.gave_up };
+        let has_just_waited = state.gave_up.is_some_and(|when| when.elapsed() < QUEUE_PATIENCE);
+        let patience = if has_just_waited { Duration::ZERO } else { self.patience };
+        let Some(lock) = self.lock(patience).transpose() else {
+            if !has_just_waited {
+                state.gave_up = Some(Instant::now());
+            }
             return Err(self.busy());
         };
-        let session = Arc::new(self.start(lock)?);
+        let session = Arc::new(Session::start(&self.root, self.name, self.durability, lock)?);
         *state = State { session: Arc::downgrade(&session), gave_up: None };
         Ok(session)
     }
 
-    fn start(&self, lock: Result<FileLock>) -> Result<Session> {
-        let path = self.root.path(self.name);
-        if let Some(metadata) = if_present(path.metadata()).at("open", &path)? {
-            self.root.check_trusted(&path, &metadata)?;
-            if !Access::inside(&metadata, true).is_private() {
-                self.root.check_trusted_below(&path)?;
-            }
+    /// Has `session` start again with no contents, if its directory was deleted under it.
+    pub fn renew(&self, session: &Session) -> Result<()> {
+        session.renew(|| self.lock(self.patience)?.ok_or_else(|| self.busy()))
+    }
+
+    /// Two nodes that both held the lock would write one log.
+    fn check_locks(&self) -> Result<()> {
+        if !self.root.is_writable() {
+            return Ok(());
         }
-        let access = self.root.access().ok().filter(|access| !access.is_private());
-        let unsynced = self.durable.then(AtomicU64::default);
-        let mut session =
-            Session { db: RwLock::default(), path, copy: None, lock: None, access, unsynced };
-        let obstacle = match lock {
-            Ok(lock) => {
-                session.lock = Some(lock);
-                session.recover().at("recover", &session.path)?;
-                check_room(&self.root.path(""), 0)
-                    .and_then(|()| self.root.create_dir(self.name))
-                    .err()
-            }
-            Err(error) => Some(error),
-        };
-        let db = match obstacle {
-            None => open_sled(&session.path)?,
-            Some(error) => {
-                let (copy, db) = open_copy(&session.path)?;
-                session.copy = Some((copy, error.to_string()));
-                db
-            }
-        };
-        session.db = RwLock::new(Some(db));
-        Ok(session)
+        match sys::mount_with_local_locks(self.root.dir()) {
+            Some(mount) => Err(StoreFault::NodeLocalLocks(mount).at(self.root.path(self.name))),
+            None => Ok(()),
+        }
     }
 
     /// Each holder stamps the lock file, so a queue that moves can be told from a holder that stays.
-    fn lock(&self, patient: bool) -> Result<Option<FileLock>> {
+    fn lock(&self, patience: Duration) -> Result<Option<FileLock>> {
         let start = Instant::now();
-        let mut holder = (None, start);
-        let patient = patient && self.waits;
+        let mut last_stamp = None;
+        let mut last_move = start;
         let lock = FileLock::acquire(&self.root, &format!("{}.lock", self.name), |file| {
-            let since = file.metadata().and_then(|it| it.modified()).ok();
-            if since != holder.0 {
-                holder = (since, Instant::now());
+            let stamp = file.metadata().and_then(|it| it.modified()).ok();
+            if stamp != last_stamp {
+                last_stamp = stamp;
+                last_move = Instant::now();
             }
-            patient && holder.1.elapsed() < HOLDER_PATIENCE && start.elapsed() < QUEUE_PATIENCE
+            last_move.elapsed() < HOLDER_PATIENCE && start.elapsed() < patience
         })?;
         if let Some(lock) = &lock {
             let _ = lock.file().set_modified(SystemTime::now());
@@ -150,129 +145,13 @@ impl Database {
 
     /// Deletes it without opening it. This process must have no session.
     pub fn destroy(&self) -> Result<()> {
-        if !self.exists()? {
+        let path = self.root.path(self.name);
+        let further_parts = self.root.path(session::further_parts(self.name));
+        if !self.exists()? && !further_parts.exists() {
             return Ok(());
         }
-        let _lock = self.lock(true)?.ok_or_else(|| self.busy())?;
-        let path = self.root.path(self.name);
-        [path.with_extension("new"), path.with_extension("old"), path]
-            .iter()
-            .try_for_each(|path| remove_tree(path).at("remove", path))
-    }
-}
-
-/// An open database, which other processes wait for.
-pub struct Session {
-    db: RwLock<Option<sled::Db>>,
-    path: PathBuf,
-    /// The copy that is open in the database's stead, and why.
-    copy: Option<(TempDir, String)>,
-    lock: Option<FileLock>,
-    /// Where other users can enter the cache, what they may do. sled itself goes by the umask.
-    access: Option<Access>,
-    /// If durable, the number of the first large value that may not be on the disk yet.
-    unsynced: Option<AtomicU64>,
-}
-
-impl Session {
-    /// Runs `action`. What it writes is lost if the database is a copy.
-    pub fn with<T>(&self, action: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
-        let db = self.db.read().unwrap_or_else(PoisonError::into_inner);
-        let db = db.as_ref().ok_or_else(|| Error::store(self.path.display(), "it is closed"))?;
-        guarded(&self.path, || action(db))
-    }
-
-    /// Makes what was written last. If durable, no other thread may be writing large values.
-    pub fn flush(&self) -> Result<()> {
-        self.with(|db| {
-            if let Some(from) = &self.unsynced {
-                from.store(
-                    sync_blobs(&self.path, from.load(Ordering::Relaxed))?,
-                    Ordering::Relaxed,
-                );
-            }
-            db.flush().map(drop)
-        })
-    }
-
-    /// Fails unless `size` more bytes can be written for good.
-    pub fn check_writable(&self, size: u64) -> Result<()> {
-        match &self.copy {
-            Some((_, why)) => Err(Error::store(self.path.display(), why)),
-            // A replacement can have sled write the old value and the new once more.
-            None => check_room(&self.path, size.saturating_mul(2)),
-        }
-    }
-
-    /// Replaces the database with what `fill` copies from it into an empty one, about `size` bytes.
-    /// Nothing else gives disk space back. Until the last step, a kill leaves the old one whole.
-    pub fn rewrite(
-        &self,
-        size: u64,
-        fill: impl FnOnce(&sled::Db, &sled::Db) -> sled::Result<()>,
-    ) -> Result<()> {
-        if self.lock.is_none() {
-            return self.check_writable(0);
-        }
-        let mut db = self.db.write().unwrap_or_else(PoisonError::into_inner);
-        let Some(old) = db.as_ref() else { return Ok(()) };
-        let (next, previous) = (self.path.with_extension("new"), self.path.with_extension("old"));
-        // On a full disk the new database is made elsewhere, and takes the old one's room.
-        let elsewhere = check_room(&self.path, size).err().map(|_| scratch(size)).transpose()?;
-        let target = elsewhere.as_ref().map_or(next.as_path(), TempDir::path);
-        let permissions = self.path.metadata().at("open", &self.path)?.permissions();
-        remove_tree(&next).at("remove", &next)?;
-        let new = open_sled(target)?;
-        guarded(target, || fill(old, &new).and_then(|()| new.flush()))?;
-        close(Some(new), target);
-        if let Some(from) = &self.unsynced {
-            from.store(0, Ordering::Relaxed);
-            sync_blobs(target, 0).at("sync", target)?;
-        }
-        close(db.take(), &self.path);
-        match &elsewhere {
-            Some(made) => {
-                remove_tree(&self.path).and_then(|()| copy_tree(made.path(), &next, Blobs::Copied))
-            }
-            None => fs::rename(&self.path, previous),
-        }
-        .and_then(|()| fs::set_permissions(&next, permissions))
-        .and_then(|()| self.recover())
-        .at("replace", &self.path)?;
-        *db = Some(match &self.copy {
-            None => open_sled(&self.path)?,
-            // The disk may still be too full to open it on.
-            Some((copy, _)) => {
-                remove_tree(copy.path())
-                    .and_then(|()| copy_tree(&self.path, copy.path(), Blobs::Linked))
-                    .at("copy", &self.path)?;
-                open_sled(copy.path())?
-            }
-        });
-        Ok(())
-    }
-
-    /// Completes or undoes a rewrite.
-    fn recover(&self) -> io::Result<()> {
-        let next = self.path.with_extension("new");
-        if !self.path.exists() {
-            if_present(fs::rename(&next, &self.path))?;
-        }
-        remove_tree(&next).and_then(|()| remove_tree(&self.path.with_extension("old")))
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        let db = self.db.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        if is_forked() {
-            // They are the parent's to close, delete and unlock.
-            std::mem::forget((db, self.copy.take(), self.lock.take()));
-        } else {
-            close(db, self.copy.as_ref().map_or(&self.path, |(copy, _)| copy.path()));
-            if let (Some(access), Some(_)) = (self.access, &self.lock) {
-                access.impose_below(&self.path);
-            }
-        }
+        let _lock = self.lock(self.patience)?.ok_or_else(|| self.busy())?;
+        part::remove(&path)?;
+        remove_tree(&further_parts).at("remove", &further_parts)
     }
 }

@@ -5,10 +5,14 @@ mod dirs;
 mod files;
 pub mod headers;
 pub mod library;
+mod memory;
+mod mounts;
 mod process;
 pub mod signals;
 
 pub use access::*;
 pub use dirs::*;
 pub use files::*;
+pub use memory::*;
+pub use mounts::*;
 pub use process::*;

@@ -1,5 +1,8 @@
 //! `clstash serve`, as an HTTP client sees it.
 
+mod limits;
+mod power_cut;
+
 use std::io::{Read, Write};
 use std::sync::Mutex;
 
@@ -237,6 +240,7 @@ fn a_full_disk_is_a_clear_refusal_and_reads_go_on() {
         let stored = (0..30).take_while(|number| server.put(&object(*number)) == 201).count();
         let (status, why) = server.ask("PUT", &object(99).path(), "", &object(99).bytes);
         assert_eq!((status, &why[..]), (507, &b"the service's disk is full\n"[..]));
+        assert_eq!(server.ask("GET", "/healthz", "", &[]).0, 503);
         assert!(stored > 0 && (0..stored).all(|number| server.has(&object(number))));
         assert!(server.stop().success());
     }

@@ -6,7 +6,6 @@ use std::io::{BufRead, BufReader};
 use std::time::Duration;
 
 use clstash::StoreKind;
-use clstash::testing::store::{DirStore, LocalStore, SledStore};
 
 use super::{MIB, assert_holds, bytes, disk_use, id, local, open};
 use crate::common::fake::{self, Fake, Running};
@@ -191,7 +190,8 @@ fn builds_go_on_where_the_file_system_has_no_locks() {
     });
     for sandbox in Sandbox::each_store() {
         let shim = "#include <errno.h>\nint flock() { errno = ENOLCK; return -1; }";
-        let sandbox = preloading(sandbox, shim).env("CLSTASH_MAX_SIZE", "1MiB");
+        let shim = sandbox.shim(shim);
+        let sandbox = sandbox.env("LD_PRELOAD", shim).env("CLSTASH_MAX_SIZE", "1MiB");
         let builders: Vec<_> = (0..4).map(|_| Running::start(&mut sandbox.actor(""))).collect();
         builders.into_iter().for_each(|builder| drop(builder.finish()));
         assert!(disk_use(&sandbox) < 2 * MIB);
@@ -210,7 +210,7 @@ fn one_damaged_value_in_sled_is_replaced_and_stops_no_eviction() {
     (0..3000).for_each(|_| store.touch(&[id(9)]).unwrap());
     drop(held);
     assert_holds(&*store, 9, SIZE);
-    for file in files_below(&sandbox.path("cache/v1/sled/blobs")) {
+    for file in files_below(&sandbox.path("cache/v1/sled.data")) {
         let contents = fs::read(&file).unwrap();
         let holds = |n| memchr::memmem::find(&contents, &bytes(n, 800)).is_some();
         if holds(3) {
@@ -228,38 +228,11 @@ fn one_damaged_value_in_sled_is_replaced_and_stops_no_eviction() {
     assert_eq!(store.get(id(5)).unwrap(), None);
 }
 
-#[test]
-fn a_durable_store_syncs_the_file_that_holds_each_object() {
-    fake::act(|cache, _| {
-        let (root, limit) = (cache.root().unwrap().clone(), cache.config().max_size);
-        let store: Box<dyn LocalStore> = match cache.config().store {
-            StoreKind::Sled => Box::new(SledStore::new(root, limit).durable()),
-            _ => Box::new(DirStore::new(root, limit).durable()),
-        };
-        let _held = store.hold().unwrap();
-        for n in 0..3 {
-            store.put(id(n), &bytes(n, SIZE)).unwrap();
-            eprintln!("stored");
-        }
-    });
-    let shim = r#"
-        #include <stdio.h>
-        #include <sys/stat.h>
-        int fsync(int fd) {
-            struct stat file;
-            fstat(fd, &file);
-            if (file.st_size >= 40000 && file.st_size < 41000) fputs("synced\n", stderr);
-            return 0;
-        }"#;
-    for sandbox in Sandbox::each_store() {
-        assert_eq!(preloading(sandbox, shim).actor("").ok().stderr, "synced\nstored\n".repeat(3));
+impl Sandbox {
+    /// Builds the C functions in `source` as a library for `LD_PRELOAD`.
+    pub fn shim(&self, source: &str) -> std::path::PathBuf {
+        self.write("shim.c", source);
+        self.command("cc").args(["-shared", "-fPIC", "-o", "shim.so", "shim.c"]).ok();
+        self.path("shim.so")
     }
-}
-
-/// Has every process of the sandbox use the C functions in `source`.
-fn preloading(sandbox: Sandbox, source: &str) -> Sandbox {
-    sandbox.write("shim.c", source);
-    sandbox.command("cc").args(["-shared", "-fPIC", "-o", "shim.so", "shim.c"]).ok();
-    let shim = sandbox.path("shim.so");
-    sandbox.env("LD_PRELOAD", shim)
 }

@@ -3,6 +3,7 @@
 mod access;
 mod basics;
 mod faults;
+mod generations;
 mod limit;
 
 use std::sync::Arc;

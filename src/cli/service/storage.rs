@@ -1,0 +1,239 @@
+//! The service's store, with the entries in demand kept in memory. All but [`Storage::in_memory`]
+//! may wait for the disk.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::uses::Uses;
+use crate::base::error::{Error, Result};
+use crate::base::log;
+use crate::base::outcome::MissReason;
+use crate::base::sync::locked;
+use crate::base::units::Size;
+use crate::config::Config;
+use crate::object::entry::{self, Entry};
+use crate::object::envelope::{Envelope, Rejection};
+use crate::object::merge::{self, OnTie};
+use crate::object::signing::Trust;
+use crate::object::{Kind, ObjectId, signing};
+use crate::store::memory::Memory;
+use crate::store::{self, Durability, Hold, Object, Root, ServedStore};
+
+/// How long a listing is reused, if nothing is uploaded meanwhile.
+const LISTING_LIFE: Duration = Duration::from_secs(5);
+
+pub(super) struct Storage {
+    root: Arc<Root>,
+    store: Box<dyn ServedStore>,
+    pub limit: Size,
+    trust: Trust,
+    memory: Memory,
+    /// Uploads take turns, so that each is compared with what the last one left.
+    writing: Mutex<()>,
+    /// Keeps a read that began before an upload from putting the old entry back in memory.
+    filling: RwLock<()>,
+    uses: Mutex<Uses>,
+    listing: Mutex<Option<Listing>>,
+    _held: Hold,
+}
+
+struct Listing {
+    made: Instant,
+    objects: Arc<[Object]>,
+}
+
+/// What became of an upload.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Accepted {
+    /// There was no other copy.
+    Created,
+    Replaced,
+    /// The stored copy is better, and stays.
+    Outdone,
+}
+
+/// Why an upload was not stored.
+pub(super) enum Declined {
+    Unfit(MissReason),
+    /// The stored object has this later format.
+    Superseded(u16),
+    Fault(Error),
+}
+
+impl From<Error> for Declined {
+    fn from(error: Error) -> Self {
+        Self::Fault(error)
+    }
+}
+
+struct Shared(Arc<Entry>);
+
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
+    }
+}
+
+impl Storage {
+    pub fn open(config: &Config) -> Result<Self> {
+        let problem = "there is no home directory to keep the cache in; set this, or give --dir";
+        let dir = config.dir.as_ref().ok_or_else(|| Error::invalid("CLSTASH_DIR", problem))?;
+        let trust = Trust::new(config)?;
+        let limit = config.max_size;
+        let root = Arc::new(Root::new(dir, config));
+        // A directory that can't be used is better found now than by the first client.
+        root.exists()?;
+        if root.is_writable() {
+            root.create_dir("")?;
+        }
+        let store = store::open(config.store, root.clone(), limit, Durability::PowerCut);
+        let held = store.hold()?;
+        // This also migrates an older store. One that can't be written still serves reads.
+        if let Err(error) = store.check() {
+            log::warn(format_args!("{error}"));
+        }
+        Ok(Self {
+            root,
+            store,
+            limit,
+            trust,
+            memory: Memory::new(config.memory_size.min(limit)),
+            writing: Mutex::default(),
+            filling: RwLock::default(),
+            uses: Mutex::new(Uses::new(limit)),
+            listing: Mutex::default(),
+            _held: held,
+        })
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.root.dir()
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.root.is_writable()
+    }
+
+    /// Fails if the store does.
+    pub fn check(&self) -> Result<()> {
+        self.store.check()
+    }
+
+    /// The object, if it is in memory.
+    pub fn in_memory(&self, id: ObjectId) -> Option<Bytes> {
+        if id.kind != Kind::Entry {
+            return None;
+        }
+        let entry = self.memory.get(id.key)?;
+        locked(&self.uses).note_read(id);
+        Some(Bytes::from_owner(Shared(entry)))
+    }
+
+    /// The object's length, if it is there.
+    pub fn size(&self, id: ObjectId) -> Result<Option<u64>> {
+        self.store.size(id)
+    }
+
+    /// The stored bytes. What the database has lost counts as absent, so that it gets replaced.
+    fn stored(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
+        match self.store.get(id) {
+            Err(error) if error.is_damage() => {
+                log::warn(format_args!("{id} is not served: {error}"));
+                Ok(None)
+            }
+            other => other,
+        }
+    }
+
+    /// The object as it was uploaded. A damaged one counts as absent.
+    pub fn get(&self, id: ObjectId) -> Result<Option<Bytes>> {
+        let _filling = self.filling.read().unwrap_or_else(PoisonError::into_inner);
+        let Some(stored) = self.stored(id)? else { return Ok(None) };
+        locked(&self.uses).note_read(id);
+        match self.share(id, stored) {
+            Ok(bytes) => Ok(Some(bytes)),
+            // Only a later release can look inside.
+            Err(Rejection::Newer(_)) => Ok(self.stored(id)?.map(Bytes::from)),
+            Err(why) => {
+                log::warn(format_args!("{id} is not served: {why}"));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Verifies a stored object, and keeps it in memory if it is an entry.
+    fn share(&self, id: ObjectId, stored: Vec<u8>) -> Result<Bytes, Rejection> {
+        let bytes = signing::unmarked(id, stored)?;
+        if id.kind != Kind::Entry {
+            Envelope::open(id, &bytes)?;
+            return Ok(bytes.into());
+        }
+        let entry = Arc::new(Entry::open(id.key, bytes)?);
+        self.memory.put(&entry);
+        Ok(Bytes::from_owner(Shared(entry)))
+    }
+
+    /// Verifies an upload and stores it durably, unless the stored copy is better.
+    pub fn put(&self, id: ObjectId, bytes: Vec<u8>) -> Result<Accepted, Declined> {
+        let new = self.trust.admit(id, bytes).map_err(Declined::Unfit)?;
+        let _turn = locked(&self.writing);
+        // If the directory has been deleted, this forgets what it held.
+        let _held = self.store.hold()?;
+        let accepted = self.compare(id, &new)?;
+        if accepted == Accepted::Outdone {
+            locked(&self.uses).note_read(id);
+            return Ok(accepted);
+        }
+        locked(&self.uses).note_upload(new.len() as u64);
+        self.record_uses();
+        let written = self.store.put(id, &new);
+        *locked(&self.listing) = None;
+        written?;
+        let _filling = self.filling.write().unwrap_or_else(PoisonError::into_inner);
+        if id.kind == Kind::Entry && self.memory.get(id.key).is_some() {
+            let _ = self.share(id, new);
+        }
+        Ok(accepted)
+    }
+
+    fn compare(&self, id: ObjectId, new: &[u8]) -> Result<Accepted, Declined> {
+        let Some(old) = self.stored(id)? else { return Ok(Accepted::Created) };
+        match entry::verify(id, &old) {
+            Err(Rejection::Newer(format)) => Err(Declined::Superseded(format)),
+            Ok(()) if !merge::winner(&self.trust, id, new, &old).replaces(OnTie::Replace) => {
+                Ok(Accepted::Outdone)
+            }
+            _ => Ok(Accepted::Replaced),
+        }
+    }
+
+    /// Tells the store what has been read.
+    pub fn record_uses(&self) {
+        let used = Vec::from_iter(locked(&self.uses).take());
+        // A store that can't be written is as good as any other to read.
+        let _ = self.store.touch(&used);
+    }
+
+    /// Lets go of what has gathered in memory, which grows with the store.
+    pub fn tidy(&self) {
+        self.record_uses();
+        locked(&self.listing).take_if(|listing| listing.made.elapsed() >= LISTING_LIFE);
+    }
+
+    /// Every object, in order of name.
+    pub fn list(&self) -> Result<Arc<[Object]>> {
+        let mut listing = locked(&self.listing);
+        listing.take_if(|listing| listing.made.elapsed() >= LISTING_LIFE);
+        if let Some(listing) = &*listing {
+            return Ok(listing.objects.clone());
+        }
+        let mut objects = self.store.list_all()?;
+        objects.sort_unstable_by_key(|object| object.id);
+        let objects = Arc::<[Object]>::from(objects);
+        *listing = Some(Listing { made: Instant::now(), objects: objects.clone() });
+        Ok(objects)
+    }
+}

@@ -1,0 +1,359 @@
+//! One of sled's own databases, opened when it is used.
+//!
+//! ```text
+//! PATH       the database
+//! PATH.new   its replacement, which counts only once PATH has gone
+//! PATH.old   what is being deleted
+//! ```
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::{fs, io};
+
+use tempfile::TempDir;
+
+use super::files::{self, Blobs, check_room, guarded, remove_tree};
+use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
+use crate::base::sync::locked;
+use crate::store::{Durability, Root};
+use crate::sys::Access;
+
+/// What each of the two parts of a rewrite may hold in memory.
+const COPY_MEMORY: u64 = 48 << 20;
+
+/// What all the parts of a session share.
+#[derive(Clone)]
+pub(super) struct Setting {
+    pub root: Arc<Root>,
+    pub durability: Durability,
+    /// Why nothing may be written, if so.
+    pub why_read_only: Option<String>,
+}
+
+/// What becomes of a database that is rewritten.
+pub enum Replaced {
+    /// It is deleted.
+    Deleted,
+    /// It is moved to this path.
+    MovedTo(PathBuf),
+}
+
+/// A sled database. Where it can't be written, a stand-in in the temporary directory is opened.
+pub struct Part {
+    setting: Setting,
+    path: PathBuf,
+    state: RwLock<State>,
+    /// About how much memory sled holds for it.
+    weight: AtomicU64,
+    synced: Mutex<Synced>,
+}
+
+#[derive(Default)]
+struct State {
+    db: Option<sled::Db>,
+    stand_in: Option<TempDir>,
+    /// Whether this process has lost the use of its files. See [`Part::write_large`].
+    is_abandoned: bool,
+}
+
+/// How much of a part is known to be on the disk.
+#[derive(Default)]
+struct Synced {
+    /// The number of the first large value that this session may have written and not synced.
+    next_blob: Option<u64>,
+    /// Whether the files and directories that opening it made are.
+    has_layout: bool,
+}
+
+/// Whether there is a database at `path`, or will be after [`recover`].
+pub(super) fn exists(path: &Path) -> bool {
+    path.exists() || path.with_extension("new").exists()
+}
+
+/// Completes or undoes a rewrite that was killed.
+pub(super) fn recover(path: &Path) -> Result<()> {
+    let next = path.with_extension("new");
+    if !path.exists() {
+        if_present(fs::rename(&next, path)).at("recover", path)?;
+    }
+    remove_tree(&next).and_then(|()| remove_tree(&path.with_extension("old"))).at("recover", path)
+}
+
+/// Deletes the database at `path`, which must be closed.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    let all = [path.with_extension("new"), path.with_extension("old"), path.to_owned()];
+    all.iter().try_for_each(|path| remove_tree(path).at("remove", path))
+}
+
+impl Part {
+    /// Fails if its files may not be loaded from.
+    pub(super) fn new(setting: Setting, path: PathBuf) -> Result<Self> {
+        if let Some(metadata) = if_present(path.metadata()).at("open", &path)? {
+            setting.root.check_trusted(&path, &metadata)?;
+            if !Access::inside(&metadata, true).is_private() {
+                setting.root.check_trusted_below(&path)?;
+            }
+        }
+        let state = RwLock::default();
+        Ok(Self { setting, path, state, weight: AtomicU64::new(0), synced: Mutex::default() })
+    }
+
+    /// Its directory.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn shared(&self) -> RwLockReadGuard<'_, State> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn exclusive(&self) -> RwLockWriteGuard<'_, State> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `action`. What it writes is lost if the database is a stand-in.
+    pub fn with<T>(&self, action: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+        loop {
+            if let Some(db) = &self.shared().db {
+                return guarded(&self.path, || action(db));
+            }
+            self.open(&mut self.exclusive())?;
+        }
+    }
+
+    /// Runs an `action` that writes large values. Once sled has failed to write one, it waits for
+    /// ever at the next flush, and at closing. So it is left open, and a stand-in serves the reads.
+    pub fn write_large<T>(&self, action: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+        // Alone, so that no reader closes it between the failure and what follows.
+        let mut state = self.exclusive();
+        let db = self.open(&mut state)?;
+        let written = guarded(&self.path, || action(db));
+        if written.is_err() {
+            std::mem::forget(state.db.take());
+            state.is_abandoned = true;
+        }
+        written
+    }
+
+    fn open<'a>(&self, state: &'a mut State) -> Result<&'a sled::Db> {
+        if let Some(db) = state.db.take() {
+            return Ok(state.db.insert(db));
+        }
+        if state.stand_in.is_none() && (state.is_abandoned || self.check_room(0).is_err()) {
+            state.stand_in = Some(files::stand_in(&self.path)?);
+        }
+        let path = self.open_path(state).to_owned();
+        if !path.exists() {
+            return Err(StoreFault::Damaged("it has been deleted".to_owned()).at(path));
+        }
+        let db = files::open_sled(&path)?;
+        if self.setting.durability == Durability::PowerCut {
+            let mut synced = locked(&self.synced);
+            synced.has_layout = false;
+            if synced.next_blob.is_none() {
+                let last = files::blobs(&path).at("list", &path)?.into_iter().max();
+                synced.next_blob = Some(last.map_or(0, |last| last + 1));
+            }
+        }
+        self.weight.store(files::weight_when_opened(&path), Ordering::Relaxed);
+        Ok(state.db.insert(db))
+    }
+
+    fn open_path<'a>(&'a self, state: &'a State) -> &'a Path {
+        state.stand_in.as_ref().map_or(&self.path, TempDir::path)
+    }
+
+    pub(super) fn weight(&self) -> u64 {
+        self.weight.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn add_weight(&self, size: u64) {
+        self.weight.fetch_add(size, Ordering::Relaxed);
+    }
+
+    /// As [`Session::account`](super::Session::account), for the two parts of a rewrite.
+    pub fn account_for_copy(&self, size: u64) {
+        self.add_weight(size);
+        if self.weight() > COPY_MEMORY {
+            self.close();
+        }
+    }
+
+    pub(super) fn forget_weight(&self) {
+        self.weight.store(0, Ordering::Relaxed);
+    }
+
+    /// Gives its memory back.
+    pub(super) fn close(&self) {
+        self.close_in(&mut self.exclusive());
+    }
+
+    fn close_in(&self, state: &mut State) {
+        if let Some(db) = state.db.take() {
+            files::close(db, self.open_path(state));
+        }
+        self.forget_weight();
+    }
+
+    /// Closes it and forgets what was known of its files.
+    pub(super) fn reset(&self) {
+        self.reset_in(&mut self.exclusive());
+    }
+
+    fn reset_in(&self, state: &mut State) {
+        self.close_in(state);
+        state.stand_in = None;
+        *locked(&self.synced) = Synced::default();
+    }
+
+    /// Whether a write has failed in such a way that it takes no more.
+    pub fn is_abandoned(&self) -> bool {
+        self.shared().is_abandoned
+    }
+
+    /// Whether its files have gone, although it is open.
+    pub fn is_deleted(&self) -> bool {
+        let state = self.shared();
+        let is_open_in_place = state.db.is_some() && state.stand_in.is_none();
+        !self.path.exists() || (is_open_in_place && !self.path.join(files::LOG).exists())
+    }
+
+    /// Closes it and renames it in one step, so that neither a reader nor a kill finds half of it.
+    pub(super) fn set_aside(&self) -> Result<()> {
+        let mut state = self.exclusive();
+        self.reset_in(&mut state);
+        let moved = fs::rename(&self.path, self.path.with_extension("old"));
+        if_present(moved).map(drop).at("remove", &self.path)
+    }
+
+    /// Fails if this session may not write, whatever room there is.
+    pub fn check_not_read_only(&self) -> Result<()> {
+        match &self.setting.why_read_only {
+            Some(why) => Err(Error::store(self.path.display(), why)),
+            None => Ok(()),
+        }
+    }
+
+    fn check_room(&self, size: u64) -> Result<()> {
+        self.check_not_read_only()?;
+        let nearest = self.path.ancestors().find(|path| path.exists());
+        check_room(nearest.unwrap_or(&self.path), size)
+    }
+
+    /// Fails unless `size` more bytes can be written for good.
+    pub fn check_writable(&self, size: u64) -> Result<()> {
+        self.check_room(size)?;
+        if self.shared().stand_in.is_some() {
+            // The disk was full when it was opened.
+            self.reset();
+        }
+        Ok(())
+    }
+
+    /// Makes what was written last. No other thread may be writing.
+    pub fn flush(&self) -> Result<()> {
+        self.flush_log()?;
+        match self.setting.durability {
+            Durability::Kill => Ok(()),
+            Durability::PowerCut => self.sync(),
+        }
+    }
+
+    fn flush_log(&self) -> Result<()> {
+        self.with(|db| db.flush())?;
+        if self.shared().stand_in.is_some() {
+            // The disk filled up after the writer had looked, so its writes went nowhere.
+            return Err(io::Error::from(io::ErrorKind::StorageFull)).at("write", &self.path);
+        }
+        Ok(())
+    }
+
+    /// sled's flush only starts the log on its way, and leaves large values in the page cache.
+    /// Readers go on meanwhile.
+    fn sync(&self) -> Result<()> {
+        let (from, has_layout) = {
+            let synced = locked(&self.synced);
+            (synced.next_blob.unwrap_or(0), synced.has_layout)
+        };
+        let next_blob = guarded(&self.path, || Ok(files::sync_values(&self.path, from)?))?;
+        if !has_layout {
+            files::sync_layout(&self.path).at("sync", &self.path)?;
+            self.setting.root.sync_dirs(&self.path)?;
+        }
+        *locked(&self.synced) = Synced { next_blob: Some(next_blob), has_layout: true };
+        Ok(())
+    }
+
+    /// Replaces the database with what `fill` copies from it into an empty one, about `size` bytes.
+    /// Nothing else gives disk space back. Until the last step, a kill leaves the old one whole.
+    pub fn rewrite(
+        &self,
+        size: u64,
+        replaced: Replaced,
+        fill: impl FnOnce(&Part, &Part) -> Result<()>,
+    ) -> Result<()> {
+        self.check_not_read_only()?;
+        let next = self.path.with_extension("new");
+        remove_tree(&next).at("remove", &next)?;
+        // On a full disk the new database is made elsewhere, and takes the old one's room.
+        let elsewhere = match (self.check_room(size), &replaced) {
+            (Ok(()), _) => None,
+            (Err(_), Replaced::Deleted) => Some(files::scratch(size)?),
+            (Err(full), Replaced::MovedTo(_)) => return Err(full),
+        };
+        let target = elsewhere.as_ref().map_or(next.as_path(), TempDir::path);
+        fs::create_dir_all(target).at("create", target)?;
+        self.fill_new(target, fill)?;
+
+        let mut state = self.exclusive();
+        self.reset_in(&mut state);
+        let permissions = self.path.metadata().at("open", &self.path)?.permissions();
+        if let Some(made) = &elsewhere {
+            remove_tree(&self.path).at("remove", &self.path)?;
+            files::copy(made.path(), &next, Blobs::Copied).at("write", &next)?;
+        }
+        fs::set_permissions(&next, permissions).at("write", &next)?;
+        let is_durable = self.setting.durability == Durability::PowerCut;
+        if is_durable {
+            files::sync_values(&next, 0)
+                .and_then(|_| files::sync_layout(&next))
+                .at("sync", &next)?;
+            self.setting.root.sync_dirs(&next)?;
+        }
+        let previous = match replaced {
+            Replaced::Deleted => self.path.with_extension("old"),
+            Replaced::MovedTo(path) => path,
+        };
+        let moved = if_present(fs::rename(&self.path, &previous)).at("replace", &self.path)?;
+        if is_durable && moved.is_some() {
+            self.setting.root.sync_dirs(&previous)?;
+        }
+        recover(&self.path)
+    }
+
+    fn fill_new(&self, path: &Path, fill: impl FnOnce(&Part, &Part) -> Result<()>) -> Result<()> {
+        let new = Part::new(self.setting.clone(), path.to_owned())?;
+        new.exclusive().db = Some(files::open_sled(path)?);
+        fill(self, &new)?;
+        new.flush_log()
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        if super::is_forked() {
+            // They are the parent's to close and delete.
+            let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+            return std::mem::forget(std::mem::take(state));
+        }
+        self.close();
+        // sled goes by the umask.
+        if self.check_not_read_only().is_ok()
+            && let Ok(access) = self.setting.root.access()
+            && !access.is_private()
+        {
+            access.impose_below(&self.path);
+        }
+    }
+}

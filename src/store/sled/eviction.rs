@@ -1,0 +1,112 @@
+//! Keeps the size limit by deleting the oldest generation. What is pinned or much used in it is
+//! first added again, so it is the least recently used objects that go.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::index::{self, Row};
+use super::writer::Writer;
+use super::{OVERHEAD, ROWS_PER_SYNC, read};
+use crate::base::error::Result;
+use crate::base::key::Key;
+use crate::object::ObjectId;
+use crate::store::disk_use;
+
+/// What is added again is committed in steps of this, so that no sync keeps the disk for long.
+const STEP: u64 = 8 << 20;
+
+/// Objects of higher rank stay longer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_pinned: bool,
+    used: u64,
+}
+
+impl Rank {
+    fn of(id: ObjectId, row: Row, pins: &BTreeSet<Key>) -> Self {
+        Self { is_pinned: pins.contains(&id.key), used: row.used }
+    }
+}
+
+impl Writer<'_> {
+    /// Deletes generations until the files are within the limit.
+    pub fn evict(&mut self) -> Result<()> {
+        // Only those that are there now, so that this ends however small the limit is.
+        for oldest in self.session.numbers()? {
+            if self.disk_use() <= self.limit.0 {
+                break;
+            }
+            self.retire(oldest)?;
+        }
+        Ok(())
+    }
+
+    fn disk_use(&self) -> u64 {
+        self.session.dirs().iter().map(|dir| disk_use(dir)).sum()
+    }
+
+    fn retire(&mut self, generation: u64) -> Result<()> {
+        if generation >= self.generation() {
+            self.start_generation()?;
+        }
+        let pins = self.root.pins()?;
+        let lowest_kept = self.lowest_rank_kept(&pins)?;
+        // Rows of an older generation are left over from one that someone has deleted.
+        let is_retired = |_, row: Row| row.place.generation <= Some(generation);
+        let rows = self.session.with(|db| index::select(db, is_retired))?;
+
+        let mut uncommitted = 0;
+        for (number, (id, row)) in rows.into_iter().enumerate() {
+            let is_kept =
+                Some(Rank::of(id, row, &pins)) >= lowest_kept && self.add_again(id, row)?;
+            if is_kept {
+                uncommitted += row.size + OVERHEAD;
+            } else {
+                self.session.with(|db| index::remove(db, id))?;
+                if pins.contains(&id.key) {
+                    self.root.unpin(id.key)?;
+                }
+            }
+            if uncommitted >= STEP || (number + 1) % ROWS_PER_SYNC == 0 {
+                self.commit()?;
+                uncommitted = 0;
+            }
+        }
+        self.commit()?;
+        self.session.delete(generation)
+    }
+
+    /// Adds an object again. Says whether it could: neither damage nor a full disk may keep the store
+    /// from shrinking.
+    fn add_again(&mut self, id: ObjectId, row: Row) -> Result<bool> {
+        if self.session.check_writable(row.size).is_err() {
+            return Ok(false);
+        }
+        match read(self.session, row.place) {
+            Ok(bytes) => self.add(id, row.used, &bytes).map(|()| true),
+            Err(error) if error.is_damage() => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The most recently used objects are worth adding again as far as half the limit goes, and
+    /// pinned ones as far as three quarters. One always is, so that what was just stored can be loaded.
+    fn lowest_rank_kept(&self, pins: &BTreeSet<Key>) -> Result<Option<Rank>> {
+        let mut ranked = Vec::new();
+        let add = |id, row: Row| ranked.push((Rank::of(id, row, pins), row.size));
+        self.session.with(|db| index::scan(db, &[], add))?;
+        ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
+
+        let mut lowest = None;
+        let mut total = 0_u64;
+        for (rank, size) in ranked {
+            total = total.saturating_add(size).saturating_add(OVERHEAD);
+            let room = if rank.is_pinned { self.limit.0 / 4 * 3 } else { self.limit.0 / 2 };
+            if lowest.is_some() && total > room {
+                break;
+            }
+            lowest = Some(rank);
+        }
+        Ok(lowest)
+    }
+}

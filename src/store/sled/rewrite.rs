@@ -1,0 +1,101 @@
+//! What replaces whole databases: removal, and the migration of release 0.1.0's store.
+
+use std::collections::BTreeSet;
+
+use super::index::{self, Head, Place, Row};
+use super::writer::next_generation;
+use super::{OVERHEAD, values};
+use crate::base::error::Result;
+use crate::object::ObjectId;
+use crate::store::database::{Part, Replaced, Session};
+
+/// About what a row takes in the index's files.
+const ROW_SIZE: u64 = 256;
+
+/// Makes the one database of release 0.1.0 a generation, under a new index. No object is copied.
+///
+/// The new index is whole before the old database is moved, and takes its name after that. So a kill
+/// leaves either the store as it was, or one that the next session completes with a rename.
+pub(super) fn migrate(session: &Session) -> Result<()> {
+    if !session.with(index::needs_migration)? {
+        return Ok(());
+    }
+    let generation = next_generation(session)?;
+    let mut rows = session.with(|db| index::select(db, |_, _| true))?;
+    for (_, row) in &mut rows {
+        row.place.generation.get_or_insert(generation);
+    }
+    let head = Head { generation: generation + 1, filled: 0, unmeasured: u64::MAX };
+    let moved = Replaced::MovedTo(session.path_for(generation)?);
+    session
+        .main()
+        .rewrite(rows.len() as u64 * ROW_SIZE, moved, |_, new| write_index(new, Some(head), &rows))
+}
+
+fn write_index(new: &Part, head: Option<Head>, rows: &[(ObjectId, Row)]) -> Result<()> {
+    new.with(|db| {
+        if let Some(head) = head {
+            index::set_head(db, head)?;
+        }
+        rows.iter().try_for_each(|(id, row)| index::insert(db, *id, *row))
+    })
+}
+
+/// Removes objects, and gives their disk back. It writes no database in place, so it works on a full
+/// disk.
+pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
+    session.main().check_not_read_only()?;
+    let ids: BTreeSet<_> = ids.iter().collect();
+    let rows = session.with(|db| index::select(db, |_, _| true))?;
+    let (doomed, kept): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(id, _)| ids.contains(id));
+    let kept_in = |generation| {
+        let rows = kept.iter().map(|(_, row)| *row);
+        Vec::from_iter(rows.filter(|row| row.place.generation == generation))
+    };
+
+    // An unmigrated store has its values beside the index.
+    let unmigrated = kept_in(None);
+    let head = session.with(index::head)?;
+    let size = kept.len() as u64 * ROW_SIZE + size_of_values(&unmigrated);
+    session.main().rewrite(size, Replaced::Deleted, |old, new| {
+        copy_values(old, new, &unmigrated)?;
+        write_index(new, head, &kept)
+    })?;
+
+    for generation in session.numbers()? {
+        let rows = kept_in(Some(generation));
+        if rows.is_empty() {
+            session.delete(generation)?;
+        } else if doomed.iter().any(|(_, row)| row.place.generation == Some(generation))
+            && let Some(part) = session.part(generation)?
+        {
+            let fill = |old: &Part, new: &Part| copy_values(old, new, &rows);
+            part.rewrite(size_of_values(&rows), Replaced::Deleted, fill)?;
+        }
+    }
+    Ok(())
+}
+
+fn size_of_values(rows: &[Row]) -> u64 {
+    rows.iter().map(|row| row.size + OVERHEAD).sum()
+}
+
+/// Copies values to the same slots, so that their rows stay true.
+fn copy_values(old: &Part, new: &Part, rows: &[Row]) -> Result<()> {
+    let places: BTreeSet<Place> = rows.iter().map(|row| row.place).collect();
+    for Place { slot, .. } in places {
+        let bytes = match old.with(|db| values::read(db, slot)) {
+            Ok(bytes) => bytes,
+            // One damaged value must not keep the database from shrinking.
+            Err(error) if error.is_damage() => None,
+            Err(error) => return Err(error),
+        };
+        // An empty value is found to be damaged too, and keeps the slot from being given out again.
+        let bytes = bytes.unwrap_or_default();
+        new.write_large(|db| values::write(db, slot, &bytes))?;
+        for part in [old, new] {
+            part.account_for_copy(bytes.len() as u64 + OVERHEAD);
+        }
+    }
+    Ok(())
+}

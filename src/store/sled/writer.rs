@@ -1,0 +1,129 @@
+//! Adds objects to the newest generation.
+
+use std::sync::Arc;
+
+use super::index::{self, Head, Place, Row};
+use super::{OVERHEAD, values};
+use crate::base::error::Result;
+use crate::base::units::Size;
+use crate::object::ObjectId;
+use crate::store::Root;
+use crate::store::database::{Part, Session};
+
+/// How many generations a full store has. Each costs memory, and fewer would evict more at once.
+const GENERATIONS: u64 = 8;
+
+/// An empty generation takes some disk, and a reader may have to wait while a large one opens.
+const SMALLEST_GENERATION: u64 = 128 << 10;
+const LARGEST_GENERATION: u64 = 4 << 30;
+
+/// Measuring the disk lists every file, so it is done once for each such share of the limit.
+const MEASURED_SHARE: u64 = 64;
+
+/// The one thread that writes. What it adds counts once it has committed.
+pub(super) struct Writer<'a> {
+    pub root: &'a Root,
+    pub session: &'a Session,
+    pub limit: Size,
+    head: Head,
+    /// The generation with values that are not flushed yet.
+    unflushed: Option<Arc<Part>>,
+    /// Their rows.
+    added: Vec<(ObjectId, Row)>,
+}
+
+/// A number above every generation's.
+pub(super) fn next_generation(session: &Session) -> Result<u64> {
+    let on_disk = session.numbers()?.last().copied();
+    let in_index = session.with(index::head)?.map(|head| head.generation);
+    Ok(on_disk.max(in_index).map_or(0, |last| last + 1))
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(root: &'a Root, session: &'a Session, limit: Size) -> Result<Self> {
+        let head = match session.with(index::head)? {
+            Some(head) => head,
+            None => Head { generation: next_generation(session)?, filled: 0, unmeasured: limit.0 },
+        };
+        Ok(Self { root, session, limit, head, unflushed: None, added: Vec::new() })
+    }
+
+    /// The generation that is being filled.
+    pub fn generation(&self) -> u64 {
+        self.head.generation
+    }
+
+    /// Leaves the generation that was being filled as it is.
+    pub fn start_generation(&mut self) -> Result<()> {
+        self.flush_values()?;
+        self.head.generation = next_generation(self.session)?.max(self.head.generation + 1);
+        self.head.filled = 0;
+        Ok(())
+    }
+
+    /// Adds an object that was last used at `used`.
+    pub fn add(&mut self, id: ObjectId, used: u64, bytes: &[u8]) -> Result<()> {
+        let size = bytes.len() as u64;
+        let full = (self.limit.0 / GENERATIONS).clamp(SMALLEST_GENERATION, LARGEST_GENERATION);
+        if self.head.filled >= full {
+            self.start_generation()?;
+        }
+        let slot = match self.append(bytes) {
+            // One damaged generation must not stop every later write.
+            Err(error) if error.is_damage() => {
+                self.start_generation()?;
+                self.append(bytes)?
+            }
+            appended => appended?,
+        };
+        let place = Place { slot, generation: Some(self.head.generation) };
+        self.added.push((id, Row { used, size, place }));
+        self.head.filled += size + OVERHEAD;
+        self.head.unmeasured = self.head.unmeasured.saturating_add(size + OVERHEAD);
+        Ok(())
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<u64> {
+        let size = bytes.len() as u64;
+        let part = match self.session.part(self.head.generation)? {
+            Some(part) if !part.is_deleted() && !part.is_abandoned() => part,
+            found => {
+                // Rows may still name slots of one that someone has deleted.
+                if found.is_some() || self.head.filled > 0 {
+                    self.start_generation()?;
+                }
+                self.session.new_part(self.head.generation)?
+            }
+        };
+        part.check_writable(size)?;
+        let slot = part.write_large(|db| values::append(db, bytes))?;
+        self.session.account(&part, size + OVERHEAD);
+        self.unflushed = Some(part);
+        Ok(slot)
+    }
+
+    fn flush_values(&mut self) -> Result<()> {
+        self.unflushed.take().map_or(Ok(()), |part| part.flush())
+    }
+
+    /// Whether enough has been added to look at the disk again. Says so once.
+    pub fn is_time_to_measure(&mut self) -> bool {
+        let is_time = self.head.unmeasured >= self.limit.0 / MEASURED_SHARE;
+        if is_time {
+            self.head.unmeasured = 0;
+        }
+        is_time
+    }
+
+    /// Has the index name what was added, and makes that last.
+    pub fn commit(&mut self) -> Result<()> {
+        self.flush_values()?;
+        let added = std::mem::take(&mut self.added);
+        self.session.with(|db| {
+            // First, so that no row names a generation whose number could be given out again.
+            index::set_head(db, self.head)?;
+            added.into_iter().try_for_each(|(id, row)| index::insert(db, id, row))
+        })?;
+        self.session.main().flush()
+    }
+}
