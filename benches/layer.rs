@@ -1,6 +1,6 @@
-//! What `clstash run` costs and saves unmodified C applications, as they time themselves.
+//! What the layer costs an application that goes on running: for each enqueue, and in memory.
 //!
-//! Run it with `scripts/bench layer --help`. Every sample has an empty home and driver cache.
+//! Run it with `scripts/bench layer --help`.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -9,7 +9,6 @@ mod programs;
 mod statistics;
 
 use std::process::Command;
-use std::time::Instant;
 
 use clap::Parser;
 use common::{Driver, Run, Sandbox};
@@ -21,9 +20,8 @@ struct Arguments {
     /// The driver to measure
     #[arg(long, default_value = "pocl", value_parser = ["pocl", "pocl7", "nvidia"])]
     driver: String,
-    /// How many samples each time to first result is the median of. The enqueue loop gets 12
-    /// times as many
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    /// How many samples the enqueue loop's time is the median of
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u16).range(1..))]
     samples: u16,
     /// Cargo gives this
     #[arg(long, hide = true)]
@@ -42,14 +40,7 @@ fn main() {
         })
     };
     println!("{}", sandbox().clstash(["devices"]).ok().stdout);
-    println!(
-        "| Milliseconds | no cache | miss | hit | miss / no cache | no cache / hit | `run` after a miss |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|--:|");
-    for (name, program) in [("CLBlast", "sgemm"), ("clFFT", "fft")] {
-        first_result(name, &sandbox(), program, arguments.samples);
-    }
-    enqueue_loop(&sandbox(), arguments.samples.saturating_mul(12));
+    enqueue_loop(&sandbox(), arguments.samples);
     cycles(&sandbox());
 }
 
@@ -65,23 +56,6 @@ fn millis(mut command: Command) -> f64 {
 
 fn hit(sandbox: &Sandbox, line: &Line) -> Command {
     sandbox.under_run(&["--require-hits"], line)
-}
-
-/// From creating the context to the first result.
-fn first_result(name: &str, sandbox: &Sandbox, program: &str, samples: u16) {
-    let line = sandbox.program(program, &[]);
-    let [native, miss, hit, after] = medians(samples, || {
-        sandbox.clstash(["cache", "clear"]).ok();
-        let native = millis(sandbox.native(&line));
-        let start = Instant::now();
-        let miss = millis(sandbox.under_run(&[], &line));
-        let after = start.elapsed().as_secs_f64() * 1e3 - miss;
-        [native, miss, medians(5, || [millis(hit(sandbox, &line))])[0], after]
-    });
-    let (cost, gain) = (miss / native, native / hit);
-    println!(
-        "| {name} | {native:.0} | {miss:.0} | {hit:.1} | {cost:.2} | {gain:.1} | {after:.0} |"
-    );
 }
 
 /// The application, set to build and launch a kernel that does next to nothing, and then `more`.

@@ -31,10 +31,6 @@ pub mod object {
     pub use crate::object::*;
 }
 
-pub mod opencl {
-    pub use crate::opencl::entry_points::loader_variables;
-}
-
 pub mod recipe {
     pub use crate::recipe::*;
 }

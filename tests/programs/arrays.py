@@ -14,4 +14,5 @@ doubled = array + array
 total = pyopencl.array.sum(doubled).get()
 sums = InclusiveScanKernel(context, numpy.int32, "a + b", neutral="0")(doubled).get()
 assert total == 2 * host.sum() and (sums == 2 * host.cumsum()).all()
+print("device", context.devices[0].name)
 print("checksum", total, sums.sum())

@@ -80,9 +80,11 @@ static inline double now_ms(void) {
     return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
-/* Prints "checksum HEX" and "millis NUMBER", each on a line. */
-static inline void print_result(const void *bytes, size_t size, double millis) {
+/* Prints "device NAME" and "checksum HEX", each on a line. */
+static inline void print_result(cl_device_id device, const void *bytes, size_t size) {
+    char name[1024];
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL));
     uint64_t hash = 0xcbf29ce484222325u;
     for (size_t i = 0; i < size; i++) hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3u;
-    printf("checksum %016llx\nmillis %.3f\n", (unsigned long long)hash, millis);
+    printf("device %s\nchecksum %016llx\n", name, (unsigned long long)hash);
 }

@@ -1,4 +1,4 @@
-/* fft [N]: clFFT's transform of N complex numbers, timed from context creation to the result.
+/* fft [N]: clFFT's transform of N complex numbers.
  *
  *     cc -O2 fft.c -lclFFT -lOpenCL
  */
@@ -11,7 +11,6 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < n; i++) sum += data[2 * i] = i % 7;
     cl_device_id device = first_device();
 
-    double start = now_ms();
     Gear gear = gear_for(device);
     cl_mem buffer = buffer_of(gear.context, data, size);
     clfftSetupData setup;
@@ -23,7 +22,7 @@ int main(int argc, char **argv) {
     CHECK(clfftEnqueueTransform(plan, CLFFT_FORWARD, 1, &gear.queue, 0, NULL, NULL, &buffer, NULL,
                                 NULL));
     CHECK(clEnqueueReadBuffer(gear.queue, buffer, CL_TRUE, 0, size, data, 0, NULL, NULL));
-    print_result(data, size, now_ms() - start);
+    print_result(device, data, size);
 
     CHECK(clfftDestroyPlan(&plan));
     CHECK(clfftTeardown());
