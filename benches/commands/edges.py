@@ -3,11 +3,11 @@
 import os
 import zlib
 
+import cv2
+import numpy
+
 # OpenCV takes only a GPU unless it is told otherwise.
 os.environ["OPENCV_OPENCL_DEVICE"] = ":ALL:"
-
-import cv2  # noqa: E402
-import numpy  # noqa: E402
 
 picture = numpy.random.default_rng(0).integers(0, 256, (480, 640, 3), dtype=numpy.uint8)
 grey = cv2.cvtColor(cv2.UMat(picture), cv2.COLOR_BGR2GRAY)  # type: ignore[call-overload]

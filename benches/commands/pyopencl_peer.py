@@ -28,7 +28,9 @@ for item in json.loads(Path(sys.argv[1]).read_bytes()):
     launch = item["launch"]
     letters = launch["arguments"] if launch else ""
     flags = cl.mem_flags.COPY_HOST_PTR
-    buffers = [cl.Buffer(context, flags, hostbuf=values) for _ in range(letters.count("b"))]
+    buffers = [
+        cl.Buffer(context, flags, hostbuf=values) for _ in range(letters.count("b"))
+    ]
     sum(map(total, buffers))
 
     start = time.perf_counter()
