@@ -111,9 +111,14 @@ impl Experiment {
         }
         let label = if matches!(self, Self::Peers | Self::Hit) { "millis" } else { "wall" };
         let (bench, workload) = (case.bench, case.workload);
-        let ways =
-            self.columns().into_iter().map(|(_, way)| workload.takes(way.door).then_some(way));
-        let ways: Vec<_> = ways.collect();
+        let wanted = |(title, way): Column| {
+            let is_left_out = bench.without.iter().any(|it| it == title);
+            (workload.takes(way.door) && !is_left_out).then_some(way)
+        };
+        let ways: Vec<_> = self.columns().into_iter().map(wanted).collect();
+        if ways[0].is_none() {
+            return Err("the first column can't be left out".into());
+        }
         for way in ways.iter().flatten() {
             case.prepare(*way)?;
         }

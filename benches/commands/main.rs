@@ -37,6 +37,9 @@ struct Arguments {
     /// clblast-program, clfft-program and sizes
     #[arg(long, value_delimiter = ',', default_value = "clblast,clfft,pyopencl,opencv,darktable")]
     workloads: Vec<Workload>,
+    /// Columns to leave out, by their titles
+    #[arg(long, value_delimiter = ',')]
+    without: Vec<String>,
     /// The most samples for each figure
     #[arg(long, default_value = "9")]
     samples: NonZero<usize>,
@@ -61,6 +64,7 @@ pub struct Bench {
     built: PathBuf,
     scratch: tempfile::TempDir,
     against: Option<PathBuf>,
+    without: Vec<String>,
     samples: usize,
     time_for_row: Duration,
 }
@@ -89,6 +93,7 @@ fn measure(arguments: Arguments) -> Fallible<()> {
         built: arguments.built.canonicalize()?,
         scratch: tempfile::tempdir()?,
         against: arguments.against.map(std::path::absolute).transpose()?,
+        without: arguments.without,
         samples: arguments.samples.get(),
         time_for_row: Duration::from_secs(arguments.seconds),
     };
