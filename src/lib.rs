@@ -59,7 +59,8 @@ pub use crate::cache::Cache;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use crate::cli::main as cli_main;
-pub use crate::config::{Config, Mode, Secret, StoreKind};
+pub use crate::config::{Config, Finish, Mode, Secret, StoreKind};
+pub use crate::finish::worker_hook;
 pub use crate::opencl::{DeviceInfo, DeviceType, Selector, devices};
 pub use crate::recipe::Launch;
 pub use crate::recipe::explain::Explanation;

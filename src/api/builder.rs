@@ -8,9 +8,10 @@ use opencl3::context::Context;
 use opencl3::types::{cl_context, cl_device_id};
 
 use super::built::BuiltProgram;
+use super::through::Caching;
 use crate::base::error::{Error, Result};
 use crate::base::text::without_bom;
-use crate::cache::{Cache, Storing};
+use crate::cache::Cache;
 use crate::drivers::real::ClDriver;
 use crate::opencl::entry_points::Api;
 use crate::opencl::handle::{RawContext, RawDevice, c_string};
@@ -38,7 +39,7 @@ pub struct ProgramBuilder<'a> {
     options: String,
     devices: Option<Vec<cl_device_id>>,
     launches: Vec<Launch>,
-    storing: Storing,
+    caching: Caching,
     callback: Option<Callback<'a>>,
     mistake: Option<Error>,
 }
@@ -93,7 +94,7 @@ impl Cache {
             options: String::new(),
             devices: None,
             launches: Vec::new(),
-            storing: Storing::Now,
+            caching: Caching::On,
             callback: None,
             mistake: None,
         }
@@ -172,7 +173,7 @@ impl<'a> ProgramBuilder<'a> {
         self
     }
 
-    /// Records a launch, so that `clstash cache warm --recorded` can generate its code ahead.
+    /// States a launch, so that finishing generates its code even before it has been made.
     pub fn launch(mut self, launch: Launch) -> Self {
         self.launches.push(launch);
         self
@@ -180,7 +181,7 @@ impl<'a> ProgramBuilder<'a> {
 
     /// With `false`, this build neither reads nor writes the cache.
     pub fn caching(mut self, enabled: bool) -> Self {
-        self.storing = if enabled { Storing::Now } else { Storing::Never };
+        self.caching = if enabled { Caching::On } else { Caching::Off };
         self
     }
 
@@ -267,7 +268,7 @@ impl<'a> ProgramBuilder<'a> {
         recipe.add_launches(self.launches);
         let objects: Vec<_> = self.objects.iter().map(|object| object.raw()).collect();
         let driver = ClDriver { objects: &objects, ..ClDriver::new(context) };
-        let build = super::through::build(self.cache, &driver, recipe, &devices, self.storing)?;
+        let build = super::through::build(self.cache, &driver, recipe, &devices, self.caching)?;
         Ok(BuiltProgram::new(Some(self.cache.clone()), build, devices))
     }
 }

@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 use opencl3::context::Context;
 use opencl3::program::Program;
 
+use super::through::Caching;
 use crate::base::error::{Error, Result};
 use crate::base::outcome::BypassReason;
 use crate::base::text::without_bom;
-use crate::cache::{Cache, Storing};
+use crate::cache::Cache;
 use crate::config::Config;
 use crate::drivers::driver::Driver;
 use crate::drivers::load::{self, Creator, NoOptions};
@@ -58,8 +59,8 @@ impl Cache {
         let code = Code::Source(without_bom(source.as_bytes()).to_vec());
         let recipe = Recipe::new(code, Step::Build, Options::new(options));
         let driver = Opencl3Driver { context, raw: ClDriver::new(raw_context(context)?) };
-        let storing = if devices.len() == 1 { Storing::Now } else { Storing::Never };
-        Ok(super::through::build(self, &driver, recipe, &devices, storing)?.program)
+        let caching = if devices.len() == 1 { Caching::On } else { Caching::Off };
+        Ok(super::through::build(self, &driver, recipe, &devices, caching)?.program)
     }
 }
 

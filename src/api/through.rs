@@ -1,24 +1,57 @@
 //! The way from the library into the cache.
 
+use std::time::Instant;
+
 use crate::base::error::Result;
 use crate::cache::{Build, Cache, Storing};
 use crate::config::Mode;
 use crate::drivers::driver::Driver;
+use crate::finish::{self, Launches, spool};
 use crate::opencl::aside::LayerAside;
+use crate::opencl::handle::RawDevice;
 use crate::recipe::Recipe;
 use crate::sys::signals::QuietWrites;
 
+/// Whether a build uses the cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    On,
+    Off,
+}
+
 /// [`Cache::build`], inside an application.
-pub fn build<D: Driver>(
+pub fn build<D: Driver<Device = RawDevice>>(
     cache: &Cache,
     driver: &D,
     recipe: Recipe,
-    devices: &[D::Device],
-    storing: Storing,
+    devices: &[RawDevice],
+    caching: Caching,
 ) -> Result<Build<D::Program>> {
     let _quiet = QuietWrites::start();
-    // A build that leaves this cache out is like any application's, and so is the layer's to serve.
-    let is_cached = storing != Storing::Never && cache.config().mode != Mode::Off;
-    let _aside = if is_cached { LayerAside::ask() } else { None };
-    cache.build(driver, recipe, devices, storing)
+    if caching == Caching::Off || cache.config().mode == Mode::Off {
+        // This is like any application's build, and so is the layer's to serve and to report.
+        return cache.build(driver, recipe, devices, Storing::Never);
+    }
+
+    let _aside = LayerAside::ask();
+    let start = Instant::now();
+    let name = recipe.name.clone();
+    let result = finish::build(cache, driver, recipe, devices, Launches::Unseen);
+    match &result {
+        Ok(build) => spool::tell_served(&build.recipe, &build.devices, start.elapsed()),
+        Err(error) => spool::tell_failed(&name, devices, error, start.elapsed()),
+    }
+    result
+}
+
+impl Cache {
+    /// Waits until the entries for this process's builds are finished, with the launches that it has
+    /// made so far. It returns at once if there is no worker, or nothing to finish.
+    ///
+    /// Workers outlive the application, so this is needed only where they would be stopped with it,
+    /// as in a container, or where the next step needs the entries.
+    pub fn wait(&self) {
+        let _quiet = QuietWrites::start();
+        finish::wait_for_own_jobs(self);
+    }
 }

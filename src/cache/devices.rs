@@ -1,6 +1,7 @@
-//! Turns a build for several devices into a job for each kind of device, and joins the results.
+//! Turns a build for several devices into a request for each kind of device, and joins the results.
 
-use super::job::{Job, not_reloadable};
+use super::miss::Binary;
+use super::request::{Request, not_reloadable};
 use super::{Cache, Served, Storing};
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
@@ -61,11 +62,11 @@ impl Cache {
         storing: Storing,
     ) -> Result<(D::Program, bool, Vec<Served>)> {
         let config = self.config();
-        let job = |index: usize| {
+        let request = |index: usize| {
             let identity = &identities[index];
             let alike = devices.iter().zip(identities).filter(|(_, other)| *other == identity);
             let devices = alike.map(|(device, _)| *device).collect();
-            Job {
+            Request {
                 config,
                 driver,
                 recipe,
@@ -76,22 +77,24 @@ impl Cache {
             }
         };
         if identities.iter().all(|identity| *identity == identities[0]) {
-            let (program, served) = self.serve(&job(0), storing, false)?;
+            let (program, served) = self.serve(&request(0), storing, Binary::NotNeeded)?;
             return Ok((program, served.outcome.is_hit(), vec![served; devices.len()]));
         }
 
-        let (mut served, mut failure) = (Vec::<Served>::new(), None);
+        let mut served = Vec::<Served>::new();
+        let mut failure = None;
         for (index, identity) in identities.iter().enumerate() {
             if identities[..index].contains(identity) {
                 served.extend(served.iter().find(|it| it.identity == *identity).cloned());
                 continue;
             }
-            match (self.serve(&job(index), Storing::Now, true), &mut failure) {
+            match (self.serve(&request(index), storing, Binary::Needed), &mut failure) {
                 (Ok((_, one)), _) => served.push(one),
                 (Err(Error::Build { logs: more, .. }), Some(Error::Build { logs, .. })) => {
                     logs.extend(more)
                 }
-                (Err(error), _) => drop(failure.get_or_insert(error)),
+                (Err(_), Some(_)) => {}
+                (Err(error), None) => failure = Some(error),
             }
         }
         if let Some(error) = failure {

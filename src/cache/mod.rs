@@ -3,28 +3,30 @@
 //! ```text
 //! recipe + identity -> key -> memory -> local store -> read-only stores -> remote
 //!     found:                       verify -> load -> hit
-//!     absent, damaged or refused:  lock the key -> look again -> compile -> store -> miss
+//!     absent, damaged or refused:  lock the key -> look again -> compile -> keep -> miss
 //!     no key:                      compile -> bypass
 //! ```
 
 mod devices;
-mod job;
+mod miss;
 mod open;
+mod request;
 mod served;
 mod tiers;
 mod verbs;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-pub use served::{Build, Served, Storing};
+pub use served::{Build, Served, Storing, Urgency, Workers};
 
-use self::job::{Job, not_reloadable};
+use self::miss::{Binary, Miss};
+use self::request::{NotLoaded, Request};
 use self::tiers::Tiers;
 use crate::base::error::Result;
 use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
 use crate::drivers::driver::Driver;
-use crate::object::entry::{Entry, State};
+use crate::object::entry::Entry;
 use crate::recipe::Recipe;
 use crate::store::journal::Event;
 use crate::store::lock::KeyLock;
@@ -33,13 +35,12 @@ use crate::store::lock::KeyLock;
 #[derive(Clone)]
 pub struct Cache(Arc<Tiers>);
 
-/// A key that has to be compiled.
-struct Miss {
-    reason: MissReason,
-    /// The key's lock, if it came in time; or why nothing can be stored.
-    lock: Result<Option<KeyLock>, String>,
-    /// Whether the driver refused an entry for it.
-    refused: bool,
+/// What came of waiting for a key.
+enum Turn {
+    /// Somebody else has stored its entry meanwhile.
+    Stored(Arc<Entry>),
+    /// It is this build's to compile: with its lock, if that came in time; or nothing can be stored.
+    Compile(Result<Option<KeyLock>, String>),
 }
 
 impl Cache {
@@ -53,14 +54,14 @@ impl Cache {
         devices: &[D::Device],
         storing: Storing,
     ) -> Result<Build<D::Program>> {
-        let off = storing == Storing::Never;
+        let off = matches!(storing, Storing::Never);
         let (identities, recipe_key) = self.resolve(driver, &mut recipe, devices, off);
         let (program, loaded, served) = match recipe_key {
             Ok(key) => self.serve_all(driver, &recipe, key, devices, &identities, storing)?,
             Err(reason) => {
                 let program = driver.compile(&recipe, devices)?;
                 let outcome = Outcome::Bypass(reason);
-                if outcome != Outcome::Bypass(BypassReason::Off) {
+                if storing.is_counted() && outcome != Outcome::Bypass(BypassReason::Off) {
                     self.0.note(&Event::now(&recipe.name, None, outcome.clone()));
                 }
                 let served = identities.iter().map(|it| Served::new(it, None, outcome.clone()));
@@ -77,114 +78,141 @@ impl Cache {
     #[doc(hidden)]
     pub fn probe<D: Driver>(&self, driver: &D, recipe: &mut Recipe, device: D::Device) -> Served {
         let (identities, recipe_key) = self.resolve(driver, recipe, &[device], false);
-        let (config, identity) = (self.config(), &identities[0]);
+        let identity = &identities[0];
         let recipe_key = match recipe_key {
             Ok(key) => key,
             Err(reason) => return Served::new(identity, None, Outcome::Bypass(reason)),
         };
-        let (key, devices) = (identity.key(recipe_key), vec![device]);
-        let job = Job { config, driver, recipe, recipe_key, identity, key, devices };
-        let found = self.0.find(job.key, recipe_key).map_err(Outcome::Miss);
-        let loaded = found.and_then(|(entry, tier)| job.load(entry, tier));
-        loaded.map_or_else(|outcome| job.served(outcome), |(_, served)| served)
+        let key = identity.key(recipe_key);
+        let request = Request {
+            config: self.config(),
+            driver,
+            recipe,
+            recipe_key,
+            identity,
+            key,
+            devices: vec![device],
+        };
+        match self.0.find(key, recipe_key) {
+            Err(reason) => request.served(Outcome::Miss(reason)),
+            Ok((entry, tier)) => match request.load(&entry) {
+                Ok(_) => Served { entry: Some(entry), ..request.served(Outcome::Hit(tier)) },
+                Err(why) => request.served(why.into()),
+            },
+        }
     }
 
-    /// Serves one key, and notes how that went. If `joining`, the binary is wanted even where it
-    /// can't be stored.
+    /// Serves one key, and notes how that went.
     fn serve<D: Driver>(
         &self,
-        job: &Job<D>,
+        request: &Request<D>,
         storing: Storing,
-        joining: bool,
+        binary: Binary,
     ) -> Result<(D::Program, Served)> {
         let start = Instant::now();
-        let (program, served) = self.load_or_compile(job, storing, joining)?;
-        let mut event = Event::now(&job.recipe.name, Some(job.key), served.outcome.clone());
+        let (program, served) = self.load_or_compile(request, storing, binary)?;
+        let mut event = Event::now(&request.recipe.name, Some(request.key), served.outcome.clone());
         match (&served.outcome, &served.entry) {
             (Outcome::Hit(_), Some(entry)) => {
                 event.saved = entry.meta().build_time.saturating_sub(start.elapsed());
-                if !job.recipe.launches.is_subset(&entry.meta().launches) {
-                    self.0.record(job.recipe, job.recipe_key);
+                if !request.recipe.launches.is_subset(&entry.meta().launches) {
+                    self.0.record(request.recipe, request.recipe_key);
                 }
             }
-            _ => event.description = Some(job.description()),
+            _ => event.description = Some(request.description()),
         }
-        self.0.note(&event);
+        if storing.is_counted() {
+            self.0.note(&event);
+        }
         Ok((program, served))
     }
 
     fn load_or_compile<D: Driver>(
         &self,
-        job: &Job<D>,
+        request: &Request<D>,
         storing: Storing,
-        joining: bool,
+        binary: Binary,
     ) -> Result<(D::Program, Served)> {
-        let mut found = self.0.find(job.key, job.recipe_key);
+        let mut found = self.0.find(request.key, request.recipe_key);
         let mut refused: Option<Arc<Entry>> = None;
-        let (reason, lock) = loop {
+        let miss = loop {
             let reason = match found {
                 Err(reason) => reason,
-                Ok((entry, tier)) => match job.load(entry.clone(), tier) {
-                    Ok(hit) => return Ok(hit),
-                    Err(Outcome::Miss(reason)) if refused.is_none() => {
-                        refused = Some(entry);
-                        reason
+                Ok((entry, tier)) => {
+                    let why = match request.load(&entry) {
+                        Ok(program) => {
+                            let hit = request.served(Outcome::Hit(tier));
+                            return Ok((program, Served { entry: Some(entry), ..hit }));
+                        }
+                        Err(NotLoaded::Refused(why)) => why,
+                        // What made the driver refuse its own binary may have passed since.
+                        Err(NotLoaded::Unloadable(why)) if storing.is_in_worker() => why,
+                        Err(other) => {
+                            return Ok((request.compile()?, request.served(other.into())));
+                        }
+                    };
+                    if refused.replace(entry).is_some() {
+                        // Somebody's replacement is refused too, so waiting for another is no use.
+                        break Miss { reason: MissReason::Refused(why), lock: Ok(None) };
                     }
-                    // Others' replacements are refused too, so waiting for more is no use.
-                    Err(Outcome::Miss(reason)) => break (reason, Ok(None)),
-                    Err(bypass) => return Ok((job.compile()?, job.served(bypass))),
-                },
-            };
-            // Whoever held the lock may have stored the entry.
-            let lock = self.0.lock(job.key);
-            match self.0.find_again(job.key) {
-                Some(new) if refused.as_ref().is_none_or(|old| old.bytes() != new.bytes()) => {
-                    found = Ok((new, Tier::Local));
+                    MissReason::Refused(why)
                 }
-                _ => break (reason, lock),
+            };
+            match self.wait_for_turn(request, storing, refused.as_deref()) {
+                Turn::Stored(entry) => found = Ok((entry, Tier::Local)),
+                Turn::Compile(lock) => break Miss { reason, lock },
             }
         };
-        let miss = Miss { reason, lock, refused: refused.is_some() };
-        self.compile_and_store(job, &miss, storing, joining)
+        self.compile_and_keep(request, miss, storing, binary)
     }
 
-    fn compile_and_store<D: Driver>(
+    /// Waits, for `lock_timeout` at most, for whoever else is making the entry.
+    fn wait_for_turn<D: Driver>(
         &self,
-        job: &Job<D>,
-        Miss { reason, lock, refused }: &Miss,
+        request: &Request<D>,
         storing: Storing,
-        joining: bool,
-    ) -> Result<(D::Program, Served)> {
-        let start = Instant::now();
-        let program = job.compile()?;
-        let build_time = start.elapsed();
-        if let Some(header) = job.recipe.changed_header() {
-            let stale = Outcome::Bypass(BypassReason::ChangedDuringBuild(header));
-            return Ok((program, job.served(stale)));
-        }
-
-        let mut served = job.served(Outcome::Miss(reason.clone()));
-        served.fault = lock.as_ref().err().cloned();
-        let writable = lock.is_ok() && !matches!(reason, MissReason::NewerFormat(_));
-        let recorded = writable && self.0.record(job.recipe, job.recipe_key);
-        let alone = matches!(lock, Ok(Some(lock)) if !lock.has_waiters());
-        let deferred =
-            storing == Storing::Later && recorded && alone && *reason == MissReason::Absent;
-        // Taking a binary can cost more than the build, so it is taken only for a use.
-        if joining || (writable && !deferred) {
-            match job.take_entry(&program, build_time, *refused) {
-                Ok(entry) => {
-                    if writable {
-                        served.fault = self.0.store(&entry).err();
-                    }
-                    match &entry.meta().state {
-                        State::Unloadable(why) => served.outcome = not_reloadable(why),
-                        _ => served.entry = Some(entry),
-                    }
+        refused: Option<&Entry>,
+    ) -> Turn {
+        let deadline = self.deadline();
+        loop {
+            let lock = self.0.lock(request.key, deadline.saturating_duration_since(Instant::now()));
+            let stored = self.0.find_again(request.key);
+            if let Some(new) =
+                stored.filter(|new| refused.is_none_or(|old| old.bytes() != new.bytes()))
+            {
+                return Turn::Stored(new);
+            }
+            let may_wait = lock.is_ok() && refused.is_none() && Instant::now() < deadline;
+            match storing {
+                Storing::Later(workers)
+                    if may_wait && workers.are_making(request.key, request.identity) =>
+                {
+                    // The worker needs the lock.
+                    drop(lock);
+                    self.wait_for_worker(request, workers, deadline);
                 }
-                Err(why) => served.outcome = not_reloadable(&why),
+                _ => return Turn::Compile(lock),
             }
         }
-        Ok((program, served))
+    }
+
+    /// Waits until the entry is stored, or no worker is making it, or the deadline has come.
+    fn wait_for_worker<D: Driver>(
+        &self,
+        request: &Request<D>,
+        workers: &dyn Workers,
+        deadline: Instant,
+    ) {
+        while Instant::now() < deadline
+            && self.0.find_again(request.key).is_none()
+            && workers.are_making(request.key, request.identity)
+        {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        // A caller may set any timeout, and the clock would overflow.
+        Instant::now() + self.config().lock_timeout.min(Duration::from_secs(1 << 30))
     }
 }

@@ -11,14 +11,48 @@ use crate::recipe::identity::Identity;
 
 /// What a build does with a program that it compiles.
 #[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Storing {
+#[derive(Clone, Copy)]
+pub enum Storing<'a> {
     /// Takes its binary and stores it.
     Now,
-    /// Only records its recipe, for another process to finish; unless someone is waiting for it.
-    Later,
+    /// Likewise, unless taking it is costly and these workers can do that. For applications.
+    Later(&'a dyn Workers),
+    /// As `Now`, in a worker of `clstash cache warm`.
+    Warming,
+    /// As `Now`, in a worker that repeats a build which an application has counted already.
+    ForJob,
     /// Leaves the cache out.
     Never,
+}
+
+impl Storing<'_> {
+    pub(super) fn is_counted(self) -> bool {
+        !matches!(self, Self::ForJob)
+    }
+
+    pub(super) fn is_in_worker(self) -> bool {
+        matches!(self, Self::Warming | Self::ForJob)
+    }
+}
+
+/// The processes that make entries in the background.
+#[doc(hidden)]
+pub trait Workers {
+    /// Queues a job for an entry whose recipe is recorded. Says whether a worker will do it.
+    fn hand_over(&self, description: &Description, urgency: Urgency) -> bool;
+
+    /// Whether one of them is making the entry `key`, or is about to.
+    fn are_making(&self, key: Key, identity: &Identity) -> bool;
+}
+
+/// When a job is to be done.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    /// When the settings say.
+    Usual,
+    /// At once, because it can't be done later.
+    Now,
 }
 
 /// A built program, and how it came about.
@@ -55,10 +89,17 @@ impl Served {
         Self { identity: identity.clone(), recipe, outcome, entry: None, fault: None }
     }
 
+    /// What went into the key of `recipe`'s entry, unless it has none.
+    pub fn description(&self, recipe: &Recipe) -> Option<Description> {
+        Some(Description::new(recipe, self.recipe?, &self.identity))
+    }
+
     /// If no store had the entry for `recipe`, what went into its key.
     pub fn absent(&self, recipe: &Recipe) -> Option<Description> {
-        let key = self.recipe.filter(|_| self.outcome == Outcome::Miss(MissReason::Absent))?;
-        Some(Description::new(recipe, key, &self.identity))
+        match self.outcome {
+            Outcome::Miss(MissReason::Absent) => self.description(recipe),
+            _ => None,
+        }
     }
 
     /// The entry's key, unless the recipe has none.

@@ -48,6 +48,11 @@ impl Cache {
         self.0.record(recipe, key)
     }
 
+    /// The sound entry for `key` in the cache directory, if there is one.
+    pub(crate) fn stored(&self, key: Key) -> Option<Arc<Entry>> {
+        self.0.stored(key)
+    }
+
     /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
     pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
         self.0.store(entry)

@@ -43,6 +43,10 @@ pub struct Config {
     pub machine_code: bool,
     /// Whether clstash unpacks a binary into PoCL's cache, which is quicker than leaving it to PoCL.
     pub unpack: bool,
+    /// When the entries for an application's builds are finished.
+    pub finish: Finish,
+    /// The `clstash` executable that finishes them. By default one is looked for.
+    pub worker: Option<PathBuf>,
     /// How long to wait for another process that is compiling the same program.
     pub lock_timeout: Duration,
     /// An `http(s)://` or `s3://` store, asked after the local ones. Needs the `remote` feature.
@@ -79,6 +83,8 @@ impl Default for Config {
             ignore_options: Vec::new(),
             machine_code: true,
             unpack: true,
+            finish: Finish::Background,
+            worker: None,
             lock_timeout: Duration::from_secs(60),
             remote: None,
             remote_write: false,
@@ -122,6 +128,18 @@ impl Mode {
     pub fn writes(self) -> bool {
         matches!(self, Self::ReadWrite | Self::Refresh)
     }
+}
+
+/// When the entries for an application's builds are finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Finish {
+    /// By a worker process, while the application runs.
+    Background,
+    /// By a worker process, once the application has ended.
+    After,
+    /// Only by `clstash cache warm`. The application starts no process.
+    Off,
 }
 
 /// Text that may hold a credential, and so never prints.

@@ -1,5 +1,6 @@
 //! Settings as text: from the configuration file and variables, and back to variables.
 
+use super::Finish;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -81,7 +82,8 @@ macro_rules! settings {
 }
 
 settings! {
-    dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack,
+    dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack, finish,
+    worker,
     lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log,
     ignore_options
 }
@@ -201,6 +203,11 @@ impl Word for Mode {
         (Self::Refresh, &["refresh"]),
         (Self::Off, &["off"]),
     ];
+}
+
+impl Word for Finish {
+    const WORDS: &[(Self, &[&str])] =
+        &[(Self::Background, &["background"]), (Self::After, &["after"]), (Self::Off, &["off"])];
 }
 
 impl Word for LogLevel {

@@ -1,6 +1,7 @@
 //! What the cache needs from an OpenCL driver.
 
 use crate::base::error::Result;
+use crate::base::error::{Error, ErrorCode};
 use crate::base::outcome::BypassReason;
 use crate::config::Config;
 use crate::object::entry::{Artifact, Verified};
@@ -36,4 +37,11 @@ pub trait Driver {
         binaries: &[(Self::Device, Verified)],
         config: &Config,
     ) -> Result<Self::Program>;
+}
+
+/// Whether a load's `error` says nothing about the binary: a lack of memory, say, or a full disk.
+pub fn is_passing(error: &Error) -> bool {
+    // From `CL_DEVICE_NOT_FOUND` to `CL_OUT_OF_HOST_MEMORY`, and NVIDIA's code for CUDA's faults.
+    let is_about_resources = |code: ErrorCode| matches!(code.value, -6..=-1 | -9999);
+    matches!(error, Error::Io { .. }) || error.code().is_some_and(is_about_resources)
 }

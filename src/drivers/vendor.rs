@@ -15,7 +15,6 @@ use crate::recipe::identity::Identity;
 use crate::recipe::{Launch, Recipe};
 
 /// One family of drivers. The defaults are right for a driver that follows the specification.
-#[allow(dead_code)]
 pub trait Vendor: Sync {
     /// What people call it.
     fn name(&self) -> &'static str;
@@ -68,9 +67,9 @@ pub trait Vendor: Sync {
         false
     }
 
-    /// The launches that applications have made of `entry`, going by the driver's cache in `dir`.
-    fn launches_seen(&self, _entry: &Entry, _dir: &Path) -> BTreeSet<Launch> {
-        BTreeSet::new()
+    /// A way to learn how applications launch `entry`'s kernels, from the driver's cache in `dir`.
+    fn watch_launches(&self, _entry: &Entry, _dir: &Path) -> Option<LaunchWatch> {
+        None
     }
 
     /// Whether a worker can make a context on `device` without crowding an application out.
@@ -89,8 +88,10 @@ pub trait Vendor: Sync {
     }
 }
 
+/// Gives the launches that have been made so far, and that an entry has no code for.
+pub type LaunchWatch = Box<dyn Fn() -> BTreeSet<Launch> + Send + Sync>;
+
 /// A driver's own cache directory.
-#[allow(dead_code)]
 pub struct DriverCache {
     /// The variable that sets it.
     pub variable: &'static str,

@@ -1,38 +1,147 @@
-//! Replaces an entry by one that leaves the driver nothing to compile.
+//! One job, in a worker: builds the program unless it is cached, then finishes its entry.
 
-use crate::drivers;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use opencl3::context::Context;
+
+use super::report::{Row, Verdict};
+use super::worker::Order;
+use super::{Done, Goal, Origin, origin};
+use crate::base::error::{Error, Result};
+use crate::cache::{Cache, Served, Storing};
+use crate::config::Config;
+use crate::drivers::real::ClDriver;
 use crate::drivers::vendor::{Finishing, Unfinished};
 use crate::object::entry::{Entry, Meta, State};
-use crate::recipe::Step;
+use crate::recipe::{Recipe, Step};
+use crate::store::queue::{Queue, Queued};
+use crate::{drivers, opencl};
+
+/// Carries out `order`. Headers that have gone from where they were are written below `scratch`.
+pub(super) fn make(
+    cache: &Cache,
+    order: &Order,
+    context: &Context,
+    scratch: &Path,
+) -> Result<Done> {
+    let job = &order.job;
+    let driver = ClDriver::new(opencl::raw_context(context)?);
+    let device = opencl::in_context(context, context.devices())?[0];
+    let start = Instant::now();
+    let described = |recipe: &Recipe, served: &Served| Done {
+        absent: served.absent(recipe),
+        ..Done::new(Row::new(&job.name, served, start.elapsed()))
+    };
+
+    let mut recipe = origin::recipe(cache, job)?;
+    if order.goal == Goal::Check {
+        let served = cache.probe(&driver, &mut recipe, device);
+        return Ok(described(&recipe, &served));
+    }
+    // An entry that is there can be finished even if its program can't be built again.
+    if let Origin::Recorded(_) = job.origin
+        && let Err(why) = recipe.stage(&job.identity.driver_options, scratch)
+        && !cache.probe(&driver, &mut recipe, device).outcome.is_hit()
+    {
+        return Err(Error::invalid("it can't be rebuilt from its recipe", why));
+    }
+    let is_queued = matches!(order.goal, Goal::Queued | Goal::QueuedIfRoom);
+    let storing = if is_queued { Storing::ForJob } else { Storing::Warming };
+    let build = cache.build(&driver, recipe, &[device], storing)?;
+    let mut recipe = build.recipe;
+    let served = &build.devices[0];
+    let mut done = described(&recipe, served);
+    if !build.loaded {
+        done.log = build.program.log(device).log.trim().to_owned();
+    }
+
+    let mut fault = served.fault.clone();
+    if let (Some(entry), Some(key), None) = (&served.entry, served.recipe, &fault) {
+        let queue = cache.root().map(|root| Queue(root));
+        let queued = queue.and_then(|queue| queue.get(entry.key()));
+
+        add_known_launches(cache, order, queued.as_ref(), entry, &mut recipe);
+        let artifact = &entry.artifact().map_err(|why| Error::store(&job.name, why))?;
+        let config = cache.config();
+        let unfinished =
+            Unfinished { context, driver, device, recipe: &recipe, entry, artifact, config };
+        if let Some(new) = finish(&unfinished).map(Arc::new) {
+            cache.record(&recipe, key);
+            fault = cache.store(&new).err();
+            done.finished = new.binary() != entry.binary();
+            if let State::Kept(why) = &new.meta().state {
+                done.warning = Some(format!("{} is cached, but not finished: {why}", job.name));
+            }
+        }
+        // `warm` has done the work of any job for this entry. The supervisor ends its own.
+        if let (Some(queue), Some(queued), None, false) = (queue, &queued, &fault, is_queued) {
+            let _ = if queued.is_watched() { queue.complete(queued) } else { queue.remove(queued) };
+        }
+        if let (Goal::Pin, Some(root)) = (order.goal, cache.root()) {
+            root.pin(entry.key())?;
+            root.pin(key)?;
+        }
+    }
+    done.row.millis = Row::new(&job.name, served, start.elapsed()).millis;
+    if let Some(fault) = fault {
+        done.row.outcome = Verdict::Failed;
+        done.row.reason = Some(format!("it built, but was not stored: {fault}"));
+        done.absent = None;
+        done.worker_is_spent = true;
+    }
+    Ok(done)
+}
+
+/// Adds those of the entry, of the recorded recipe, of the queue, and of the driver's own cache.
+fn add_known_launches(
+    cache: &Cache,
+    order: &Order,
+    queued: Option<&Queued>,
+    entry: &Entry,
+    recipe: &mut Recipe,
+) {
+    let meta = entry.meta();
+    recipe.add_launches(meta.launches.iter().cloned());
+    recipe
+        .add_launches(cache.recipe(meta.description.recipe).into_iter().flat_map(|it| it.launches));
+
+    let mut dirs = Vec::from_iter(&order.users_cache);
+    if let Some(queued) = queued {
+        recipe.add_launches(queued.launches.iter().cloned());
+        dirs.extend(queued.applications.values().filter_map(|interest| interest.watch.as_ref()));
+    }
+    let vendor = drivers::of(&order.job.identity);
+    for watch in dirs.into_iter().filter_map(|dir| vendor.watch_launches(entry, dir.as_ref())) {
+        recipe.add_launches(watch());
+    }
+}
+
+/// Whether a worker could make `entry`'s binary better than the driver's own.
+pub(super) fn can_be_finished(entry: &Entry, recipe: &Recipe, config: &Config) -> bool {
+    let identity = &entry.meta().description.identity;
+    drivers::of(identity).finishes(identity, config)
+        && matches!(recipe.step, Step::Build)
+        && entry.answers().is_ok_and(|answers| !answers.kernels.is_empty())
+}
 
 /// The finished entry, unless this one is as finished as it can be.
-pub fn finish(job: &Unfinished) -> Option<Entry> {
+fn finish(job: &Unfinished) -> Option<Entry> {
     let meta = job.entry.meta();
     let identity = &meta.description.identity;
     let vendor = drivers::of(identity);
-    let has_code =
-        matches!(job.recipe.step, Step::Build) && !job.artifact.answers.kernels.is_empty();
-    if !has_code || !vendor.finishes(identity, job.config) {
-        return None;
-    }
     let has_new_launches =
         vendor.uses_launches(identity) && !job.recipe.launches.is_subset(&meta.launches);
-    if meta.state == State::Finished && !has_new_launches {
+    let has_work = meta.state != State::Finished || has_new_launches;
+    if !has_work || !can_be_finished(job.entry, job.recipe, job.config) {
         return None;
     }
-
-    let launches = job.recipe.launches.clone();
-    let (meta, artifact) = match vendor.finish(job) {
-        Finishing::Done(artifact) => {
-            (Meta { state: State::Finished, launches, ..meta.clone() }, artifact)
-        }
-        Finishing::NotNeeded if has_new_launches => {
-            (Meta { launches, ..meta.clone() }, job.artifact.clone())
-        }
-        Finishing::NotNeeded => return None,
-        Finishing::Kept(why) => {
-            (Meta { state: State::Kept(why), launches, ..meta.clone() }, job.artifact.clone())
-        }
+    let (state, artifact) = match vendor.finish(job) {
+        Finishing::Done(artifact) => (State::Finished, artifact),
+        Finishing::NotNeeded => (meta.state.clone(), job.artifact.clone()),
+        Finishing::Kept(why) => (State::Kept(why), job.artifact.clone()),
     };
+    let meta = Meta { state, launches: job.recipe.launches.clone(), ..meta.clone() };
     Entry::new(&meta, &artifact).ok()
 }

@@ -1,8 +1,8 @@
-//! Turns a task's [`Origin`] into a recipe, in a process whose working directory may be changed.
+//! Turns a job's [`Origin`] into a recipe, in a process whose working directory may be changed.
 
 use std::path::Path;
 
-use super::{Origin, Task};
+use super::{Job, Origin};
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::text::without_bom;
 use crate::cache::Cache;
@@ -12,15 +12,15 @@ use crate::recipe::{Code, Options, Recipe, Step};
 const SPIRV_MAGIC: u32 = 0x0723_0203;
 
 /// The same recipe that an application's builder makes from these files and options.
-pub(super) fn recipe(cache: &Cache, task: &Task) -> Result<Recipe> {
-    let (paths, directory, options, launches) = match &task.origin {
+pub(super) fn recipe(cache: &Cache, job: &Job) -> Result<Recipe> {
+    let (paths, directory, options, launches) = match &job.origin {
         Origin::Files { paths, directory, options, launches } => {
             (paths, directory, options, launches)
         }
         Origin::Recorded(key) => {
             let gone = "its recipe is damaged, evicted, or from elsewhere with no trusted \
                         signature; `clstash cache verify` finds damage";
-            return cache.recipe(*key).ok_or_else(|| Error::store(&task.name, gone));
+            return cache.recipe(*key).ok_or_else(|| Error::store(&job.name, gone));
         }
     };
     if let Some(directory) = directory {
@@ -43,7 +43,7 @@ pub(super) fn recipe(cache: &Cache, task: &Task) -> Result<Recipe> {
         std::env::set_current_dir(beside).at("enter", beside)?;
         recipe.options = Options::new([options.as_bytes(), b" -I ."].concat());
     }
-    recipe.name.clone_from(&task.name);
+    recipe.name.clone_from(&job.name);
     recipe.add_launches(launches.iter().cloned());
     Ok(recipe)
 }

@@ -1,81 +1,130 @@
-//! Deals tasks out to worker processes, several at a time, each with a time limit.
+//! Deals jobs out to worker processes, several at a time, each with a time limit.
 //!
-//! A worker stays for further tasks on its device, because a context and a compiler's first run cost
-//! more than most programs. One that crashes or hangs takes only its current task with it.
+//! A worker stays for further jobs on its device, because a context and a compiler's first run cost
+//! more than most programs. One that crashes or hangs takes only its current job with it.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::child::{Child, Workshop};
-use super::{Done, Goal, Task};
+use tempfile::TempDir;
+
+use super::child::{self, Child};
+use super::{Done, Goal, Job};
 use crate::base::error::Result;
 use crate::base::log::LogLevel;
 use crate::base::units::Size;
 use crate::config::{Config, Mode};
 
-/// How tasks are run.
-pub struct Pool<'a> {
-    /// How many run at once.
-    pub jobs: NonZero<usize>,
+/// Worker processes. The caller knows each job by a `Tag` of its choosing. The running executable
+/// must be one that calls [`worker_hook`](super::worker_hook).
+pub struct Pool<Tag> {
+    /// How many jobs run at once.
+    pub size: NonZero<usize>,
     /// How long each may take.
     pub time_limit: Duration,
-    config: &'a Config,
-    goal: Goal,
-    stop: &'a AtomicBool,
+    config: Config,
+    running: Vec<(Tag, Child)>,
+    idle: Vec<Child>,
+    /// Last, so that it outlives the workers.
+    shared: TempDir,
 }
 
-impl<'a> Pool<'a> {
-    /// The default time limit.
-    pub const TIME_LIMIT: Duration = Duration::from_secs(600);
-
-    /// Compiles on every core, but checks with one worker, since each context takes GPU memory from
-    /// the application. Once `stop` is set, running tasks are killed and no more are started.
-    pub fn new(config: &'a Config, goal: Goal, stop: &'a AtomicBool) -> Self {
-        let cores = std::thread::available_parallelism().ok().filter(|_| goal != Goal::Check);
-        let jobs = cores.unwrap_or(NonZero::<usize>::MIN);
-        Self { jobs, time_limit: Self::TIME_LIMIT, config, goal, stop }
+impl<Tag> Pool<Tag> {
+    /// A pool that compiles on every core, for ten minutes a program at most.
+    pub fn new(config: &Config) -> Result<Self> {
+        Ok(Self {
+            size: std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
+            time_limit: Duration::from_secs(600),
+            // A hit must mean that the entry is on disk, not in the worker's memory.
+            config: Config { log: Some(LogLevel::Off), memory_size: Size(0), ..config.clone() },
+            running: Vec::new(),
+            idle: Vec::new(),
+            shared: child::private_dir()?,
+        })
     }
 
-    /// Runs `tasks`, calling `each` as one ends. Gives the results in the order of the tasks, less
-    /// those that were stopped. The running executable must be `clstash`.
-    pub fn run(&self, tasks: &[Task], mut each: impl FnMut(&mut Done)) -> Result<Vec<Done>> {
-        let mut workshop = Workshop::new(self.workers_config(), self.goal)?;
-        let (mut waiting, mut results) = (tasks.iter().enumerate(), vec![None; tasks.len()]);
-        let (mut running, mut idle) = (Vec::<(usize, Child)>::new(), Vec::<Child>::new());
-        while !self.stop.load(Ordering::Relaxed) {
-            for (index, task) in waiting.by_ref().take(self.jobs.get() - running.len()) {
-                let mut child = match idle.iter().position(|child| child.suits(task)) {
-                    Some(at) => idle.swap_remove(at),
-                    None => workshop.start(task.device)?,
-                };
-                child.give(&workshop.order(task))?;
-                running.push((index, child));
+    /// The tags of the jobs that are running.
+    pub fn running(&self) -> impl ExactSizeIterator<Item = &Tag> {
+        self.running.iter().map(|(tag, _)| tag)
+    }
+
+    /// Whether no further job should be started for now.
+    pub fn is_full(&self) -> bool {
+        self.running.len() >= self.size.get()
+    }
+
+    /// Gives `job` to a worker.
+    pub fn start(&mut self, tag: Tag, job: &Job, goal: Goal) -> Result<()> {
+        let mut child = match self.idle.iter().position(|child| child.suits(job)) {
+            Some(at) => self.idle.swap_remove(at),
+            None => {
+                let mut config = self.config.clone();
+                if goal == Goal::Check && config.mode != Mode::Off {
+                    config.mode = Mode::ReadOnly;
+                }
+                Child::start(job, goal, &config, self.shared.path())?
             }
-            Child::end_all(&mut idle);
-            if running.is_empty() {
+        };
+        child.give(job, goal)?;
+        self.running.push((tag, child));
+        Ok(())
+    }
+
+    /// What came of the jobs that have ended since the last call.
+    pub fn poll(&mut self) -> Vec<(Tag, Done)> {
+        let mut ended = Vec::new();
+        for (tag, mut child) in std::mem::take(&mut self.running) {
+            let Some(done) = child.poll(self.time_limit) else {
+                self.running.push((tag, child));
+                continue;
+            };
+            if done.remote_given_up {
+                self.config.remote = None;
+            }
+            if !child.is_spent() {
+                self.idle.push(child);
+            }
+            ended.push((tag, done));
+        }
+        ended
+    }
+
+    /// Ends the workers that have no job. Side by side, since a GPU's driver takes a while over each.
+    pub fn end_idle(&mut self) {
+        self.idle.iter_mut().for_each(Child::kill);
+        self.idle.clear();
+    }
+}
+
+impl Pool<usize> {
+    /// Runs `jobs`, calling `each` as one ends. Gives the results in the order of the jobs. Once
+    /// `stop` is set, running jobs are killed and no more are started, and those give no result.
+    pub fn run(
+        mut self,
+        jobs: &[Job],
+        goal: Goal,
+        stop: &AtomicBool,
+        mut each: impl FnMut(&Job, &mut Done),
+    ) -> Result<Vec<Done>> {
+        let mut waiting = jobs.iter().enumerate();
+        let mut results = vec![None; jobs.len()];
+        while !stop.load(Ordering::Relaxed) {
+            while !self.is_full()
+                && let Some((index, job)) = waiting.next()
+            {
+                self.start(index, job, goal)?;
+            }
+            self.end_idle();
+            if self.running.is_empty() {
                 break;
             }
             std::thread::sleep(Duration::from_millis(1));
-            let ended = running.extract_if(.., |(index, child)| {
-                results[*index] = child.poll(&tasks[*index], self.time_limit);
-                let Some(done) = &mut results[*index] else { return false };
-                workshop.config.remote.take_if(|_| done.remote_given_up);
-                each(done);
-                true
-            });
-            idle.extend(ended.map(|(_, child)| child));
+            for (index, mut done) in self.poll() {
+                each(&jobs[index], &mut done);
+                results[index] = Some(done);
+            }
         }
         Ok(results.into_iter().flatten().collect())
-    }
-
-    fn workers_config(&self) -> Config {
-        // A hit must mean that the entry is on disk, not in the worker's memory.
-        let mut config =
-            Config { log: Some(LogLevel::Off), memory_size: Size(0), ..self.config.clone() };
-        if self.goal == Goal::Check && config.mode != Mode::Off {
-            config.mode = Mode::ReadOnly;
-        }
-        config
     }
 }

@@ -6,7 +6,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
-use super::{BELOW, Reply, guarded, hooks, launches, session, table};
+use super::{BELOW, Reply, guarded, hooks, session, table};
 use crate::finish::spool::LAYER_NAME;
 use crate::opencl::entry_points::Api;
 use crate::sys::signals::QuietWrites;
@@ -94,7 +94,6 @@ fn hooked(below: cl_icd_dispatch) -> Option<cl_icd_dispatch> {
     }
     let mut table = below;
     hooks::install(&mut table);
-    table.clEnqueueNDRangeKernel = Some(launches::enqueue);
-    table.clEnqueueTask = Some(launches::enqueue_task);
+
     Some(table)
 }

@@ -13,7 +13,7 @@ use opencl_sys::*;
 
 use super::call::Call;
 use super::request::{Callback, Request};
-use super::{Reply, addresses, builds, kernels, links, programs, queries, retreat};
+use super::{Reply, addresses, builds, kernels, launches, links, programs, queries, retreat};
 use crate::sys;
 
 /// How many loaders and drivers may each have a function of one name. C has no closures, so each
@@ -207,6 +207,40 @@ hooks! {
             size: usize, value: *mut c_void, size_ret: *mut usize
         ) -> cl_int,
             varying (size, value, size_ret) => kernels::work_group_info(kernel, device, name);
+
+        clEnqueueNDRangeKernel(
+            queue: cl_command_queue, kernel: cl_kernel, dimensions: cl_uint,
+            offset: *const usize, global: *const usize, local: *const usize,
+            waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
+        ) -> cl_int,
+            varying () => launches::enqueue(kernel, dimensions, [offset, global, local]);
+        clEnqueueTask(
+            queue: cl_command_queue, kernel: cl_kernel,
+            waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
+        ) -> cl_int,
+            varying () => launches::enqueue_task(kernel);
+        clFinish(queue: cl_command_queue) -> cl_int,
+            varying () => launches::before_waiting();
+        clWaitForEvents(count: cl_uint, events: *const cl_event) -> cl_int,
+            varying () => launches::before_waiting();
+        clEnqueueReadBuffer(
+            queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool,
+            offset: usize, size: usize, data: *mut c_void,
+            waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
+        ) -> cl_int,
+            varying () => launches::before_waiting();
+        clEnqueueReadImage(
+            queue: cl_command_queue, image: cl_mem, blocking: cl_bool,
+            origin: *const usize, region: *const usize, row_pitch: usize, slice_pitch: usize,
+            data: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
+        ) -> cl_int,
+            varying () => launches::before_waiting();
+        clEnqueueMapBuffer(
+            queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool, flags: cl_map_flags,
+            offset: usize, size: usize,
+            waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event, status: *mut cl_int
+        ) -> *mut c_void,
+            varying () => launches::before_waiting();
     }
 
     only_by_address {

@@ -1,14 +1,23 @@
 //! Notices how kernels are launched, for drivers that generate code for each size.
+//!
+//! An enqueue only remembers a launch that is new. It is written down when the application next waits
+//! for its device, or releases the kernel, or exits.
 
+use super::built::Built;
+use super::call::Call;
+use crate::sys::background;
+use crate::sys::signals::QuietWrites;
 use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Once};
 
 use opencl_sys::*;
 
 use super::table::{self, Kernel};
-use super::{array, below, guarded, session};
+use super::{array, session};
 use crate::base::sync::locked;
-use crate::recipe::{Launch, MAX_LAUNCHES};
+use crate::recipe::Launch;
 
 /// Changes whenever a kernel's handle may come to mean another kernel.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
@@ -21,31 +30,53 @@ thread_local! {
     static RECENT: [Cell<[u64; 4]>; SETS] = const { [const { Cell::new([0; 4]) }; SETS] };
 }
 
+/// The launches that are yet to be written down. Locked only under the table's lock, so that it
+/// can't be held across a fork.
+static UNSAVED: Mutex<Vec<(Arc<Built>, Vec<Launch>)>> = Mutex::new(Vec::new());
+static HAS_UNSAVED: AtomicBool = AtomicBool::new(false);
+
+/// Writes down the new launches, if there are any.
+fn save() {
+    if !HAS_UNSAVED.load(Ordering::Relaxed) {
+        return;
+    }
+    let _quiet = QuietWrites::start();
+    let unsaved = table::with(|_| {
+        HAS_UNSAVED.store(false, Ordering::Relaxed);
+        std::mem::take(&mut *locked(&UNSAVED))
+    });
+    for (built, launches) in unsaved {
+        session::launched(&built, &launches);
+    }
+}
+
+extern "C" fn save_at_exit() {
+    let _ = std::panic::catch_unwind(save);
+}
+
 /// To be called before the driver frees a kernel.
 pub fn forget_handles() {
+    save();
     GENERATION.fetch_add(1, Ordering::Relaxed);
 }
 
-pub unsafe extern "C" fn enqueue(
-    queue: cl_command_queue,
+/// For the calls in which an application waits for its device, or reads what that has made.
+pub fn before_waiting<R: Copy>(call: &Call<(), R>) -> R {
+    save();
+    call.make()
+}
+
+/// `sizes` are the offset, the global size and the local size.
+pub unsafe fn enqueue(
+    call: &Call<(), cl_int>,
     kernel: cl_kernel,
     dimensions: cl_uint,
-    offset: *const usize,
-    global: *const usize,
-    local: *const usize,
-    waits: cl_uint,
-    wait_list: *const cl_event,
-    event: *mut cl_event,
+    sizes: [*const usize; 3],
 ) -> cl_int {
-    let enqueue = below!(clEnqueueNDRangeKernel);
-    // SAFETY: the application's own call.
-    let status = unsafe {
-        enqueue(queue, kernel, dimensions, offset, global, local, waits, wait_list, event)
-    };
+    let status = call.make();
     if status == CL_SUCCESS {
         // SAFETY: the driver has accepted each as null, or as a size for every dimension.
-        let [offset, global, local] =
-            [offset, global, local].map(|it| unsafe { array(it, dimensions) });
+        let [offset, global, local] = sizes.map(|it| unsafe { array(it, dimensions) });
         if let Some(global) = global {
             notice(kernel, offset.unwrap_or_default(), global, local);
         }
@@ -53,15 +84,8 @@ pub unsafe extern "C" fn enqueue(
     status
 }
 
-pub unsafe extern "C" fn enqueue_task(
-    queue: cl_command_queue,
-    kernel: cl_kernel,
-    waits: cl_uint,
-    wait_list: *const cl_event,
-    event: *mut cl_event,
-) -> cl_int {
-    // SAFETY: the application's own call.
-    let status = unsafe { below!(clEnqueueTask)(queue, kernel, waits, wait_list, event) };
+pub fn enqueue_task(call: &Call<(), cl_int>, kernel: cl_kernel) -> cl_int {
+    let status = call.make();
     if status == CL_SUCCESS {
         notice(kernel, &[], &[1], Some(&[1]));
     }
@@ -85,7 +109,7 @@ fn notice(kernel: cl_kernel, offset: &[usize], global: &[usize], local: Option<&
         is_new
     });
     if is_new {
-        guarded(|| record(kernel, offset, global, local));
+        record(kernel, offset, global, local);
     }
 }
 
@@ -97,12 +121,25 @@ fn record(
     local: Option<&[usize]>,
 ) -> Option<()> {
     let Kernel { name, built, .. } = table::kernel(kernel)?;
-    let built = built.filter(|_| !global.contains(&0))?;
+    let built = built?;
     let launch = Launch::new(&*name, global, local).with_offset(offset);
-    // Under the table's lock, this one can't be held across a fork.
-    let is_new = table::with(|_| {
+    if global.contains(&0) || !built.served.iter().any(|served| session::lacks(served, &launch)) {
+        return None;
+    }
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| background::at_exit(save_at_exit));
+    table::with(|_| {
         let mut seen = locked(&built.launches);
-        seen.len() < MAX_LAUNCHES && seen.insert(launch.clone())
+        if !launch.is_new_to(&seen) {
+            return;
+        }
+        seen.insert(launch.clone());
+        let mut unsaved = locked(&UNSAVED);
+        match unsaved.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &built)) {
+            Some((_, launches)) => launches.push(launch),
+            None => unsaved.push((built.clone(), vec![launch])),
+        }
+        HAS_UNSAVED.store(true, Ordering::Relaxed);
     });
-    is_new.then(|| session::launched(&built, launch))
+    Some(())
 }

@@ -4,16 +4,18 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::built::Built;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::log;
 use crate::base::log::LogLevel;
-use crate::cache::{Build, Cache, Served, Storing};
+use crate::cache::{Build, Cache, Served};
+use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::finish::report::{Row, Verdict};
-use crate::finish::spool;
-use crate::finish::spool::{Job, Notice, Setting, Spool};
+pub use crate::finish::spool::tell_failed as failed;
+use crate::finish::spool::{self, Notice, tell};
+use crate::finish::{self, Launches};
 use crate::opencl::handle::RawDevice;
-use crate::recipe::{Launch, MAX_LAUNCHES, Recipe};
+use crate::recipe::{Launch, Recipe};
 
 /// Says whether the layer is wanted in this process.
 pub fn begin() -> bool {
@@ -52,49 +54,19 @@ fn cache() -> Result<&'static Cache, &'static str> {
     CACHE.get_or_init(open).as_ref().map_err(String::as_str)
 }
 
-/// Builds through the cache, if there is one. Under `clstash run`, binaries are taken afterwards.
+/// Builds through the cache, if there is one.
 pub fn build<D: Driver<Device = RawDevice>>(
     driver: &D,
     recipe: Recipe,
     devices: &[RawDevice],
 ) -> Option<Result<Build<D::Program>>> {
     let cache = cache().map_err(|why| passed_over(devices, why)).ok()?;
-    let storing = if Spool::inherited().is_some() { Storing::Later } else { Storing::Now };
-    Some(cache.build(driver, recipe, devices, storing))
-}
-
-fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
-    if let Some(spool) = Spool::inherited() {
-        spool.append(notices());
-    }
-}
-
-fn job(built: &Built, served: &Served) -> Option<Notice> {
-    Some(Notice::Unfinished(Job {
-        name: built.recipe.name.clone(),
-        recipe: served.recipe?,
-        identity: served.identity.clone(),
-        setting: Setting::here(&served.identity),
-    }))
+    Some(finish::build(cache, driver, recipe, devices, Launches::Reported))
 }
 
 /// Reports a build that succeeded.
 pub fn served(built: &Built, took: Duration) {
-    let records = cache().is_ok_and(|it| it.config().record && it.config().mode.writes());
-    let notices = |served: &Served| {
-        let absent = served.absent(&built.recipe);
-        let row = Notice::Built(Row::new(&built.recipe.name, served, took), absent);
-        let unfinished = records && served.outcome.is_miss() && served.fault.is_none();
-        [Some(row), unfinished.then(|| job(built, served)).flatten()]
-    };
-    tell(|| built.served.iter().flat_map(notices).flatten());
-}
-
-/// Reports a build that the driver rejected.
-pub fn failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) {
-    let reason = error.code().map_or(error.to_string(), |code| format!("the build failed: {code}"));
-    let row = |device: &RawDevice| Row::failed(name, &device.name(), &reason, took);
-    tell(|| devices.iter().map(|device| Notice::Built(row(device), None)));
+    spool::tell_served(&built.recipe, &built.served, took);
 }
 
 /// Reports a build that is left to the driver.
@@ -109,23 +81,23 @@ pub fn passed_over(devices: &[RawDevice], why: &str) {
     tell(|| devices.iter().map(|device| Notice::Built(row(device), None)));
 }
 
-/// Records a launch that is new to this build, unless its entries have the code for it.
-pub fn launched(built: &Built, launch: Launch) {
-    let lacks = |served: &&Served| {
-        let known = served.entry.as_ref().map(|entry| &entry.meta().launches);
-        !served.outcome.is_bypass()
-            && served.fault.is_none()
-            && known.is_none_or(|known| known.len() < MAX_LAUNCHES && !known.contains(&launch))
-    };
-    let lacking: Vec<_> = built.served.iter().filter(lacks).collect();
-    let (Ok(cache), Some(key)) = (cache(), lacking.first().and_then(|it| it.recipe)) else {
-        return;
-    };
-    let mut recipe = built.recipe.clone();
-    recipe.launches.insert(launch);
-    if cache.record(&recipe, key) {
-        // A miss has asked for its finishing already.
-        let hits = lacking.into_iter().filter(|served| served.outcome.is_hit());
-        tell(|| hits.filter_map(|served| job(built, served)));
+/// Has code for `launches` put into those of a build's entries that lack it.
+pub fn launched(built: &Built, launches: &[Launch]) {
+    let Ok(cache) = cache() else { return };
+    for served in &built.served {
+        let lacking: Vec<_> = launches.iter().filter(|it| lacks(served, it)).cloned().collect();
+        if !lacking.is_empty()
+            && let Some(description) = served.description(&built.recipe)
+        {
+            finish::launched(cache, &built.recipe, &description, lacking);
+        }
     }
+}
+
+/// Whether the entry for a device is to have code for `launch`, and has none.
+pub fn lacks(served: &Served, launch: &Launch) -> bool {
+    let is_kept = !served.outcome.is_bypass() && served.fault.is_none();
+    is_kept
+        && drivers::of(&served.identity).uses_launches(&served.identity)
+        && served.entry.as_ref().is_none_or(|entry| launch.is_new_to(&entry.meta().launches))
 }

@@ -1,8 +1,13 @@
 //! Launch sizes, for drivers that generate code for each.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+/// The most launches that are kept with a work-group size, and the most without. Each kind has a
+/// limit of its own, so that any number of global sizes leave room for the other.
+const MAX_LAUNCHES: usize = 4096;
 
 /// One way that a kernel is launched.
 ///
@@ -69,6 +74,12 @@ impl Launch {
             Shape::Local { size, .. } => Some(size.map(|side| side as usize)),
             Shape::Global(_) => None,
         }
+    }
+
+    /// Whether `known` lacks it, and has room for it.
+    pub(crate) fn is_new_to(&self, known: &BTreeSet<Self>) -> bool {
+        let alike = || known.iter().filter(|it| it.local().is_some() == self.local().is_some());
+        !known.contains(self) && (known.len() < MAX_LAUNCHES || alike().count() < MAX_LAUNCHES)
     }
 
     /// The kernel's name.

@@ -23,9 +23,6 @@ use crate::base::error::IoContext;
 use crate::base::key::{FieldHasher, Key};
 use crate::base::outcome::BypassReason;
 
-/// The most launches that a recipe keeps.
-pub const MAX_LAUNCHES: usize = 512;
-
 /// The largest source file or IL module that clstash reads for a caller.
 pub const MAX_FILE_SIZE: u64 = 256 << 20;
 
@@ -169,11 +166,19 @@ impl Recipe {
         }
     }
 
-    /// Adds launches, up to [`MAX_LAUNCHES`]. Says whether any was new.
+    /// Whether it can be built from its recorded headers, once those on disk have gone.
+    pub fn is_movable(&self) -> bool {
+        match &self.code {
+            Code::Link(objects) => objects.iter().all(Self::is_movable),
+            _ => self.headers.as_ref().is_some_and(Headers::are_movable),
+        }
+    }
+
+    /// Adds launches, as far as there is room. Says whether any was new.
     pub fn add_launches(&mut self, launches: impl IntoIterator<Item = Launch>) -> bool {
         let before = self.launches.len();
         for launch in launches {
-            if self.launches.len() < MAX_LAUNCHES {
+            if launch.is_new_to(&self.launches) {
                 self.launches.insert(launch);
             }
         }

@@ -1,28 +1,23 @@
 //! The append-only record of builds, which the catalogue is folded from.
 //!
-//! ```text
-//! journal = record*
-//! record  = "\0clj" length:u32 event checksum:u128      length counts what follows it
-//!         | "\0clt" length:u32 totals checksum:u128
-//! ```
-//!
-//! A record is one `write` in append mode, so writers need no lock. A reader skips what is torn.
+//! It holds [records](super::records): events, marked `\0clj`, and totals, marked `\0clt`. Each is
+//! one `write` in append mode, so writers need no lock.
 //! A full journal is renamed to `journal.old`, which bounds the two. Just before, it is given the
 //! totals of all that is dropped with the file it replaces.
 
+use super::records::{self, Mark};
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{IoContext, Result};
 use crate::base::key::Key;
 use crate::base::outcome::Outcome;
 use crate::base::units::Size;
-use crate::object::envelope::{decode, encode, with_checksum, without_checksum};
+
 use crate::recipe::explain::Description;
 use crate::store::Root;
 use crate::sys;
@@ -30,8 +25,8 @@ use crate::sys;
 /// The journal's files, older first.
 pub const FILES: [&str; 2] = ["journal.old", "journal"];
 
-const EVENT: &[u8] = b"\0clj";
-const TOTALS: &[u8] = b"\0clt";
+const EVENT: &Mark = b"\0clj";
+const TOTALS: &Mark = b"\0clt";
 
 /// The size at which the journal of a large cache is full.
 const MAX_SIZE: u64 = 4 << 20;
@@ -118,9 +113,8 @@ pub fn append(root: &Root, cache_limit: Size, event: &Event) -> Result<()> {
     Ok(())
 }
 
-fn write(mut file: &File, mark: &[u8], value: &impl Serialize) -> std::io::Result<()> {
-    let body = with_checksum(encode(value));
-    file.write_all(&[mark, &(body.len() as u32).to_le_bytes(), &body].concat())
+fn write(mut file: &File, mark: &Mark, value: &impl Serialize) -> std::io::Result<()> {
+    file.write_all(&records::frame(mark, value))
 }
 
 fn contents(root: &Root, name: &str) -> Vec<u8> {
@@ -135,21 +129,12 @@ pub fn files(root: &Root) -> [Vec<u8>; 2] {
 
 /// The sound events in `bytes`, each with the offset of its end.
 pub fn read(bytes: &[u8]) -> impl Iterator<Item = (Event, usize)> {
-    records(bytes, EVENT)
+    records::read(EVENT, bytes).map(|(event, place)| (event, place.end))
 }
 
 /// The totals of the builds that came before `old`, the contents of `journal.old`.
 pub fn dropped(old: &[u8]) -> Totals {
-    records(old, TOTALS).last().map(|(totals, _)| totals).unwrap_or_default()
-}
-
-fn records<T: DeserializeOwned>(bytes: &[u8], mark: &[u8]) -> impl Iterator<Item = (T, usize)> {
-    memchr::memmem::find_iter(bytes, mark).filter_map(|at| {
-        let start = at + mark.len() + 4;
-        let length = u32::from_le_bytes(*bytes[at + mark.len()..].first_chunk()?);
-        let end = start.checked_add(length as usize)?;
-        Some((decode(without_checksum(bytes.get(start..end)?)?).ok()?, end))
-    })
+    records::read(TOTALS, old).last().map(|(totals, _)| totals).unwrap_or_default()
 }
 
 #[cfg(test)]

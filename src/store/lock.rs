@@ -67,9 +67,14 @@ impl Drop for FileLock {
     }
 }
 
-/// The right to compile one key. Its file holds a digest that names the holder, and one byte more
-/// once somebody is waiting.
-pub struct KeyLock(FileLock);
+/// Whether somebody holds the lock on the file at `path`.
+pub fn is_held(path: &std::path::Path) -> bool {
+    File::open(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// The right to compile one key. Its file holds a digest that names the holder.
+pub struct KeyLock(#[expect(dead_code, reason = "kept for its drop")] FileLock);
 
 impl KeyLock {
     /// Takes the key's lock. Gives `None` after `patience`, or at once if this thread has it, as it
@@ -82,7 +87,7 @@ impl KeyLock {
             if sys::read_at(file, &mut holder, 0).is_ok() && holder == me {
                 return false;
             }
-            let _ = sys::write_at(file, b"w", 32);
+
             start.elapsed() < patience
         })?;
         if let Some(lock) = &lock {
@@ -90,10 +95,5 @@ impl KeyLock {
             let _ = sys::write_at(lock.file(), &me, 0);
         }
         Ok(lock.map(Self))
-    }
-
-    /// Whether another thread or process is waiting for this key.
-    pub fn has_waiters(&self) -> bool {
-        self.0.file().metadata().is_ok_and(|metadata| metadata.len() > 32)
     }
 }

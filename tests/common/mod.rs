@@ -115,6 +115,13 @@ pub struct Sandbox {
     machines: AtomicUsize,
 }
 
+/// An installed `clstash` would become the worker of every application that a test starts.
+fn path_without_clstash() -> OsString {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let is_kept = |dir: &PathBuf| !dir.join("clstash").exists() || dir.join("sh").exists();
+    env::join_paths(env::split_paths(&path).filter(is_kept)).unwrap()
+}
+
 /// Whether this process was started by [`Sandbox::process`].
 pub fn is_child() -> bool {
     env::var_os(STEP).is_some()
@@ -129,10 +136,13 @@ impl Sandbox {
             .as_ref()
             .map_or_else(|| env::var_os(HOME).unwrap().into(), |it| it.path().to_owned());
         let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
-        let cache = root.join("cache");
+        let (cache, temporary) = (root.join("cache"), root.join("tmp"));
+        fs::create_dir_all(&temporary).unwrap();
         Self { root, _owned: owned, test, variables: BTreeMap::new(), machines: 0.into() }
             .env("CLSTASH_DIR", cache)
             .env("CLSTASH_CONFIG", "none")
+            // Workers are counted there, so each sandbox has a machine's worth.
+            .env("TMPDIR", temporary)
             .driver(Driver::Pocl)
     }
 
@@ -208,7 +218,8 @@ impl Sandbox {
         fs::create_dir_all(&machine).unwrap();
         let mut command = Command::new(program);
         command.env_clear().current_dir(&self.root).stdin(Stdio::null());
-        let inherited = ["PATH", "LD_LIBRARY_PATH", "CLSTASH_TEST_DEPS"];
+        command.env("PATH", path_without_clstash());
+        let inherited = ["LD_LIBRARY_PATH", "CLSTASH_TEST_DEPS"];
         command.envs(inherited.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
         command.env("CARGO_MANIFEST_DIR", repository()).env("HOME", &machine);
         for name in ["POCL_CACHE_DIR", "CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR"] {

@@ -6,6 +6,7 @@ mod common;
 mod programs;
 
 mod addresses;
+mod background;
 mod cases;
 mod cli;
 mod deploy;

@@ -78,14 +78,6 @@ fn the_command_inherits_ignored_signals_and_no_blocked_ones() {
 }
 
 #[test]
-fn the_binary_is_taken_only_after_the_command_has_ended() {
-    let sandbox = Sandbox::new();
-    let run = sandbox.cached(&app(&sandbox, &["system", "find cache -path '*/entries/*'"]));
-    assert_eq!((run.counts(), &*run.ran.stdout, &*run.ran.stderr), (MISS, "value 7\n", ""));
-    assert_eq!(sandbox.stored(), [1, 1]);
-}
-
-#[test]
 fn require_hits_needs_the_layer_and_nothing_but_hits() {
     let sandbox = Sandbox::new();
     let strict = |line: &Line| sandbox.under_run(&["--require-hits"], line);
@@ -152,41 +144,6 @@ fn a_command_that_is_killed_is_still_finished() {
     let output = sandbox.under_run(&[], &line).output().unwrap();
     assert_eq!(output.status.signal(), Some(libc::SIGKILL));
     assert_eq!(sandbox.cached(&app(&sandbox, &[])).counts(), HIT);
-}
-
-#[test]
-fn warm_completes_the_work_of_a_run_that_was_killed() {
-    let sandbox = Sandbox::new();
-    let sandbox_temp = sandbox.path("");
-    let line = app(&sandbox, &["system", "touch ready; exec cat"]);
-    let mut run = sandbox.under_run(&[], &line);
-    let mut child = run
-        .env("TMPDIR", sandbox_temp)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
-    wait_until("it has built", || sandbox.path("ready").exists());
-    child.kill().unwrap();
-    child.wait().unwrap();
-    assert_eq!(sandbox.stored(), [0, 1]);
-
-    sandbox.clstash(["cache", "warm", "--recorded"]).ok();
-    assert_eq!(sandbox.cached(&sandbox.traced(&app(&sandbox, &[]))).counts(), HIT);
-    assert!(!sandbox.linker_ran());
-}
-
-#[test]
-fn a_rank_that_others_wait_for_stores_at_once() {
-    let sandbox = Sandbox::new();
-    let first = sandbox.cached(&app(&sandbox, &[]));
-    let key = first.report["programs"][0]["key"].as_str().unwrap();
-    // A lock file with a byte after its holder's name says that somebody is waiting.
-    fs::remove_dir_all(sandbox.path("cache/v1/entries")).unwrap();
-    sandbox.write(format!("cache/v1/tmp/{key}.lock"), [b'w'; 33]);
-    let run = sandbox.cached(&app(&sandbox, &["system", "find cache -path '*/entries/*'"]));
-    assert_eq!(run.counts(), MISS);
-    assert_has(&run.ran.stdout, key);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use crate::base::error::Result;
 use crate::base::key::Key;
@@ -165,39 +166,63 @@ impl Tiers {
         if self.config.mode == Mode::Refresh {
             return Err(MissReason::Refresh);
         }
-        // A sled store opens once for both the read and the touch. A busy one costs one wait.
-        let local = self.local().map(|store| store.hold().map(|held| (store, held)));
-        let local = local.transpose().map_err(|it| MissReason::Unavailable(self.warn(it)));
-        let mut reason = local.as_ref().err().cloned().unwrap_or(MissReason::Absent);
-        let local = local.ok().flatten();
-        let usable = |(_, tier): &(_, Tier)| local.is_some() || *tier != Tier::Local;
-        let mut ask = |store: &dyn Store, tier| match self.read(store, key) {
-            Ok(entry) => Some((entry, tier)),
-            Err(why) => {
-                if reason == MissReason::Absent {
-                    reason = why;
-                }
-                None
-            }
-        };
-        let found = (self.memory.get(key).map(|entry| (entry, Tier::Memory)))
-            .or_else(|| self.on_disk().filter(usable).find_map(|(store, tier)| ask(store, tier)));
-        if let (Some((store, _)), Some((_, Tier::Memory | Tier::Local))) = (&local, &found) {
-            // A cache that can't be written is as good as any other for hits.
-            let _ = store.touch(&[ObjectId::entry(key), ObjectId::recipe(recipe)]);
-        }
-        drop(local);
-        let (entry, tier) = match found.map_or_else(|| Ok((self.fetch(key)?, Tier::Remote)), Ok) {
-            Ok(found) => found,
-            // The remote's newer entry is no reason to keep this machine's out of the local store.
-            Err(MissReason::NewerFormat(_)) if reason == MissReason::Absent => return Err(reason),
-            Err(why) => return Err(if reason == MissReason::Absent { why } else { reason }),
+        let mut reason = MissReason::Absent;
+        let (entry, tier) = match self.find_here(key, recipe, &mut reason) {
+            Some(found) => found,
+            None => match self.fetch(key) {
+                Ok(entry) => (entry, Tier::Remote),
+                // The remote's newer entry is no reason to keep this machine's out of the local store.
+                Err(MissReason::NewerFormat(_)) => return Err(reason),
+                Err(why) if reason == MissReason::Absent => return Err(why),
+                Err(_) => return Err(reason),
+            },
         };
         if tier == Tier::Remote && !matches!(reason, MissReason::NewerFormat(_)) {
             let _ = self.put_local(ObjectId::entry(key), entry.bytes());
         }
         self.memory.put(&entry);
         Ok((entry, tier))
+    }
+
+    /// Asks memory, then each store on this machine. `reason` becomes the first that is not absence.
+    fn find_here(
+        &self,
+        key: Key,
+        recipe: Key,
+        reason: &mut MissReason,
+    ) -> Option<(Arc<Entry>, Tier)> {
+        // A sled store opens once for both the read and the touch. A busy one costs one wait.
+        let held = self.local().map(|store| store.hold()).transpose();
+        if let Err(error) = &held {
+            *reason = MissReason::Unavailable(self.warn(error));
+        }
+        let touch = || {
+            if let (Some(store), Ok(_)) = (self.local(), &held) {
+                // A cache that can't be written is as good as any other for hits.
+                let _ = store.touch(&[ObjectId::entry(key), ObjectId::recipe(recipe)]);
+            }
+        };
+
+        if let Some(entry) = self.memory.get(key) {
+            touch();
+            return Some((entry, Tier::Memory));
+        }
+        for (store, tier) in self.on_disk() {
+            if tier == Tier::Local && held.is_err() {
+                continue;
+            }
+            match self.read(store, key) {
+                Ok(entry) => {
+                    if tier == Tier::Local {
+                        touch();
+                    }
+                    return Some((entry, tier));
+                }
+                Err(why) if *reason == MissReason::Absent => *reason = why,
+                Err(_) => {}
+            }
+        }
+        None
     }
 
     /// Whether some store has an entry under a program's `former` key, and this machine has none
@@ -211,14 +236,21 @@ impl Tiers {
         !is_here(current) && (is_here(former) || self.fetch(former).is_ok())
     }
 
-    /// The entry that another thread or process has stored since [`Tiers::find`], if any.
-    pub(super) fn find_again(&self, key: Key) -> Option<Arc<Entry>> {
-        let store = self.local().filter(|_| self.config.mode == Mode::ReadWrite)?;
-        self.read(store, key).ok().inspect(|entry| self.memory.put(entry))
+    /// The sound entry for `key` in the cache directory, if there is one.
+    pub(super) fn stored(&self, key: Key) -> Option<Arc<Entry>> {
+        self.read(self.local()?, key).ok()
     }
 
-    /// Waits, for a bounded time, for the right to compile `key`. Fails if nothing can be stored.
-    pub(super) fn lock(&self, key: Key) -> Result<Option<KeyLock>, String> {
+    /// The entry that another thread or process has stored since [`Tiers::find`], if any.
+    pub(super) fn find_again(&self, key: Key) -> Option<Arc<Entry>> {
+        if self.config.mode != Mode::ReadWrite {
+            return None;
+        }
+        self.stored(key).inspect(|entry| self.memory.put(entry))
+    }
+
+    /// Waits, for `timeout` at most, for the right to compile `key`. Fails if nothing can be stored.
+    pub(super) fn lock(&self, key: Key, timeout: Duration) -> Result<Option<KeyLock>, String> {
         if !self.config.mode.writes() {
             return Err(format!("the mode is {}", self.config.mode));
         }
@@ -226,8 +258,7 @@ impl Tiers {
             self.warn("there is no home directory, so nothing is kept on disk; set CLSTASH_DIR");
             return Ok(None);
         };
-        let lock =
-            KeyLock::acquire(root, key, self.config.lock_timeout).map_err(|it| self.warn(it))?;
+        let lock = KeyLock::acquire(root, key, timeout).map_err(|it| self.warn(it))?;
         if lock.is_none() {
             log::debug(format_args!("compiling {key} without its lock"));
         }

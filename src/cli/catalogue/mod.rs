@@ -4,6 +4,7 @@ mod contents;
 mod find;
 pub mod fit;
 mod history;
+pub mod jobs;
 mod misses;
 mod prune;
 mod verify;
@@ -20,6 +21,7 @@ use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::config::StoreKind;
 use crate::store;
+use crate::store::queue::Queue;
 use crate::store::{LocalStore, Root, journal};
 
 /// One cache directory, to look at or to tidy. All of it is safe beside running applications.
@@ -40,6 +42,7 @@ impl<'a> Catalogue<'a> {
             return Ok(Size(0));
         }
         let before = self.disk_use();
+        Queue(self.root).clear()?;
         for kind in [StoreKind::Dir, StoreKind::Sled] {
             store::open_local(kind, self.root.clone(), Size(0)).clear()?;
         }

@@ -17,7 +17,7 @@ use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings, times};
 use crate::cli::warm;
 use crate::finish::report::Verdict;
-use crate::finish::{Done, Goal, Pool, Task};
+use crate::finish::{Done, Goal, Job, Pool};
 use crate::opencl::Selector;
 use crate::recipe::explain::Explanation;
 
@@ -83,14 +83,15 @@ impl Args {
     /// Gives `None` if interrupted.
     fn probe(&self, cache: &Cache, file: &Path) -> Result<Option<Vec<Row>>> {
         let programs = warm::programs_in(file, &settings::options(&self.options))?;
-        let tasks = Task::for_each(&programs, &Selector::any_of(&self.device)?);
-        if tasks.is_empty() {
+        let jobs = Job::for_each(&programs, &Selector::any_of(&self.device)?)?;
+        if jobs.is_empty() {
             return Err(Error::invalid("devices", "no program is for any of the chosen devices"));
         }
         let stop = progress::interruption();
-        let pool = Pool::new(cache.config(), Goal::Check, &stop);
+        let mut pool = Pool::new(cache.config())?;
+        pool.size = std::num::NonZero::<usize>::MIN;
         let cached = LazyCell::new(|| cache.descriptions());
-        let rows = pool.run(&tasks, |_| ())?.into_iter().map(|done| {
+        let rows = pool.run(&jobs, Goal::Check, &stop, |_, _| ())?.into_iter().map(|done| {
             let explanation = done.absent.as_ref().map(|absent| absent.explain(&*cached));
             Row::present(done, explanation)
         });

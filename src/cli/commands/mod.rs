@@ -61,15 +61,9 @@ enum Command {
     Config(config::Args),
     Completions(completions::Args),
     Man(man::Args),
-    #[command(name = run::FINISH, hide = true)]
-    Finish,
     #[command(name = crate::cli::doctor::round_trip::COMMAND, hide = true)]
     RoundTrip {
         device: usize,
-        desk: PathBuf,
-    },
-    #[command(name = crate::finish::worker::COMMAND, hide = true)]
-    Worker {
         desk: PathBuf,
     },
 }
@@ -79,7 +73,7 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Cache(command) => command.run(&settings),
         Command::Run(args) => args.run(&settings),
         Command::Layer(command) => command.run(&settings),
-        Command::Finish => run::finish(&settings),
+
         Command::Serve(args) => args.run(&settings),
         Command::Keygen(args) => args.run(&settings),
         Command::Devices(args) => args.run(&settings),
@@ -91,9 +85,6 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::RoundTrip { device, desk } => {
             crate::cli::doctor::round_trip::run(&settings.cache()?, device, &desk)
                 .map(|()| ExitCode::SUCCESS)
-        }
-        Command::Worker { desk } => {
-            crate::finish::worker::run(&settings.cache()?, &desk).map(|()| ExitCode::SUCCESS)
         }
     }
 }
@@ -107,6 +98,7 @@ fn is_hidden_command() -> bool {
 
 /// Runs the command that this process's arguments name. `layer` is the layer's shared library.
 pub fn main(layer: &'static [u8]) -> ExitCode {
+    crate::finish::worker_hook();
     let parsed = Cli::try_parse().map_err(|error| hints::improve(error, &Cli::command()));
     let mut cli = parsed.unwrap_or_else(|error| error.exit());
     let typos = crate::config::mistyped_variables();

@@ -28,5 +28,6 @@ pub(super) fn echo(cache: &Cache, context: &Context, value: u32) -> Result<(Outc
         queue.enqueue_read_buffer(&out, CL_BLOCKING, 0, &mut written, &[]).map(drop)
     };
     run().map_err(|error| failure("the kernel's launch", error.0))?;
+    cache.wait();
     Ok((built.outcome().clone(), written[0]))
 }

@@ -1,6 +1,7 @@
 //! Checks that this machine can use the cache, and says how to mend what it finds.
 
 mod directory;
+mod jobs;
 mod launch;
 mod layer;
 pub mod round_trip;
@@ -71,6 +72,7 @@ pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)
     }
     if let Ok(cache) = &cache {
         directory::examine(cache).into_iter().for_each(&mut each);
+        jobs::examine(cache).into_iter().for_each(&mut each);
     }
     let devices = opencl::devices();
     drivers(&devices).into_iter().for_each(&mut each);

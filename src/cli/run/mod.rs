@@ -3,19 +3,19 @@
 pub mod loader;
 mod place;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use place::{memory_file, publish};
+pub use place::publish;
 
 use self::loader::Loader;
 use self::place::Placed;
 use crate::base::error::{IoContext, Result};
 use crate::finish::report::Row;
 use crate::finish::spool;
-use crate::finish::spool::{Job, Notice, Setting};
+use crate::finish::spool::Notice;
 use crate::opencl::entry_points::loader_variable;
 use crate::recipe::explain::Description;
 
@@ -27,17 +27,17 @@ pub struct Session {
     pub loader: Loader,
 }
 
-/// What the layer told.
+/// What the command's processes reported.
 #[derive(Default)]
-pub struct Told {
+pub struct Reported {
     /// Whether any process loaded it.
     pub loaded: bool,
     /// Whether some of it was lost.
     pub cut_short: bool,
     /// Each build on each device. If no store had its entry, with what went into the key.
     pub rows: Vec<(Row, Option<Description>)>,
-    /// The entries to make or finish, once each, by the setting that they need.
-    pub jobs: BTreeMap<Setting, Vec<Job>>,
+    /// The caches that may have got jobs.
+    pub caches: BTreeSet<PathBuf>,
 }
 
 impl Session {
@@ -68,25 +68,19 @@ impl Session {
         }
     }
 
-    /// Stops listening. Processes that are still running store their own entries from now on.
-    pub fn end(self) -> Result<Told> {
+    /// Stops listening.
+    pub fn end(self) -> Result<Reported> {
         let path = self.spool.path().to_owned();
         let (notices, whole) = spool::read(&self.spool.take().at("read", path)?);
-        let mut told = Told { cut_short: !whole, ..Told::default() };
-        let mut asked = std::collections::BTreeSet::new();
+        let mut reported = Reported { cut_short: !whole, ..Reported::default() };
         for notice in notices {
             match notice {
-                Notice::Loaded => told.loaded = true,
-                Notice::Built(row, absent) => told.rows.push((row, absent)),
-                Notice::Unfinished(job) => {
-                    let cache = job.setting.variables.get(std::ffi::OsStr::new("CLSTASH_DIR"));
-                    if asked.insert((job.identity.key(job.recipe), cache.cloned())) {
-                        told.jobs.entry(job.setting.clone()).or_default().push(job);
-                    }
-                }
+                Notice::Loaded => reported.loaded = true,
+                Notice::Built(row, absent) => reported.rows.push((row, absent)),
+                Notice::Cache(dir) => drop(reported.caches.insert(dir.into())),
             }
         }
-        Ok(told)
+        Ok(reported)
     }
 }
 

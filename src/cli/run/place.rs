@@ -57,7 +57,7 @@ impl Placed {
 }
 
 /// A file that needs no directory, open at its start.
-pub fn memory_file(contents: &[u8]) -> io::Result<File> {
+fn memory_file(contents: &[u8]) -> io::Result<File> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut file = File::from(rustix::fs::memfd_create("clstash", flags)?);
     file.write_all(contents).and_then(|()| file.rewind()).map(|()| file)

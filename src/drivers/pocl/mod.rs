@@ -6,7 +6,8 @@ mod probe;
 mod unpack;
 mod variant;
 
-use std::collections::BTreeSet;
+use super::vendor::LaunchWatch;
+
 use std::path::Path;
 
 use self::binary::{Binary, Kernel};
@@ -15,7 +16,7 @@ use super::vendor::{DriverCache, Finishing, Quirks, Unfinished, Vendor};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
 use crate::object::entry::{Entry, Verified};
-use crate::recipe::Launch;
+
 use crate::recipe::identity::Identity;
 use crate::sys;
 
@@ -103,8 +104,8 @@ impl Vendor for Pocl {
         ["cpu", "pthread", "basic"].iter().any(|kind| identity.device().starts_with(kind))
     }
 
-    fn launches_seen(&self, entry: &Entry, dir: &Path) -> BTreeSet<Launch> {
-        variant::launches_seen(entry, dir)
+    fn watch_launches(&self, entry: &Entry, dir: &Path) -> Option<LaunchWatch> {
+        variant::watch_launches(entry, dir)
     }
 
     fn finish(&self, job: &Unfinished) -> Finishing {

@@ -4,6 +4,7 @@
 //! long one. A variant is named like `64-1-1-goffs0-smallgrid`: the work-group size, whether the
 //! global offset is zero, and whether the grid is narrow.
 
+use crate::drivers::vendor::LaunchWatch;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -58,24 +59,32 @@ impl Kernel<'_> {
     }
 }
 
-/// The launches that PoCL has generated code for in `cache`, and that `entry` has no code for.
+/// Looks for the launches that PoCL has generated code for in `cache`, and `entry` has none for.
 /// Only names are taken from there: the files may be damaged.
-pub fn launches_seen(entry: &Entry, cache: &Path) -> BTreeSet<Launch> {
-    let Some(binary) = Binary::parse(entry.binary()) else { return BTreeSet::new() };
+pub fn watch_launches(entry: &Entry, cache: &Path) -> Option<LaunchWatch> {
+    let binary = Binary::parse(entry.binary())?;
     // Source builds use the first, and hits the second.
     let directories = [binary.directory.into(), unpack::shared_directory(&binary, entry.binary())];
-    let mut launches = BTreeSet::new();
-    for directory in BTreeSet::from(directories) {
-        for kernel in &binary.kernels {
-            let Some(stem) = kernel.stem() else { continue };
-            let listed = fs::read_dir(cache.join(&*directory).join(stem)).into_iter().flatten();
-            let variants = listed.filter_map(|dir| dir.ok()?.file_name().into_string().ok());
-            launches.extend(
-                variants.filter(|it| !kernel.has(it)).filter_map(|it| launch(kernel.name, &it)),
-            );
-        }
+    let mut kernel_dirs = BTreeSet::new();
+    let mut present = BTreeSet::new();
+    for kernel in &binary.kernels {
+        let Some(stem) = kernel.stem() else { continue };
+        let dirs = directories.iter().map(|directory| cache.join(&**directory).join(stem));
+        kernel_dirs.extend(dirs.map(|dir| (kernel.name.to_owned(), dir)));
+        let variants = kernel.files.iter().filter_map(|file| file.path.split('/').nth(1));
+        present.extend(variants.filter_map(|variant| launch(kernel.name, variant)));
     }
-    launches
+    let known = entry.meta().launches.clone();
+
+    Some(Box::new(move || {
+        let mut seen = BTreeSet::new();
+        for (kernel, dir) in &kernel_dirs {
+            let variants = fs::read_dir(dir).into_iter().flatten().flatten();
+            seen.extend(variants.filter_map(|it| launch(kernel, it.file_name().to_str()?)));
+        }
+        seen.retain(|launch| !present.contains(launch) && launch.is_new_to(&known));
+        seen
+    }))
 }
 
 #[cfg(test)]

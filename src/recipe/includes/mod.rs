@@ -175,6 +175,11 @@ impl Headers {
         disk::changed(&self.tree)
     }
 
+    /// Whether they may be written elsewhere, since no path of theirs can reach the binary.
+    pub fn are_movable(&self) -> bool {
+        self.tree.paths.is_none() || self.tree.files.is_empty()
+    }
+
     /// Makes `unit` ready to build, writing below `scratch` if the recorded files are gone or
     /// changed. It fails, saying why, unless the result can be shown to compile the same text.
     pub fn stage(&self, unit: Unit<'_>, scratch: &Path) -> std::io::Result<Staged> {

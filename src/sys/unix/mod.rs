@@ -1,6 +1,7 @@
 //! Linux.
 
 mod access;
+pub mod background;
 mod dirs;
 mod files;
 pub mod headers;

@@ -8,6 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use libc::{c_int, sigset_t};
 
@@ -116,7 +117,7 @@ pub struct Relay {
     mask_before: sigset_t,
     /// Signals that were ignored at the start, and that the child would not inherit as such.
     to_ignore: Vec<c_int>,
-    asked_to_end: bool,
+    other_user: Option<u32>,
 }
 
 impl Relay {
@@ -141,12 +142,22 @@ impl Relay {
             // A file size limit is meant for the command, and must not end this process.
             libc::sigprocmask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]), null_mut());
         }
-        Self { relayed, mask_before, to_ignore, asked_to_end: false }
+        Self { relayed, mask_before, to_ignore, other_user: None }
     }
 
-    /// Whether this process has been sent a signal that asks it to end.
-    pub fn asked_to_end(&self) -> bool {
-        self.asked_to_end
+    /// The user that the command had become when it ended, unless that is this process's.
+    pub fn other_user(&self) -> Option<u32> {
+        self.other_user
+    }
+
+    /// For after the command has ended: waits for `pause`, or for a signal that asks this process to end.
+    pub fn is_asked_to_end_within(&self, pause: Duration) -> bool {
+        let limit =
+            libc::timespec { tv_sec: pause.as_secs() as _, tv_nsec: pause.subsec_nanos().into() };
+        // SAFETY: the set and the time are valid.
+        let signal =
+            unsafe { libc::sigtimedwait(&raw const self.relayed, null_mut(), &raw const limit) };
+        ENDING.contains(&signal) && !is_ignored(signal)
     }
 
     /// Runs `command` to its end.
@@ -168,16 +179,19 @@ impl Relay {
         let child = unsafe { command.pre_exec(prepare) }.spawn()?.id() as libc::pid_t;
         loop {
             // SAFETY: the set is valid, and zeroes are a valid description to be overwritten.
-            let (signal, origin) = unsafe {
+            let (signal, origin, sender, user) = unsafe {
                 let mut info: libc::siginfo_t = zeroed();
-                (libc::sigwaitinfo(&raw const self.relayed, &raw mut info), info.si_code)
+                let signal = libc::sigwaitinfo(&raw const self.relayed, &raw mut info);
+                (signal, info.si_code, info.si_pid(), info.si_uid())
             };
             if signal == libc::SIGCHLD {
+                if sender == child && user != rustix::process::getuid().as_raw() {
+                    self.other_user = Some(user);
+                }
                 if let Some(status) = reap(child) {
                     return Ok(status);
                 }
             } else if signal > 0 {
-                self.asked_to_end |= ENDING.contains(&signal) && !is_ignored(signal);
                 // A terminal sends its keys' signals to the child too.
                 let from_keys = [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH].contains(&signal);
                 if !(from_keys && origin == libc::SI_KERNEL) {

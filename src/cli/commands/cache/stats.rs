@@ -6,11 +6,12 @@ use serde_json::json;
 
 use crate::base::error::Result;
 use crate::cli::catalogue::Catalogue;
+use crate::cli::catalogue::jobs::Jobs;
 use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, settings, times};
 
-/// Count hits, misses and bypasses by reason, and show the size and the compile time saved
+/// Count hits, misses and bypasses by reason, and show the size, the compile time saved and the jobs
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  clstash cache stats\n  clstash cache stats --zero")]
 pub struct Args {
@@ -31,6 +32,7 @@ impl Args {
         }
         let usage = catalogue.usage()?;
         let totals = catalogue.history()?.totals;
+        let jobs = Jobs::read(root);
         let counts = [&totals.hits, &totals.misses, &totals.bypasses];
         let sums = counts.map(|by_reason| by_reason.values().sum::<u64>());
         if settings.json {
@@ -49,6 +51,7 @@ impl Args {
                 "misses_by_reason": totals.misses,
                 "bypassed_by_reason": totals.bypasses,
                 "saved_millis": times::millis(totals.saved),
+                "jobs": jobs,
             }));
             return Ok(ExitCode::SUCCESS);
         }
@@ -64,6 +67,9 @@ impl Args {
             by_reason.iter().for_each(|(code, count)| line(&format!("  {code}"), count));
         }
         line("compile time saved", &times::length(totals.saved));
+        line("pending jobs", &jobs.pending);
+        line("failed jobs", &jobs.failed.len());
+        jobs.failed.iter().for_each(|job| out!("  {job}"));
         Ok(ExitCode::SUCCESS)
     }
 }

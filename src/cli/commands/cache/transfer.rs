@@ -70,6 +70,7 @@ pub struct Sending {
 
 impl Sending {
     pub fn with<T>(self, cache: &Cache, send: impl FnOnce(&Outgoing) -> Result<T>) -> Result<T> {
+        progress::wait_for_jobs(cache);
         let (store, trust) = (settings::local(cache)?.1, cache.trust());
         let filter = self.choice.filter(self.binaries_only)?;
         send(&Outgoing { store, trust, filter: &filter, vouch: self.vouch })

@@ -17,7 +17,7 @@ use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings};
 use crate::cli::warm;
 use crate::finish::report::{Report, Verdict};
-use crate::finish::{Done, Goal, Pool, Task};
+use crate::finish::{Done, Goal, Job, Pool};
 use crate::opencl::Selector;
 
 const EXAMPLES: &str = "\
@@ -65,23 +65,29 @@ impl Args {
         let mut config = settings.config()?;
         config.machine_code &= !self.no_machine_code;
         let cache = Cache::new(config)?;
-        if !self.check {
+        if self.check {
+            progress::wait_for_jobs(&cache);
+        } else {
             settings::writable(&cache)?.0.create_dir("tmp")?;
         }
         let stop = progress::interruption();
-        let tasks = self.tasks(&cache)?;
+        let jobs = self.jobs(&cache)?;
         let goal = match (self.check, self.pin) {
             (true, _) => Goal::Check,
             (_, true) => Goal::Pin,
             _ => Goal::Warm,
         };
-        let mut pool = Pool::new(cache.config(), goal, &stop);
-        pool.jobs = self.jobs.unwrap_or(pool.jobs);
+        let mut pool = Pool::new(cache.config())?;
+        if self.check {
+            // Each context takes GPU memory from the application.
+            pool.size = NonZero::<usize>::MIN;
+        }
+        pool.size = self.jobs.unwrap_or(pool.size);
         pool.time_limit = self.timeout.unwrap_or(pool.time_limit);
 
-        let bar = progress::bar(if self.check { "checking" } else { "warming" }, tasks.len());
+        let bar = progress::bar(if self.check { "checking" } else { "warming" }, jobs.len());
         let (cached, mut warned) = (LazyCell::new(|| cache.descriptions()), BTreeSet::new());
-        let results = pool.run(&tasks, |done| {
+        let results = pool.run(&jobs, goal, &stop, |_, done| {
             if let Some(absent) = &done.absent {
                 done.row.explain(absent, &cached);
             }
@@ -100,14 +106,14 @@ impl Args {
         if stop.load(Ordering::Relaxed) {
             err!(
                 "clstash: interrupted with {} to go; what was finished is kept",
-                tasks.len() - report.programs.len()
+                jobs.len() - report.programs.len()
             );
             return Ok(progress::INTERRUPTED.into());
         }
-        Ok(output::status(if self.check { report.hits == tasks.len() } else { report.failed == 0 }))
+        Ok(output::status(if self.check { report.hits == jobs.len() } else { report.failed == 0 }))
     }
 
-    fn tasks(&self, cache: &Cache) -> Result<Vec<Task>> {
+    fn jobs(&self, cache: &Cache) -> Result<Vec<Job>> {
         let options = settings::options(&self.options);
         let mut programs = Vec::new();
         for input in &self.inputs {
@@ -118,20 +124,20 @@ impl Args {
         }
         let devices = Selector::any_of(&self.device)?;
         for program in &programs {
-            if Task::for_each(std::slice::from_ref(program), &devices).is_empty() {
+            if !devices.iter().any(|device| program.is_for(device)) {
                 err!("clstash: passing over {}, which is for other devices", program.name);
             }
         }
-        let tasks = Task::for_each(&programs, &devices);
+        let jobs = Job::for_each(&programs, &devices)?;
         // A readiness probe must not pass because there was nothing to check.
-        match (tasks.is_empty(), programs.is_empty()) {
+        match (jobs.is_empty(), programs.is_empty()) {
             (true, false) => {
                 Err(Error::invalid("devices", "no program is for any of the chosen devices"))
             }
             (true, true) if self.check => {
                 Err(Error::store("--check", "no recipes are recorded, so nothing is cached"))
             }
-            _ => Ok(tasks),
+            _ => Ok(jobs),
         }
     }
 }

@@ -9,13 +9,11 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-pub use finish::{FINISH, finish};
-
 use crate::base::error::{Error, Result};
 use crate::cache::Cache;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
-use crate::cli::run::{Session, Told};
+use crate::cli::run::{Reported, Session};
 use crate::config::Config;
 use crate::finish::report::{Report, Verdict};
 use crate::sys::signals;
@@ -43,6 +41,9 @@ pub struct Args {
     /// Fail unless the layer loaded and every build was a hit
     #[arg(long)]
     require_hits: bool,
+    /// Return when the command ends, and leave its entries to be finished in the background
+    #[arg(long)]
+    no_wait: bool,
     /// The command, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -50,7 +51,11 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
-        let cache = settings.cache()?;
+        let mut config = settings.config()?;
+        if config.worker.is_none() {
+            config.worker = std::env::current_exe().ok();
+        }
+        let cache = Cache::new(config)?;
         // A wrong path is better found now than after hours of work.
         let create = |path: &PathBuf| {
             File::create(path)
@@ -65,6 +70,7 @@ impl Args {
         let problem = session.as_ref().map_or_else(|it| Some(it.clone()), |it| it.loader.problem());
         session.iter().for_each(|session| session.attach(&mut command));
         problem.iter().for_each(|problem| err!("clstash: warning: {problem}"));
+        let started = std::time::SystemTime::now();
         let status = match relay.run(&mut command) {
             Ok(status) => status,
             Err(error) => {
@@ -73,17 +79,24 @@ impl Args {
             }
         };
 
-        let told = session.map_or_else(|_| Ok(Told::default()), Session::end);
-        let told = told.unwrap_or(Told { loaded: true, cut_short: true, ..Told::default() });
+        let reported = session.map_or_else(|_| Ok(Reported::default()), Session::end);
+        let reported =
+            reported.unwrap_or(Reported { loaded: true, cut_short: true, ..Reported::default() });
         let is_read = self.report.is_some() || self.require_hits || settings.json;
-        if told.cut_short {
+        if reported.cut_short {
             err!("clstash: warning: some builds went unreported; is the temporary directory full?");
-        } else if !told.loaded && problem.is_none() && (is_read || io::stderr().is_terminal()) {
+        } else if !reported.loaded
+            && let Some(user) = relay.other_user()
+        {
+            err!(
+                "clstash: warning: nothing was cached, because the command became user {user}, who can't read the layer; start `clstash run` as that user"
+            );
+        } else if !reported.loaded && problem.is_none() && (is_read || io::stderr().is_terminal()) {
             err!("clstash: warning: {NEVER_LOADED}");
         }
         let mut passed = true;
         if is_read {
-            let report = explained(&told, &cache);
+            let report = explained(&reported, &cache);
             let json = serde_json::to_string_pretty(&report).expect("a report has text for keys");
             if let Some(Err(error)) = report_file.map(|mut file| writeln!(file, "{json}")) {
                 err!("clstash: can't write the report: {error}");
@@ -93,9 +106,11 @@ impl Args {
             if settings.json && self.report.is_none() {
                 err!("{json}");
             }
-            passed &= !self.require_hits || only_hits(&told, &report);
+            passed &= !self.require_hits || only_hits(&reported, &report);
         }
-        finish::start(told.jobs, cache.config(), &mut relay);
+        if !self.no_wait {
+            finish::wait(&reported, started, cache.config(), &mut relay);
+        }
         Ok(if status.success() && !passed { ExitCode::FAILURE } else { signals::pass_on(status) })
     }
 }
@@ -115,10 +130,10 @@ fn variables(config: &Config) -> Result<Vec<(String, OsString)>> {
     Ok(variables)
 }
 
-/// Compares misses with the entries there were, and so must come before the finishing.
-fn explained(told: &Told, cache: &Cache) -> Report {
+/// The report, in which each absent entry is compared with the nearest other.
+fn explained(reported: &Reported, cache: &Cache) -> Report {
     let cached = LazyCell::new(|| cache.descriptions());
-    let rows = told.rows.iter().map(|(row, absent)| {
+    let rows = reported.rows.iter().map(|(row, absent)| {
         let mut row = row.clone();
         absent.iter().for_each(|absent| row.explain(absent, &cached));
         row
@@ -126,14 +141,14 @@ fn explained(told: &Told, cache: &Cache) -> Report {
     Report::new(rows.collect())
 }
 
-fn only_hits(told: &Told, report: &Report) -> bool {
+fn only_hits(reported: &Reported, report: &Report) -> bool {
     const SHOWN: usize = 20;
     let others: Vec<_> = report.programs.iter().filter(|it| it.outcome != Verdict::Hit).collect();
     for row in others.iter().take(SHOWN) {
         let name = if row.name.is_empty() { "a program" } else { &row.name };
         err!("clstash: {name} on {}: {}", row.device, row.reason.as_deref().unwrap_or_default());
     }
-    let met = told.loaded && !told.cut_short && others.is_empty();
+    let met = reported.loaded && !reported.cut_short && others.is_empty();
     if !met {
         err!("clstash: --require-hits is not met: {report}");
     }

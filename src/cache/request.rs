@@ -1,0 +1,121 @@
+//! One key's dealings with the driver.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Served;
+use crate::base::error::Result;
+use crate::base::key::Key;
+use crate::base::outcome::{BypassReason, MissReason, Outcome};
+use crate::config::Config;
+use crate::drivers::driver::{Driver, is_passing};
+use crate::object::entry::{Artifact, Entry, Meta, State, Verified};
+use crate::recipe::Recipe;
+use crate::recipe::explain::Description;
+use crate::recipe::identity::Identity;
+
+/// One recipe on identical devices: what one key stands for.
+pub(super) struct Request<'a, D: Driver> {
+    pub config: &'a Config,
+    pub driver: &'a D,
+    pub recipe: &'a Recipe,
+    pub recipe_key: Key,
+    pub identity: &'a Identity,
+    pub key: Key,
+    pub devices: Vec<D::Device>,
+}
+
+/// Why a verified entry gave no program.
+pub(super) enum NotLoaded {
+    /// The driver would not take it.
+    Refused(String),
+    /// It says that the driver can't load what it makes of this program.
+    Unloadable(String),
+    /// Something else was wrong, such as no memory, and the entry may be as good as ever.
+    PassingFault(String),
+}
+
+impl From<NotLoaded> for Outcome {
+    fn from(why: NotLoaded) -> Self {
+        match why {
+            NotLoaded::Refused(why) => Self::Miss(MissReason::Refused(why)),
+            NotLoaded::Unloadable(why) => not_reloadable(&why),
+            NotLoaded::PassingFault(why) => Self::Miss(MissReason::Unavailable(why)),
+        }
+    }
+}
+
+impl<D: Driver> Request<'_, D> {
+    pub fn description(&self) -> Description {
+        Description::new(self.recipe, self.recipe_key, self.identity)
+    }
+
+    pub fn served(&self, outcome: Outcome) -> Served {
+        Served::new(self.identity, Some(self.recipe_key), outcome)
+    }
+
+    pub fn compile(&self) -> Result<D::Program> {
+        self.driver.compile(self.recipe, &self.devices)
+    }
+
+    /// Hands each of the entry's binaries to the driver, until one loads.
+    pub fn load(&self, entry: &Entry) -> Result<D::Program, NotLoaded> {
+        if let State::Unloadable(why) = &entry.meta().state {
+            return Err(NotLoaded::Unloadable(why.clone()));
+        }
+        let mut failure = NotLoaded::Refused(String::new());
+        for binary in entry.binaries(self.config) {
+            failure = match self.load_binary(&binary) {
+                Ok(program) => return Ok(program),
+                Err(error) if is_passing(&error) => NotLoaded::PassingFault(error.to_string()),
+                Err(error) => NotLoaded::Refused(error.to_string()),
+            };
+        }
+        Err(failure)
+    }
+
+    fn load_binary(&self, binary: &Verified) -> Result<D::Program> {
+        let each: Vec<_> = self.devices.iter().map(|device| (*device, binary.clone())).collect();
+        self.driver.load(self.recipe, &each, self.config)
+    }
+
+    /// Makes the entry for a program just compiled.
+    pub fn take_entry(
+        &self,
+        program: &D::Program,
+        build_time: Duration,
+    ) -> Result<Arc<Entry>, String> {
+        let artifact =
+            self.driver.extract(program, self.devices[0]).map_err(|it| it.to_string())?;
+        self.seal(State::Plain, &artifact, build_time)
+    }
+
+    /// `entry`, unless the driver refuses it. Then one that says so, and spares later builds the try.
+    pub fn tried(&self, entry: Arc<Entry>) -> Result<Arc<Entry>, String> {
+        match self.load(&entry) {
+            Err(NotLoaded::Refused(why)) => {
+                self.seal(State::Unloadable(why), &Artifact::default(), entry.meta().build_time)
+            }
+            _ => Ok(entry),
+        }
+    }
+
+    fn seal(
+        &self,
+        state: State,
+        artifact: &Artifact,
+        build_time: Duration,
+    ) -> Result<Arc<Entry>, String> {
+        let meta = Meta {
+            description: self.description(),
+            build_time,
+            state,
+            launches: Default::default(),
+        };
+        Entry::new(&meta, artifact).map(Arc::new).map_err(|why| why.to_string())
+    }
+}
+
+pub(super) fn not_reloadable(why: &str) -> Outcome {
+    Outcome::Bypass(BypassReason::NotReloadable(why.to_owned()))
+}

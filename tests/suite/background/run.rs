@@ -1,0 +1,112 @@
+//! `clstash run` and the queue.
+
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+
+use rustix::process::Signal;
+
+use super::{MISS, Server, send};
+use crate::common::fake::{Running, is_root};
+use crate::common::{Run, Sandbox, assert_has, files_below, wait_until};
+use crate::programs::Line;
+
+/// `sh -c SCRIPT`, in which `"$@"` runs `line`.
+fn script(script: &str, line: Line) -> Line {
+    ["sh", "-c", script, "sh"].into_iter().map(Into::into).chain(line).collect()
+}
+
+#[test]
+fn a_server_that_is_stopped_by_sigterm_misses_once() {
+    let sandbox = Sandbox::new();
+    for _ in 0..3 {
+        let mut server = Server::start(&mut sandbox.under_run(&[], &sandbox.server(1, 2)), 1);
+        // `wait` would close its input, and so let it end by itself.
+        let _input = server.process.stdin.take();
+        send(Signal::TERM, server.process.id());
+        assert_eq!(server.process.wait().unwrap().signal(), Some(libc::SIGTERM));
+    }
+    let stats = sandbox.stats();
+    assert_eq!([&stats["misses"], &stats["hits"]], [1, 2]);
+    sandbox.assert_compiles_nothing(&sandbox.server(1, 2), 1);
+}
+
+#[test]
+fn repeats_under_one_run_compile_once_and_that_miss_is_counted_once() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.cached(&script(r#"for i in 1 2 3 4; do "$@"; done"#, sandbox.server(2, 1)));
+    assert_eq!((run.counts(), &*run.ran.stderr.replace(WAITING, "")), ([3, 1, 0, 0], ""));
+    assert_eq!(sandbox.stats()["misses"], 1);
+    let explained = sandbox.clstash(["explain"]).ok().stdout;
+    assert!(explained.contains("k on ") && !explained.contains("evicted"), "{explained}");
+}
+
+const WAITING: &str =
+    "clstash: waiting for entries to be finished: 1 to go (--no-wait skips this)\n";
+
+#[test]
+fn a_long_wait_says_so_and_a_signal_that_the_command_survived_cancels_nothing() {
+    let sandbox = Sandbox::new();
+    let slots = sandbox.occupy_workers();
+    let line = script(
+        r#"trap 'touch got' TERM; "$@"; kill $PPID; until [ -e got ]; do sleep 0.01; done"#,
+        sandbox.server(3, 1),
+    );
+    let said = sandbox.path("said");
+    let run = Running::start(sandbox.under_run(&[], &line).stderr(File::create(&said).unwrap()));
+    wait_until("it says so", || fs::read_to_string(&said).unwrap() == WAITING);
+    assert_eq!(sandbox.stored(), [0, 1]);
+    drop(slots);
+    run.finish();
+    assert_eq!(sandbox.stored(), [1, 1]);
+}
+
+#[test]
+fn no_wait_returns_at_once_holds_no_pipe_and_leaves_no_secret() {
+    let sandbox = Sandbox::new().env("CLSTASH_READ_TOKEN", "a-secret-of-mine");
+    let slots = sandbox.occupy_workers();
+    let search = r#""$@"; ! grep -rl "$CLSTASH_READ_TOKEN" ."#;
+    sandbox.under_run(&["--no-wait"], &script(search, sandbox.server(4, 1))).ok();
+    assert_eq!(sandbox.stored(), [0, 1]);
+    drop(slots);
+    wait_until("the entry is stored", || {
+        for file in files_below(&sandbox.path("")) {
+            let bytes = fs::read(&file).unwrap_or_default();
+            assert!(memchr::memmem::find(&bytes, b"a-secret-of-mine").is_none(), "{file:?}");
+        }
+        sandbox.stored() == [1, 1]
+    });
+}
+
+#[test]
+fn a_job_whose_headers_may_vanish_is_done_while_they_are_there() {
+    let sandbox = Sandbox::new().env("CLSTASH_FINISH", "after");
+    let header = "#define V (sizeof(__FILE__) > 0)\n";
+    let include = format!("#include \"{}\"", sandbox.write("gone/v.h", header).display());
+    let line = sandbox.program("server", &["k", "1", &crate::common::app::source(&include, "V")]);
+    let run = sandbox.cached(&script(r#""$@"; rm -r gone"#, line.clone()));
+    assert_eq!((run.counts(), &*run.ran.stderr.replace(WAITING, "")), (MISS, ""));
+    sandbox.write("gone/v.h", header);
+    sandbox.assert_compiles_nothing(&line, 1);
+}
+
+#[test]
+fn a_command_that_becomes_another_user_is_cached_or_gets_one_warning() {
+    let sandbox = Sandbox::new();
+    // Without privilege, a namespace has only one user, and there is nobody to become.
+    let user =
+        if is_root() { "4321".to_owned() } else { rustix::process::geteuid().as_raw().to_string() };
+    fs::create_dir(sandbox.path("theirs")).unwrap();
+    for (dir, mode) in [("", 0o755), ("theirs", 0o777)] {
+        fs::set_permissions(sandbox.path(dir), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    let become_user = format!(r#"POCL_CACHE_DIR=theirs exec setpriv --reuid={user} "$@""#);
+    let ran = sandbox.under_run(&[], &script(&become_user, sandbox.server(5, 1))).ok();
+    assert_has(&ran.stdout, "value 5");
+    if is_root() {
+        assert_eq!(ran.stderr.lines().count(), 1, "{ran:?}");
+        assert_has(&ran.stderr, "the command became user 4321");
+    } else {
+        assert_eq!(sandbox.stored(), [1, 1]);
+    }
+}
