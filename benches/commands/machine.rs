@@ -22,6 +22,7 @@ pub enum Release {
 }
 
 impl Bench {
+    /// This benchmark's own executable, which is also the applications that use the library.
     pub fn executable(&self, release: Release) -> Fallible<PathBuf> {
         match release {
             Release::This => Ok(env::current_exe()?),
@@ -29,6 +30,7 @@ impl Bench {
         }
     }
 
+    /// The `clstash` of `release`.
     pub fn clstash(&self, release: Release) -> Fallible<PathBuf> {
         let executable = self.executable(release)?;
         Ok(executable.parent().ok_or("no directory")?.with_file_name("clstash"))
