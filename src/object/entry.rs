@@ -189,10 +189,11 @@ impl Entry {
     }
 }
 
-/// Verifies `bytes` as the entry or recipe `id`, contents and all.
+/// Verifies `bytes` as the object `id`, contents and all.
 pub fn verify(id: ObjectId, bytes: &[u8]) -> Result<(), Rejection> {
     match id.kind {
         crate::object::Kind::Entry => Entry::open(id.key, bytes.to_vec())?.answers().map(drop),
         crate::object::Kind::Recipe => crate::recipe::Recipe::open(id.key, bytes).map(drop),
+        crate::object::Kind::Profile => super::profile::Profile::open(id, bytes).map(drop),
     }
 }

@@ -16,17 +16,26 @@ pub enum Kind {
     Entry = 1,
     /// A [`Recipe`](crate::recipe::Recipe).
     Recipe = 2,
+    /// A [`Profile`](crate::object::profile::Profile).
+    Profile = 3,
 }
 
 impl Kind {
-    /// Both kinds.
-    pub const ALL: [Self; 2] = [Self::Entry, Self::Recipe];
+    /// Every kind.
+    pub const ALL: [Self; 3] = [Self::Entry, Self::Recipe, Self::Profile];
+
+    /// Whether it only saves time. Earlier releases and their services don't know such kinds, so no
+    /// command fails for one that can't be copied.
+    pub fn is_extra(self) -> bool {
+        !matches!(self, Self::Entry | Self::Recipe)
+    }
 
     /// The directory that holds this kind, in a cache, a bundle or a URL.
     pub fn directory(self) -> &'static str {
         match self {
             Self::Entry => "entries",
             Self::Recipe => "recipes",
+            Self::Profile => "profiles",
         }
     }
 
@@ -35,7 +44,7 @@ impl Kind {
     }
 }
 
-/// Names one stored object. Prints as `entries/KEY` or `recipes/KEY`.
+/// Names one stored object. Prints as its kind's directory and its key, such as `entries/KEY`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ObjectId {
     /// What it is.

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Kind, ObjectId};
+use crate::base::key::Key;
 use crate::object::entry::{Meta, State};
 use crate::object::envelope;
+use crate::object::profile::Profile;
 use crate::object::signing::{self, Standing, Trust};
 use crate::recipe::{Launch, Recipe};
 
@@ -44,7 +46,8 @@ impl Winner {
 ///
 /// 1. A signature that `trust` vouches for wins over a stored copy that nobody vouches for.
 /// 2. An unsigned copy loses to a signed one, or those who trust the signer would lose the object.
-/// 3. The copy that is further finished wins, or else the one with all the other's launches and more.
+/// 3. The copy that is further finished wins, or else the one with all the other's launches or
+///    programs, and more.
 /// 4. A signature wins over a stranger's copy that has none, and this process's own over another's,
 ///    so that a key can be retired.
 pub fn winner(trust: &Trust, id: ObjectId, new: &[u8], old: &[u8]) -> Winner {
@@ -76,36 +79,71 @@ pub fn winner(trust: &Trust, id: ObjectId, new: &[u8], old: &[u8]) -> Winner {
     if gains_signature { Winner::New } else { Winner::Tie }
 }
 
+/// For two copies of a profile that each have programs which the other lacks, one with those of
+/// both, as for a local store. Machines with different devices may build different programs.
+pub fn union(trust: &Trust, id: ObjectId, new: &[u8], old: &[u8]) -> Option<Vec<u8>> {
+    if id.kind != Kind::Profile {
+        return None;
+    }
+    let standings = [trust.standing(new).ok()?, trust.standing(old).ok()?];
+    let new = Profile::open(id, new).ok()?;
+    let mut both = Profile::open(id, old).ok()?;
+    let new_recipes = BTreeSet::from_iter(new.recipes());
+    let old_recipes = BTreeSet::from_iter(both.recipes());
+    if new_recipes.is_subset(&old_recipes) || old_recipes.is_subset(&new_recipes) {
+        return None;
+    }
+    both.add(&new.programs);
+    if standings.contains(&Standing::Unvouched) {
+        return signing::marked(id, &both.seal()).ok();
+    }
+    Some(both.seal())
+}
+
 /// An entry's [`Meta`], if these bytes, or this start of them, hold it. Nothing is verified.
 pub fn meta(entry: &[u8]) -> Option<Meta> {
     envelope::decode(envelope::first_section(entry)?).ok()
 }
 
 /// How much work a copy saves whoever loads it.
+#[derive(Default, PartialEq)]
 struct Progress {
     rank: u8,
     launches: BTreeSet<Launch>,
+    programs: BTreeSet<Key>,
 }
 
 impl Progress {
     fn of(id: ObjectId, bytes: &[u8]) -> Option<Self> {
-        if id.kind == Kind::Recipe {
-            return Some(Self { rank: 0, launches: Recipe::open(id.key, bytes).ok()?.launches });
+        match id.kind {
+            Kind::Entry => meta(bytes).map(Self::of_entry),
+            Kind::Recipe => {
+                let launches = Recipe::open(id.key, bytes).ok()?.launches;
+                Some(Self { launches, ..Self::default() })
+            }
+            Kind::Profile => {
+                let programs = Profile::open(id, bytes).ok()?.recipes().collect();
+                Some(Self { programs, ..Self::default() })
+            }
         }
-        let meta = meta(bytes)?;
+    }
+
+    fn of_entry(meta: Meta) -> Self {
         let rank = match meta.state {
             State::Unloadable(_) => 0,
             State::Plain => 1,
             State::Kept(_) => 2,
             State::Finished => 3,
         };
-        Some(Self { rank, launches: meta.launches })
+        Self { rank, launches: meta.launches, ..Self::default() }
     }
 
     fn is_beyond(&self, other: &Self) -> bool {
         if self.rank != other.rank {
             return self.rank > other.rank;
         }
-        self.launches != other.launches && self.launches.is_superset(&other.launches)
+        self != other
+            && self.launches.is_superset(&other.launches)
+            && self.programs.is_superset(&other.programs)
     }
 }

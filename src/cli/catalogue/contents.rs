@@ -28,7 +28,7 @@ pub struct Usage {
     pub entries: usize,
     /// The number of recipes.
     pub recipes: usize,
-    /// The sum of their sizes.
+    /// The sum of all objects' sizes.
     pub size: Size,
     /// What the cache takes on disk, history included.
     pub disk: Size,
@@ -55,9 +55,14 @@ impl Catalogue<'_> {
     /// How much it holds. Reads no entry.
     pub fn usage(&self) -> Result<Usage> {
         let objects = self.store.list_all()?;
-        let entries = objects.iter().filter(|object| object.id.kind == Kind::Entry).count();
+        let count = |kind| objects.iter().filter(|object| object.id.kind == kind).count();
         let size = Size(objects.iter().map(|object| object.size).sum());
-        Ok(Usage { entries, recipes: objects.len() - entries, size, disk: self.disk_use() })
+        Ok(Usage {
+            entries: count(Kind::Entry),
+            recipes: count(Kind::Recipe),
+            size,
+            disk: self.disk_use(),
+        })
     }
 
     /// Every object, most recently used first, with the store kept open to read them.

@@ -49,10 +49,14 @@ impl<'a> Intake<'a> {
                 let why = Rejection::Newer(format);
                 return Ok(CopyOutcome::Refused(format!("the cache's own copy stays: {why}")));
             }
-            Ok(old) if merge::winner(self.trust, id, new, &old) != Winner::New => {
-                return self.keep(id).map(|()| CopyOutcome::Present);
-            }
-            _ => self.store.put(id, new)?,
+            Ok(old) => match merge::union(self.trust, id, new, &old) {
+                Some(both) => self.store.put(id, &both)?,
+                None if merge::winner(self.trust, id, new, &old) == Winner::New => {
+                    self.store.put(id, new)?
+                }
+                None => return self.keep(id).map(|()| CopyOutcome::Present),
+            },
+            Err(_) => self.store.put(id, new)?,
         }
         self.keep(id).map(|()| CopyOutcome::Copied(new.len()))
     }
@@ -79,11 +83,16 @@ impl<'a> Intake<'a> {
     }
 }
 
-/// Why an object from elsewhere was not admitted, in words that suit a recipe too.
+/// What becomes of an object from elsewhere that was not admitted.
 pub(crate) fn refusal(why: MissReason) -> CopyOutcome {
+    CopyOutcome::Refused(reason(why))
+}
+
+/// Why it was not, in words that suit a recipe too.
+pub(crate) fn reason(why: MissReason) -> String {
     match why {
-        MissReason::Untrusted(why) | MissReason::Damaged(why) => CopyOutcome::Refused(why),
-        MissReason::NewerFormat(format) => CopyOutcome::refused(Rejection::Newer(format)),
-        other => CopyOutcome::refused(other),
+        MissReason::Untrusted(why) | MissReason::Damaged(why) => why,
+        MissReason::NewerFormat(format) => Rejection::Newer(format).to_string(),
+        other => other.to_string(),
     }
 }

@@ -1,5 +1,6 @@
-//! Moves entries and recipes between a cache and a bundle or a remote.
+//! Moves objects between a cache and a bundle or a remote.
 
+pub mod apps;
 mod intake;
 mod outgoing;
 pub mod sync;
@@ -12,8 +13,12 @@ pub(crate) use intake::refusal;
 pub use outgoing::Outgoing;
 use serde::Serialize;
 
+use self::apps::Apps;
 use crate::base::error::Result;
+use crate::base::log;
+
 use crate::object::{Kind, ObjectId, merge};
+use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
 use crate::recipe::identity::Identity;
 use crate::store::LocalStore;
@@ -28,6 +33,7 @@ pub struct Filter {
     pub devices: Option<DeviceTest>,
     /// Only programs whose names hold one of these, in any case.
     pub programs: Vec<String>,
+
     /// No recipes, and no source text in entries.
     pub binaries_only: bool,
 }
@@ -38,38 +44,68 @@ impl Filter {
         self.programs.is_empty() || self.programs.iter().any(|it| name.contains(&it.to_lowercase()))
     }
 
-    fn takes_entry(&self, entry: &Description) -> bool {
-        self.takes_program(&entry.name)
+    fn takes_entry(&self, apps: &Apps, entry: &Description) -> bool {
+        apps.build(entry.recipe)
+            && self.takes_program(&entry.name)
             && self.devices.as_ref().is_none_or(|it| it(&entry.identity))
+    }
+
+    fn takes_recipe(&self, apps: &Apps, id: ObjectId, bytes: &[u8]) -> bool {
+        let has_name = || Recipe::open(id.key, bytes).is_ok_and(|it| self.takes_program(&it.name));
+        apps.build(id.key) && (self.programs.is_empty() || has_name())
+    }
+
+    /// Programs that are chosen by name alone come with no profile.
+    fn takes_profile(&self, _: ObjectId) -> bool {
+        self.programs.is_empty()
+    }
+
+    /// Whether it takes the object `id`, going by these bytes or this start of them. What it can't
+    /// tell of an entry, it takes.
+    fn takes(&self, apps: &Apps, id: ObjectId, bytes: &[u8]) -> bool {
+        match id.kind {
+            Kind::Entry => {
+                merge::meta(bytes).is_none_or(|it| self.takes_entry(apps, &it.description))
+            }
+            Kind::Recipe => self.takes_recipe(apps, id, bytes),
+            Kind::Profile => self.takes_profile(id),
+        }
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = Kind> {
+        Kind::ALL.into_iter().filter(|kind| *kind != Kind::Recipe || !self.binaries_only)
     }
 
     fn is_narrow(&self) -> bool {
         self.devices.is_some() || !self.programs.is_empty()
     }
 
-    /// The objects in `store` that it takes, in order: entries, their recipes, and, unless it names
-    /// devices, recipes that have no entry yet.
+    /// The objects in `store` that it takes, in order: entries; their recipes and, unless it names
+    /// devices, recipes that have no entry yet; and, if there are any of those, extras.
     pub fn select(&self, store: &dyn LocalStore) -> Result<BTreeSet<ObjectId>> {
         let _held = store.hold()?;
+        let apps = Apps::read(&[store], &[])?;
         let all: BTreeSet<_> = store.list_all()?.into_iter().map(|object| object.id).collect();
         let mut taken = if self.is_narrow() { BTreeSet::new() } else { all.clone() };
         for &id in all.iter().filter(|_| self.is_narrow()) {
             let Some(bytes) = store.get(id)? else { continue };
-            if id.kind == Kind::Entry {
-                let entry = merge::meta(&bytes).map(|meta| meta.description);
-                if let Some(entry) = entry.filter(|entry| self.takes_entry(entry)) {
-                    taken.extend([id, ObjectId::recipe(entry.recipe)]);
+            match id.kind {
+                Kind::Entry => {
+                    let entry = merge::meta(&bytes).map(|meta| meta.description);
+                    if let Some(entry) = entry.filter(|entry| self.takes_entry(&apps, entry)) {
+                        taken.extend([id, ObjectId::recipe(entry.recipe)]);
+                    }
                 }
-            } else if self.devices.is_none() && self.takes_recipe(id, &bytes) {
-                taken.insert(id);
+                Kind::Recipe if self.devices.is_some() => {}
+                _ if self.takes(&apps, id, &bytes) => drop(taken.insert(id)),
+                _ => {}
             }
         }
-        taken.retain(|id| all.contains(id) && (id.kind == Kind::Entry || !self.binaries_only));
+        taken.retain(|id| all.contains(id) && self.kinds().any(|kind| kind == id.kind));
+        if taken.iter().all(|id| id.kind.is_extra()) {
+            taken.clear();
+        }
         Ok(taken)
-    }
-
-    fn takes_recipe(&self, id: ObjectId, bytes: &[u8]) -> bool {
-        crate::recipe::Recipe::open(id.key, bytes).is_ok_and(|it| self.takes_program(&it.name))
     }
 }
 
@@ -82,9 +118,11 @@ pub struct Tally {
     pub recipes: usize,
     /// Their size, uncompressed.
     pub bytes: u64,
-    /// Objects that the other side had already.
+    /// Profiles copied.
+    pub profiles: usize,
+    /// Entries and recipes that the other side had already.
     pub present: usize,
-    /// Objects that were not copied, though they should have been.
+    /// Entries and recipes that were not copied, though they should have been.
     pub refused: Vec<Refusal>,
 }
 
@@ -117,6 +155,9 @@ impl CopyOutcome {
 
 impl Tally {
     pub(crate) fn add(&mut self, id: ObjectId, outcome: CopyOutcome) {
+        if id.kind.is_extra() {
+            return self.add_extra(id, outcome);
+        }
         match outcome {
             CopyOutcome::Copied(size) => {
                 *if id.kind == Kind::Entry { &mut self.entries } else { &mut self.recipes } += 1;
@@ -127,6 +168,14 @@ impl Tally {
             CopyOutcome::Refused(reason) => {
                 self.refused.push(Refusal { object: id.to_string(), reason })
             }
+        }
+    }
+
+    fn add_extra(&mut self, id: ObjectId, outcome: CopyOutcome) {
+        match outcome {
+            CopyOutcome::Copied(_) if id.kind == Kind::Profile => self.profiles += 1,
+            CopyOutcome::Refused(reason) => log::warn(format_args!("{id} is left out: {reason}")),
+            _ => {}
         }
     }
 }

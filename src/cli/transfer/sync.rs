@@ -5,11 +5,13 @@ use std::num::NonZero;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use super::apps::Apps;
 use super::{CopyOutcome, Filter, Intake, Outgoing, Progress, Tally, refusal};
 use crate::base::error::Result;
+use crate::base::log;
 use crate::base::sync::locked;
 use crate::object::merge::OnTie;
-use crate::object::{Kind, ObjectId, merge};
+use crate::object::{Kind, ObjectId};
 use crate::store::remote::{Pace, Paced, Remote, Retries};
 use crate::store::{Object, Store};
 
@@ -34,17 +36,25 @@ pub struct Link<'a> {
     pub progress: Progress<'a>,
 }
 
+/// The remote as a command uses it, given the configured `timeout`.
+pub fn patiently(remote: &Remote, timeout: Duration) -> Paced<'_> {
+    let wait = timeout.max(LEAST_WAIT);
+    let pace = Pace { wait, bytes_per_second: BYTES_PER_SECOND, at_most: Duration::MAX };
+    remote.at(pace).with(Retries::Twice)
+}
+
 impl Link<'_> {
     fn paced(&self) -> Paced<'_> {
-        let wait = self.timeout.max(LEAST_WAIT);
-        let pace = Pace { wait, bytes_per_second: BYTES_PER_SECOND, at_most: Duration::MAX };
-        self.remote.at(pace).with(Retries::Twice)
+        patiently(self.remote, self.timeout)
     }
 
-    fn list(&self, filter: &Filter) -> Result<BTreeMap<ObjectId, u64>> {
-        let mut objects = self.paced().list(Kind::Entry)?;
-        if !filter.binaries_only {
-            objects.extend(self.paced().list(Kind::Recipe)?);
+    fn list(&self, kinds: impl Iterator<Item = Kind>) -> Result<BTreeMap<ObjectId, u64>> {
+        let mut objects = Vec::new();
+        for kind in kinds {
+            match self.paced().list(kind) {
+                Err(error) if kind.is_extra() => log::info(format_args!("{error}")),
+                listed => objects.extend(listed?),
+            }
         }
         Ok(objects.into_iter().map(|Object { id, size, .. }| (id, size)).collect())
     }
@@ -54,7 +64,8 @@ impl Link<'_> {
         let _held = from.store.hold()?;
         let ids = Vec::from_iter(from.filter.select(from.store)?);
         // A server that can't be listed is asked about each object. One that is down fails then.
-        let listed = match self.list(from.filter) {
+        let kinds = from.filter.kinds().filter(|kind| !kind.is_extra());
+        let listed = match self.list(kinds) {
             Err(error) if ids.is_empty() => return Err(error),
             listed => listed.ok(),
         };
@@ -78,17 +89,23 @@ impl Link<'_> {
     /// Fetches what the cache lacks, or has only unfinished. Recipes are for any device, so the
     /// filter's devices don't apply to them.
     pub fn pull(&self, filter: &Filter, into: Intake) -> Result<Tally> {
-        let listed = self.list(filter)?;
+        let listed = self.list(filter.kinds())?;
         let remote = self.paced().for_listed();
-        let takes = |id: ObjectId, bytes: &[u8]| match id.kind {
-            Kind::Entry => merge::meta(bytes).is_none_or(|it| filter.takes_entry(&it.description)),
-            Kind::Recipe => filter.programs.is_empty() || filter.takes_recipe(id, bytes),
-        };
-        let mut tally = self.for_each(&Vec::from_iter(listed.keys().copied()), |id| {
+        let apps = Apps::read(&[&self.paced()], &[])?;
+        let takes = |id: ObjectId, bytes: &[u8]| filter.takes(&apps, id, bytes);
+        let mut ids = Vec::from_iter(listed.keys().copied());
+        ids.retain(|id| match id.kind {
+            Kind::Recipe => apps.build(id.key),
+            Kind::Profile => filter.takes_profile(*id),
+            _ => true,
+        });
+        let mut tally = self.for_each(&ids, |id| {
+            // Two full profiles have much the same size.
+            let compare = self.compare || id.kind == Kind::Profile;
             let (size, own) = (listed[&id], into.usable(id)?.ok());
             match &own {
                 Some(own) if !takes(id, own) => return Ok(CopyOutcome::PassedOver),
-                Some(own) if own.len() as u64 == size && !self.compare => {
+                Some(own) if own.len() as u64 == size && !compare => {
                     return into.keep(id).map(|()| CopyOutcome::Present);
                 }
                 None if id.kind == Kind::Entry
@@ -113,7 +130,7 @@ impl Link<'_> {
         Ok(tally)
     }
 
-    /// Runs `copy` for each of `ids`. The first error ends it all.
+    /// Runs `copy` for each of `ids`. The first error ends it all, unless it is an extra's.
     fn for_each(
         &self,
         ids: &[ObjectId],
@@ -127,7 +144,10 @@ impl Link<'_> {
         };
         let work = || {
             while let Some(id) = next() {
-                let outcome = copy(id);
+                let outcome = match copy(id) {
+                    Err(error) if id.kind.is_extra() => Ok(CopyOutcome::refused(error)),
+                    other => other,
+                };
                 let (_, done, result) = &mut *lock();
                 match (outcome, &mut *result) {
                     (Ok(outcome), Ok(tally)) => tally.add(id, outcome),

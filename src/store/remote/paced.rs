@@ -130,11 +130,19 @@ impl<'a> Paced<'a> {
     }
 
     /// Sends an object that `trust` has [released](Trust::release), unless the remote's copy should
-    /// stay. Says whether it was sent.
+    /// stay. A profile is [joined](merge::union) with the remote's. Says whether it was sent.
     pub fn offer(&self, trust: &Trust, id: ObjectId, new: &[u8], on_tie: OnTie) -> Result<bool> {
         let send = match self.get(id)?.map(|old| Trust::default().admit(id, old)) {
             Some(Err(MissReason::NewerFormat(_))) => false,
-            Some(Ok(old)) => merge::winner(trust, id, new, &old).replaces(on_tie),
+            Some(Ok(old)) => {
+                let both = merge::union(trust, id, new, &old);
+                if let Some(Ok(both)) = both.map(|both| trust.release(id, both, false))
+                    && merge::winner(trust, id, &both, &old).replaces(OnTie::Replace)
+                {
+                    return self.put(id, &both).map(|()| true);
+                }
+                merge::winner(trust, id, new, &old).replaces(on_tie)
+            }
             None | Some(Err(_)) => true,
         };
         if send { self.put(id, new).map(|()| true) } else { Ok(false) }

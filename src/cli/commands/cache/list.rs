@@ -12,17 +12,44 @@ use crate::cli::catalogue::{Catalogue, Listed};
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, settings, times};
+use crate::cli::transfer::apps::{self, Apps};
 use crate::object::entry::State;
+use crate::object::profile::Profile;
 use crate::recipe::identity::Identity;
+use crate::store::Object;
+
+const EXAMPLES: &str = "\
+Examples:
+  clstash cache list
+  clstash cache list --apps
+  clstash cache list --app darktable --json";
 
 /// List the entries, most recently used first
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  clstash cache list\n  clstash cache list --json")]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only programs that this application builds
+    #[arg(long, value_name = "NAME")]
+    app: Vec<String>,
+    /// List the applications that have profiles instead
+    #[arg(long, conflicts_with = "app")]
+    apps: bool,
+}
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
-        let entries = Catalogue::new(settings::local(&settings.cache()?)?).list()?;
+        let cache = settings.cache()?;
+        let (root, store) = settings::local(&cache)?;
+        if self.apps {
+            list_apps(settings, &apps::profiles(store)?);
+            return Ok(ExitCode::SUCCESS);
+        }
+        let apps = Apps::read(&[store], &self.app)?;
+        let mut entries = Catalogue::new((root, store)).list()?;
+        entries.retain(|entry| match &entry.meta {
+            Ok(meta) => apps.build(meta.description.recipe),
+            Err(_) => self.app.is_empty(),
+        });
         // An empty cache is no reason to start the drivers, and a machine need have none.
         let machine = if entries.is_empty() { None } else { transfer::machine().ok() };
         let fit = |entry: &Listed| {
@@ -45,6 +72,20 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn list_apps(settings: &Settings, profiles: &[(Object, Profile)]) {
+    if settings.json {
+        let app = |(object, profile): &(Object, Profile)| {
+            let recipes = Vec::from_iter(profile.recipes().map(|key| key.to_string()));
+            json!({ "name": profile.app, "used": times::unix(object.used), "recipes": recipes })
+        };
+        return output::json(&json!({ "apps": Vec::from_iter(profiles.iter().map(app)) }));
+    }
+    let row = |(object, profile): &(Object, Profile)| {
+        [profile.app.clone(), profile.programs.len().to_string(), times::ago(object.used)]
+    };
+    output::table(["APP", "PROGRAMS", "USED"], profiles.iter().map(row));
 }
 
 /// The entry's state, and the reason for it.

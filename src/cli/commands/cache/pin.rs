@@ -34,7 +34,7 @@ impl Args {
         ids.retain(|id| pin || root.is_pinned(id.key));
         ids.iter().try_for_each(|id| if pin { root.pin(id.key) } else { root.unpin(id.key) })?;
         let [entries, recipes] =
-            Kind::ALL.map(|kind| ids.iter().filter(|id| id.kind == kind).count());
+            [Kind::Entry, Kind::Recipe].map(|kind| ids.iter().filter(|id| id.kind == kind).count());
         if settings.json {
             output::json(&json!({ "entries": entries, "recipes": recipes }));
         } else {

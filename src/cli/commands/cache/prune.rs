@@ -53,8 +53,8 @@ impl Args {
         } else {
             catalogue.remove(&doomed)?
         };
-        let [entries, recipes] =
-            Kind::ALL.map(|kind| doomed.iter().filter(|object| object.id.kind == kind).count());
+        let [entries, recipes] = [Kind::Entry, Kind::Recipe]
+            .map(|kind| doomed.iter().filter(|object| object.id.kind == kind).count());
         if settings.json {
             output::json(&json!({
                 "entries": entries,
