@@ -66,6 +66,11 @@ pub fn measure(from: &Path, arguments: &Arguments, scratch: &Path) -> Fallible<(
     let secure = Server::start(&mut serve, &["--tls-cert=cert.pem", "--tls-key=key.pem"])?;
     row("A hit from memory, over TLS", &secure, || read(&secure, &ids))?;
     row("A new TLS connection", &secure, || shake_hands(&secure, arguments.seconds))?;
-    println!("\nAn upload takes {:.1} ms, with its syncs", upload.as_secs_f64() * 1e3);
+    println!(
+        "\nPeak resident MiB with {} clients over TLS: {:.0}",
+        arguments.clients,
+        secure.peak_memory()?
+    );
+    println!("An upload takes {:.1} ms, with its syncs", upload.as_secs_f64() * 1e3);
     Ok(())
 }

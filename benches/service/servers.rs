@@ -31,7 +31,7 @@ impl Drop for Server {
 impl Server {
     /// Starts the service with `flags`.
     pub fn start(clstash: &mut Command, flags: &[&str]) -> Fallible<Self> {
-        clstash.args(["serve", "--listen", "0", "--json"]).args(flags);
+        clstash.args(["serve", "--listen", "0", "--json", "--max-connections=10000"]).args(flags);
         let mut server = Self::new("", String::new(), clstash.stdout(Stdio::piped()).spawn()?);
         let mut line = String::new();
         BufReader::new(server.child.stdout.as_mut().ok_or("no stdout")?).read_line(&mut line)?;

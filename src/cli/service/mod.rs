@@ -38,6 +38,12 @@ use crate::sys;
 /// The most requests that use the disk at once.
 const DISK_THREADS: usize = 8;
 
+/// Open files that connections leave to the store, which needs one for each of its databases.
+const SPARE_FILES: u64 = 128;
+
+/// Connections that may wait to be accepted. Past this a client loses a second, and tries again.
+const BACKLOG: i32 = 4096;
+
 const MAX_HEAD_SIZE: usize = 16 << 10;
 
 /// What a connection may buffer of a request.
@@ -82,6 +88,7 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
         log::warn(format_args!("without --tls-cert, tokens cross the network in the clear"));
     }
     sys::share_one_heap();
+    let max_connections = allow_connections(options.max_connections);
     let service = Arc::new(Service::new(Storage::open(config)?, tokens, options));
 
     let cannot = |why| Error::store(address, format!("can't listen: {why}"));
@@ -90,6 +97,7 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
         runtime.enable_all().max_blocking_threads(DISK_THREADS).build().map_err(cannot)?;
     let served = runtime.block_on(async {
         let listener = TcpListener::bind(address).await?;
+        socket2::SockRef::from(&listener).listen(BACKLOG)?;
         let stop = sys::termination()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
         ready(&format!("{scheme}://{}", listener.local_addr()?), service.storage.dir());
@@ -97,7 +105,7 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
         tokio::select! {
             () = stop => {}
             () = tidy(&service) => {}
-            () = accept(&listener, tls, &service, &connections, options) => {}
+            () = accept(&listener, tls, &service, &connections, max_connections) => {}
         }
         drop(listener);
         let _ = tokio::time::timeout(options.timeout, connections.shutdown()).await;
@@ -107,6 +115,19 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     drop(runtime);
     service.storage.record_uses();
     served.map_err(cannot)
+}
+
+/// Makes room for `wanted` connections beside the store's files. Gives how many there is room for.
+fn allow_connections(wanted: NonZero<u16>) -> usize {
+    let wanted = u64::from(wanted.get());
+    let files = sys::allow_open_files(wanted + SPARE_FILES);
+    let allowed = files.saturating_sub(SPARE_FILES).max(1);
+    if allowed < wanted {
+        log::warn(format_args!(
+            "only {allowed} connections are taken, because the hard limit on open files is {files}"
+        ));
+    }
+    allowed as usize
 }
 
 async fn tidy(service: &Arc<Service>) {
@@ -130,9 +151,9 @@ async fn accept(
     tls: Option<TlsAcceptor>,
     service: &Arc<Service>,
     connections: &GracefulShutdown,
-    options: &Options,
+    max_connections: usize,
 ) {
-    let places = Arc::new(Semaphore::new(options.max_connections.get().into()));
+    let places = Arc::new(Semaphore::new(max_connections));
     loop {
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,

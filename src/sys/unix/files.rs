@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, UTIME_NOW};
-use rustix::process::geteuid;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 /// The bytes of a path or a variable's value.
 pub fn bytes_of(text: &OsStr) -> &[u8] {
@@ -145,4 +145,17 @@ pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(dir)?;
     io::Write::write_all(&mut file, contents)?;
     file.persist(path).map(drop).map_err(|it| it.error)
+}
+
+/// Lets this process have `wanted` files open at once, or as many as it may. Gives that number.
+pub fn allow_open_files(wanted: u64) -> u64 {
+    let limit = getrlimit(Resource::Nofile);
+    let present = limit.current.unwrap_or(u64::MAX).min(wanted);
+    let possible = limit.maximum.unwrap_or(u64::MAX).min(wanted);
+    let raised = Rlimit { current: Some(possible), ..limit };
+    if possible > present && setrlimit(Resource::Nofile, raised).is_ok() {
+        possible
+    } else {
+        present
+    }
 }

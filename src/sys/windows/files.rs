@@ -160,3 +160,8 @@ pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
 pub fn mount_with_local_locks(_path: &Path) -> Option<String> {
     None
 }
+
+/// Gives `wanted`: Windows has no limit on open files that a process could reach.
+pub fn allow_open_files(wanted: u64) -> u64 {
+    wanted
+}

@@ -1,6 +1,7 @@
 //! What a service that is left running must hold to: the better copy, its health, and its turns.
 
 use std::fs;
+use std::io::Write;
 
 use clstash::Config;
 use clstash::testing::object::entry::State;
@@ -8,7 +9,7 @@ use clstash::testing::object::signing::Trust;
 
 use crate::common::{Run, Sandbox, assert_has, files_below};
 use crate::deploy::objects::{Object, entry, entry_in};
-use crate::deploy::servers::Server;
+use crate::deploy::servers::{Server, answer};
 
 fn signed(sandbox: &Sandbox, key: &str, object: &Object) -> Object {
     if !sandbox.path(key).exists() {
@@ -161,6 +162,22 @@ fn more_large_transfers_than_there_is_memory_for_take_turns() {
             scope.spawn(|| assert!(matches!(server.put(&large), 201 | 204) && server.has(&large)));
         }
     });
+}
+
+#[test]
+fn connections_never_take_the_files_that_the_store_needs() {
+    // The first limit can be raised, and the second can't.
+    for (limit, status) in [("--nofile=100:1000", 200), ("--nofile=200:200", 503)] {
+        let sandbox = Sandbox::new();
+        let serve = sandbox.node("served").clstash("serve --listen 0 --json --timeout 5m");
+        let server = Server::start(&mut sandbox.through(&["prlimit", limit], &serve));
+        let _idle = Vec::from_iter((0..250).map(|_| server.connect()));
+        let mut last = server.connect();
+        if status == 200 {
+            last.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+        }
+        assert_eq!(answer(last).0, status, "{limit}");
+    }
 }
 
 #[test]
