@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use crate::base::outcome::MissReason;
+
 /// The result of a clstash call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -90,6 +92,15 @@ pub enum Error {
         path: PathBuf,
         /// What is wrong with it.
         fault: StoreFault,
+    },
+    /// A store that verifies what it gives has refused an object. Builds make a miss of this.
+    #[doc(hidden)]
+    #[error("{store}: {reason}")]
+    Unfit {
+        /// The store's path.
+        store: String,
+        /// What is wrong with the object.
+        reason: MissReason,
     },
 }
 

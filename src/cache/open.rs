@@ -47,6 +47,25 @@ impl Cache {
         Tiers::open(config).map(|tiers| Self(Arc::new(tiers)))
     }
 
+    /// This cache, also serving hits from `bundle`: what `clstash cache export` wrote. It is asked
+    /// after the read-only caches, and nothing of it is copied to the disk. Needs the `bundle` feature.
+    ///
+    /// ```no_run
+    /// # macro_rules! include_bytes { ($name:literal) => { b"" } }
+    /// let cache = clstash::Cache::from_env()?.with_bundle(include_bytes!("kernels.tar.zst"))?;
+    /// # Ok::<(), clstash::Error>(())
+    /// ```
+    ///
+    /// Trusted keys and the size limit apply as to an import. A bundle that is damaged or not trusted
+    /// is no error: its programs are built from source, and [`Cache::fault`] says why.
+    ///
+    /// # Errors
+    /// As for [`Cache::new`].
+    #[cfg(feature = "bundle")]
+    pub fn with_bundle(self, bundle: &'static [u8]) -> Result<Self> {
+        self.0.with_bundle(bundle).map(|tiers| Self(Arc::new(tiers)))
+    }
+
     /// The settings in force.
     pub fn config(&self) -> &Config {
         self.0.config()

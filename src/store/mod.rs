@@ -1,5 +1,7 @@
 //! Where entries and recipes live. A store holds bytes; whoever reads them verifies them.
 
+#[cfg(feature = "bundle")]
+pub mod bundle;
 pub mod database;
 mod dir;
 pub mod journal;

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "remote")]
 mod budget;
+mod read_only;
 mod recipes;
 #[cfg(feature = "remote")]
 mod remote;
@@ -12,12 +13,12 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::log;
 use crate::base::outcome::{MissReason, Tier};
 use crate::base::sync::locked;
-use crate::config::{Config, Mode, StoreKind};
+use crate::config::{Config, Mode};
 use crate::object::entry::Entry;
 use crate::object::signing::{Standing, Trust};
 use crate::object::{Kind, ObjectId, signing};
@@ -33,7 +34,7 @@ pub struct Tiers {
     config: Config,
     memory: Memory,
     local: Option<(Arc<Root>, Box<dyn LocalStore>)>,
-    read_only: Vec<Box<dyn LocalStore>>,
+    read_only: Vec<Arc<dyn LocalStore>>,
     #[cfg(feature = "remote")]
     remote: Option<remote::RemoteTier>,
     trust: Trust,
@@ -50,18 +51,11 @@ impl Tiers {
         let open = |kind, root| store::open_local(kind, root, config.max_size);
         let local = config.dir.as_ref().map(|dir| Arc::new(Root::new(dir, &config)));
         let local = local.map(|root| (root.clone(), open(config.store, root)));
-        // Whoever made these may have chosen either store.
-        let read_only = (config.read_dirs.iter())
-            .flat_map(|dir| {
-                let root = Arc::new(Root::read_only(dir, &config));
-                [StoreKind::Dir, StoreKind::Sled].map(|kind| open(kind, root.clone()))
-            })
-            .collect();
         let memory = Memory::new(config.memory_size);
-        let tiers = Self {
+        let mut tiers = Self {
             memory,
             local,
-            read_only,
+            read_only: Vec::new(),
             #[cfg(feature = "remote")]
             remote: remote::RemoteTier::new(&config)?,
             trust: Trust::new(&config)?,
@@ -69,6 +63,9 @@ impl Tiers {
             fault: OnceLock::new(),
             config,
         };
+        for path in tiers.config.read_dirs.clone() {
+            tiers.add_read_only(&path)?;
+        }
         if cfg!(not(feature = "remote")) && tiers.config.remote.is_some() {
             tiers.warn("the remote is not used: clstash was built without its `remote` feature");
         }
@@ -124,8 +121,13 @@ impl Tiers {
     }
 
     fn read(&self, store: &dyn Store, key: Key) -> Result<Arc<Entry>, MissReason> {
-        let bytes =
-            store.get(ObjectId::entry(key)).map_err(|it| MissReason::Unavailable(self.warn(it)))?;
+        let bytes = store.get(ObjectId::entry(key)).map_err(|error| {
+            let warning = self.warn(&error);
+            match error {
+                Error::Unfit { reason, .. } => reason,
+                _ => MissReason::Unavailable(warning),
+            }
+        })?;
         self.open_entry(key, bytes.ok_or(MissReason::Absent)?)
     }
 

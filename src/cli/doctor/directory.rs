@@ -1,7 +1,7 @@
 //! Checks the cache's directories, and the drivers' own.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Check, Status};
@@ -13,17 +13,22 @@ use crate::config::{Config, StoreKind};
 use crate::drivers::vendor::Vendor;
 use crate::object::Kind;
 use crate::opencl::DeviceInfo;
-use crate::store::Root;
+use crate::store::bundle::BundleStore;
+use crate::store::{Root, Store};
 use crate::{drivers, store, sys};
 
 /// Less free space than this may not hold one large program.
 const LOW_SPACE: Size = Size(16 << 20);
 
+const TAKE_OUT: &str = "take it out of CLSTASH_READ_DIRS";
 const NO_DIRECTORY: &str = "move the file that stands in the directory's place";
 
 pub(super) fn examine(cache: &Cache) -> Vec<Check> {
     let config = cache.config();
-    let read_dirs = config.read_dirs.iter().map(|dir| read_only(dir, config));
+    let check = |path: &PathBuf| {
+        if path.is_file() { bundle(path, config) } else { read_only(path, config) }
+    };
+    let read_dirs = config.read_dirs.iter().map(check);
     [own(config)].into_iter().chain(read_dirs).collect()
 }
 
@@ -96,7 +101,6 @@ fn own(config: &Config) -> Check {
 
 fn read_only(dir: &Path, config: &Config) -> Check {
     const NAME: &str = "read-only cache";
-    const TAKE_OUT: &str = "take it out of CLSTASH_READ_DIRS";
     let counts = [StoreKind::Dir, StoreKind::Sled].map(|kind| entries(dir, kind, config));
     let shown = dir.display();
     match counts.into_iter().sum::<Result<usize>>() {
@@ -112,6 +116,25 @@ fn read_only(dir: &Path, config: &Config) -> Check {
             format!("fill it with `clstash cache warm --dir {shown} FILE`; or {TAKE_OUT}"),
         ),
         Ok(count) => Check::ok(NAME, format!("{}, entries: {count}", dir.display())),
+    }
+}
+
+fn bundle(path: &Path, config: &Config) -> Check {
+    const NAME: &str = "bundle";
+    let count = || {
+        let store = BundleStore::file(path, config)?;
+        store.verify()?;
+        let objects = store.list(Kind::Entry)?;
+        // This shows whether its signer is trusted.
+        objects.first().map(|object| store.get(object.id)).transpose()?;
+        Ok(objects.len())
+    };
+    match count() {
+        Ok(count) => Check::ok(NAME, format!("{}, entries: {count}", path.display())),
+        Err(error @ (Error::Store { .. } | Error::Unfit { .. })) => {
+            Check::failed(NAME, error.to_string(), format!("export it again; or {TAKE_OUT}"))
+        }
+        Err(error) => Finding::of(&error).failed(NAME, TAKE_OUT),
     }
 }
 

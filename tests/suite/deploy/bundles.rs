@@ -1,5 +1,7 @@
 //! `cache export`, `cache import` and pins.
 
+mod in_place;
+
 use std::fs;
 
 use clstash::testing::object::entry::State;
@@ -115,6 +117,12 @@ fn import_keeps_the_better_copy_and_any_of_a_newer_format() {
     }
 }
 
+/// The bundle up to where its index says that it starts.
+pub fn without_index(bundle: &[u8]) -> Vec<u8> {
+    let start = u64::from_le_bytes(*bundle[bundle.len() - 56..].first_chunk().unwrap());
+    bundle[..start as usize].to_vec()
+}
+
 fn archive(name: &str, kind: tar::EntryType, size: u64) -> Vec<u8> {
     let mut header = tar::Header::new_ustar();
     header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
@@ -130,10 +138,11 @@ fn a_damaged_bundle_is_named_and_changes_nothing() {
     let sandbox = Sandbox::new();
     let (ci, node) = (sandbox.node("ci"), sandbox.node("node"));
     ci.put(&[entry("a", 100), entry("b", 100), recipe("a")]);
-    let [plain, packed] = ["b.tar", "b.zst"].map(|name| {
+    let [indexed, packed] = ["b.tar", "b.zst"].map(|name| {
         ci.clstash(&format!("cache export {name}")).ok();
         fs::read(sandbox.path(name)).unwrap()
     });
+    let [plain, packed] = [&indexed, &packed].map(|bundle| without_index(bundle));
     let flipped =
         |bytes: &[u8], at: usize| [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat();
     let object = format!("v1/{}", entry("a", 100).id);
@@ -146,9 +155,13 @@ fn a_damaged_bundle_is_named_and_changes_nothing() {
         (plain[..2048].to_vec(), "ends without SHA256SUMS"),
         (plain[1024..].to_vec(), "is missing"),
         ([&plain[..1024], &plain].concat(), "twice"),
-        ([&plain[..], &plain].concat(), "follows its end"),
+        ([&plain[..8192], &plain].concat(), "follows its end"),
         (packed[..packed.len() - 2].to_vec(), "cut short"),
         (flipped(&packed, packed.len() - 1), "damaged"),
+        (indexed[..indexed.len() - 2].to_vec(), "follows its end"),
+        ([&indexed[..], &indexed].concat(), "not as long as its index says"),
+        (flipped(&indexed, indexed.len() - 20), "its index is wrong"),
+        (flipped(&indexed, indexed.len() - 100), "its index is wrong"),
         (archive("../outside", Regular, 1), "no part of a bundle"),
         (archive(&object, Symlink, 0), "not a regular file"),
         (archive("long", GNULongName, 1 << 32), "not a regular file"),

@@ -1,36 +1,15 @@
-//! Bundles: a cache's entries and recipes in one file.
-//!
-//! ```text
-//! bundle = tar | zstd(tar)
-//! tar    = "v1/entries/KEY"* "v1/recipes/KEY"* "SHA256SUMS"
-//! ```
-//!
-//! Each object is its [envelope](crate::envelope). `SHA256SUMS` lists the others as `sha256sum`
-//! does, which shows when one is missing. Members are written in order of name, with mode 0644, no
-//! owner and no time, so the same objects give the same bytes. They are read in any order, and
-//! their names are only ever parsed, never used as paths.
+//! Exports a cache's objects to a [bundle](crate::store::bundle), and imports them from one.
 
-mod reader;
-
-use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter};
 use std::path::Path;
 
-use self::reader::Reader;
 use crate::base::error::{Error, IoContext, Result};
-use crate::base::key::Digest;
-use crate::base::outcome::MissReason;
 use crate::base::units::Size;
 use crate::cli::transfer::{CopyOutcome, Intake, Outgoing, Progress, Tally, refusal};
 use crate::object::{Kind, merge};
 use crate::recipe::identity::Identity;
-
-const SUMS: &str = "SHA256SUMS";
-const COMPRESSION_LEVEL: i32 = 9;
-
-/// The most entries and recipes in a bundle.
-pub const MAX_OBJECTS: usize = 1_000_000;
+use crate::store::bundle::{MAX_OBJECTS, Packing, Reader, Source, Writer};
 
 /// Writes the bundle `path`, compressed unless its name ends in `.tar`. A failure leaves any file
 /// that was there as it was.
@@ -52,34 +31,22 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
     let dir = target.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut file = crate::sys::ordinary_temp_file(dir).at("write", path)?;
 
-    let fill = |output: &mut dyn Write| {
-        let (mut tar, mut sums, mut tally) =
-            (tar::Builder::new(output), String::new(), Tally::default());
-        for (done, &id) in ids.iter().enumerate() {
-            let outcome = match from.prepare(id)? {
-                Ok(bytes) => {
-                    append(&mut tar, &format!("v1/{id}"), &bytes).at("write", path)?;
-                    let _ = writeln!(sums, "{}  v1/{id}", Digest::of(&bytes));
-                    CopyOutcome::Copied(bytes.len())
-                }
-                Err(outcome) => outcome,
-            };
-            tally.add(id, outcome);
-            progress(done + 1, ids.len());
-        }
-        append(&mut tar, SUMS, sums.as_bytes()).and_then(|()| tar.finish()).at("write", path)?;
-        Ok::<_, Error>(tally)
-    };
-    let mut output = BufWriter::new(file.as_file_mut());
-    let tally = if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("tar")) {
-        fill(&mut output)?
-    } else {
-        let mut encoder = zstd::Encoder::new(&mut output, COMPRESSION_LEVEL).at("write", path)?;
-        encoder.include_checksum(true).at("write", path)?;
-        let tally = fill(&mut encoder)?;
-        encoder.finish().at("write", path)?;
-        tally
-    };
+    let is_plain = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("tar"));
+    let packing = if is_plain { Packing::Plain } else { Packing::Zstd };
+    let mut writer = Writer::new(BufWriter::new(file.as_file_mut()), packing);
+    let mut tally = Tally::default();
+    for (done, &id) in ids.iter().enumerate() {
+        let outcome = match from.prepare(id)? {
+            Ok(bytes) => {
+                writer.add(id, &bytes).at("write", path)?;
+                CopyOutcome::Copied(bytes.len())
+            }
+            Err(outcome) => outcome,
+        };
+        tally.add(id, outcome);
+        progress(done + 1, ids.len());
+    }
+    let output = writer.finish().at("write", path)?;
     output.into_inner().map_err(io::Error::from).and_then(|it| it.sync_all()).at("write", path)?;
     if let (0, Some(first)) = (tally.entries + tally.recipes, tally.refused.first()) {
         return Err(unfit(format!("every object was refused. {}: {}", first.object, first.reason)));
@@ -88,33 +55,17 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
     Ok(tally)
 }
 
-fn append(tar: &mut tar::Builder<&mut dyn Write>, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let mut header = tar::Header::new_ustar();
-    header.set_size(bytes.len() as u64);
-    header.set_mode(0o644);
-    header.set_uid(0);
-    header.set_gid(0);
-    header.set_mtime(0);
-    tar.append_data(&mut header, name, bytes)
-}
-
 /// A bundle that has been read once and found whole.
-pub struct Bundle<'a> {
-    reader: Reader<'a>,
+pub struct Bundle {
+    reader: Reader,
     objects: usize,
 }
 
-impl<'a> Bundle<'a> {
+impl Bundle {
     /// Verifies the bundle in `file`, whose objects may come to `limit` in all.
-    pub fn open(file: &'a File, name: &'a Path, limit: Size) -> Result<Self> {
-        let (reader, mut objects) = (Reader { file, name, limit }, 0);
-        reader.for_each(|id, bytes| {
-            objects += 1;
-            match crate::object::entry::verify(id, &bytes).map_err(MissReason::from) {
-                Err(MissReason::Damaged(why)) => Err(reader.damaged(format!("v1/{id}: {why}"))),
-                _ => Ok(()),
-            }
-        })?;
+    pub fn open(file: File, name: &Path, limit: Size) -> Result<Self> {
+        let reader = Reader::new(Source::file(file, name)?, limit);
+        let objects = reader.verify()?.len();
         Ok(Self { reader, objects })
     }
 

@@ -1,0 +1,107 @@
+//! Writes a bundle, one object at a time.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use super::index::{self, Place};
+use super::{BLOCK, FRAME, MAX_FILLER, SUMS, is_summed};
+use crate::base::key::Digest;
+use crate::object::ObjectId;
+
+const COMPRESSION_LEVEL: i32 = 9;
+
+/// Whether a bundle is compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// A plain tar archive.
+    Plain,
+    /// One in zstd frames.
+    Zstd,
+}
+
+/// A bundle that is being written. It is whole after [`Writer::finish`].
+pub struct Writer<W> {
+    output: W,
+    packing: Packing,
+    /// How much `output` has been given.
+    written: u64,
+    /// The part of the archive that comes next.
+    frame: Vec<u8>,
+    /// `SHA256SUMS` so far, until it is written and ends the first tar.
+    sums: Option<String>,
+    places: BTreeMap<ObjectId, Place>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a bundle in `output`.
+    pub fn new(output: W, packing: Packing) -> Self {
+        let sums = Some(String::new());
+        Self { output, packing, written: 0, frame: Vec::new(), sums, places: BTreeMap::new() }
+    }
+
+    /// Adds an object. Entries and recipes must come before other kinds, as they do in order of id.
+    pub fn add(&mut self, id: ObjectId, bytes: &[u8]) -> io::Result<()> {
+        let name = format!("v1/{id}");
+        if is_summed(id.kind) {
+            let sums = self.sums.as_mut().expect("objects are added in order");
+            sums.push_str(&format!("{}  {name}\n", Digest::of(bytes)));
+        } else {
+            self.end_first_tar()?;
+        }
+        let place = self.append(&name, bytes)?;
+        self.places.insert(id, place);
+        Ok(())
+    }
+
+    /// Ends the archive, adds the index, and gives the output back.
+    pub fn finish(mut self) -> io::Result<W> {
+        self.end_first_tar()?;
+        self.append_zeros(2 * BLOCK);
+        self.end_frame()?;
+        index::write(&mut self.output, self.written, &self.places)?;
+        Ok(self.output)
+    }
+
+    fn end_first_tar(&mut self) -> io::Result<()> {
+        if let Some(sums) = self.sums.take() {
+            self.append(SUMS, sums.as_bytes())?;
+            self.append_zeros(BLOCK + MAX_FILLER);
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Place> {
+        let size = bytes.len() as u64;
+        if !self.frame.is_empty() && self.frame.len() as u64 + size > FRAME {
+            self.end_frame()?;
+        }
+        let mut header = tar::Header::new_ustar();
+        header.set_path(name)?;
+        header.set_size(size);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(0);
+        header.set_cksum();
+        self.frame.extend(header.as_bytes());
+        let place = Place { frame: self.written, skip: self.frame.len() as u64, size };
+        self.frame.extend(bytes);
+        self.append_zeros(size.next_multiple_of(BLOCK) - size);
+        Ok(place)
+    }
+
+    fn append_zeros(&mut self, count: u64) {
+        self.frame.resize(self.frame.len() + count as usize, 0);
+    }
+
+    fn end_frame(&mut self) -> io::Result<()> {
+        let mut frame = std::mem::take(&mut self.frame);
+        if self.packing == Packing::Zstd {
+            let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+            compressor.include_checksum(true)?;
+            frame = compressor.compress(&frame)?;
+        }
+        self.written += frame.len() as u64;
+        self.output.write_all(&frame)
+    }
+}
