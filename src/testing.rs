@@ -20,7 +20,18 @@ pub mod config {
 }
 
 pub mod drivers {
-    pub use crate::drivers::{driver, identify};
+    pub use crate::drivers::variables::{Role, Variables};
+    pub use crate::drivers::{driver, identify, identify_with, objection};
+
+    /// The variables of the platform with this name.
+    pub fn variables_of(platform: &str) -> Variables {
+        crate::drivers::of_platform(platform).variables()
+    }
+
+    /// Whether a worker may make a context on `device`.
+    pub fn has_room(device: &crate::DeviceInfo) -> bool {
+        device.raw().is_ok_and(|raw| crate::drivers::of_platform(&device.platform).has_room(raw))
+    }
 }
 
 pub mod finish {

@@ -93,12 +93,8 @@ impl Driver for Opencl3Driver<'_> {
     type Device = RawDevice;
     type Program = Program;
 
-    fn identify(&self, device: RawDevice) -> Result<Identity, BypassReason> {
-        self.raw.identify(device)
-    }
-
-    fn objection(&self, recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
-        self.raw.objection(recipe, identity)
+    fn identify(&self, device: RawDevice, config: &Config) -> Result<Identity, BypassReason> {
+        self.raw.identify(device, config)
     }
 
     fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<Program> {

@@ -150,6 +150,14 @@ pub enum BypassReason {
     /// The caller supplied the binaries, or linked a program that the cache doesn't know.
     #[error("the program is made from the caller's binaries")]
     CallerBinaries,
+    /// The named variable was set within the process, perhaps after the driver had read it.
+    #[error(
+        "{0} changed within the process, and the driver may have kept another value; set it before the process starts"
+    )]
+    ChangedVariable(String),
+    /// The driver's binary would not behave as its source build does, for this reason.
+    #[error("only a source build will do: {0}")]
+    NeedsSourceBuild(String),
 }
 
 impl BypassReason {
@@ -165,6 +173,8 @@ impl BypassReason {
             Self::UnknownDevice(_) => "unknown-device",
             Self::NotReloadable(_) => "not-reloadable",
             Self::CallerBinaries => "caller-binaries",
+            Self::ChangedVariable(_) => "changed-variable",
+            Self::NeedsSourceBuild(_) => "needs-source-build",
         }
     }
 }

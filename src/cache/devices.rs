@@ -7,6 +7,7 @@ use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::outcome::BypassReason;
 use crate::config::Mode;
+use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
@@ -23,14 +24,14 @@ impl Cache {
         recipe.ensure_name();
         let mut bypass = (off || self.config().mode == Mode::Off).then_some(BypassReason::Off);
         let mut identify = |device| {
-            driver.identify(device).unwrap_or_else(|reason| {
+            driver.identify(device, self.config()).unwrap_or_else(|reason| {
                 bypass.get_or_insert(reason);
                 Identity::default()
             })
         };
         let identities: Vec<_> = devices.iter().map(|device| identify(*device)).collect();
         let bypass =
-            bypass.or_else(|| identities.iter().find_map(|it| driver.objection(recipe, it)));
+            bypass.or_else(|| identities.iter().find_map(|it| drivers::objection(recipe, it)));
         // The devices of a context share a platform, and so its variables.
         let key = bypass.map_or_else(|| self.key(recipe, &identities[0]), Err);
         (identities, key)
@@ -43,7 +44,9 @@ impl Cache {
         }
         let key = recipe.resolve(&identity.driver_options)?;
         if let Some(former) = recipe.former()
-            && self.0.has_only(identity.key(former.key()), identity.key(key))
+            && identity
+                .with_former()
+                .any(|then| self.0.has_only(then.key(former.key()), identity.key(key)))
         {
             *recipe = former;
             return Ok(recipe.key());

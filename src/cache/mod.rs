@@ -94,6 +94,10 @@ impl Cache {
             devices: vec![device],
         };
         match self.0.find(key, recipe_key) {
+            Err(MissReason::Absent) => match self.load_former(&request) {
+                Some((_, hit)) => hit,
+                None => request.served(Outcome::Miss(MissReason::Absent)),
+            },
             Err(reason) => request.served(Outcome::Miss(reason)),
             Ok((entry, tier)) => match request.load(&entry) {
                 Ok(_) => Served { entry: Some(entry), ..request.served(Outcome::Hit(tier)) },
@@ -111,7 +115,7 @@ impl Cache {
     ) -> Result<(D::Program, Served)> {
         let start = Instant::now();
         let (program, served) = self.load_or_compile(request, storing, binary)?;
-        let mut event = Event::now(&request.recipe.name, Some(request.key), served.outcome.clone());
+        let mut event = Event::now(&request.recipe.name, served.key(), served.outcome.clone());
         match (&served.outcome, &served.entry) {
             (Outcome::Hit(_), Some(entry)) => {
                 event.saved = entry.meta().build_time.saturating_sub(start.elapsed());
@@ -134,6 +138,11 @@ impl Cache {
         binary: Binary,
     ) -> Result<(D::Program, Served)> {
         let mut found = self.0.find(request.key, request.recipe_key);
+        if let Err(MissReason::Absent) = found
+            && let Some(hit) = self.load_former(request)
+        {
+            return Ok(hit);
+        }
         let mut refused: Option<Arc<Entry>> = None;
         let miss = loop {
             let reason = match found {
@@ -164,6 +173,15 @@ impl Cache {
             }
         };
         self.compile_and_keep(request, miss, storing, binary)
+    }
+
+    /// A hit on what release 0.1.0 stored for this program and device, if that is there and loads.
+    fn load_former<D: Driver>(&self, request: &Request<D>) -> Option<(D::Program, Served)> {
+        let former = request.identity.former.as_deref()?;
+        let (entry, tier) = self.0.find(former.key(request.recipe_key), request.recipe_key).ok()?;
+        let program = request.load(&entry).ok()?;
+        let hit = Served::new(former, Some(request.recipe_key), Outcome::Hit(tier));
+        Some((program, Served { entry: Some(entry), ..hit }))
     }
 
     /// Waits, for `lock_timeout` at most, for whoever else is making the entry.

@@ -39,8 +39,12 @@ pub struct Config {
     /// Compiler options that are left out of keys, such as `-DBUILD_ID=*`. Whoever sets this
     /// vouches that they have no effect.
     pub ignore_options: Vec<String>,
+    /// Further variables that belong in a device's identity. A final `*` matches any ending.
+    pub key_variables: Vec<String>,
     /// Whether NVIDIA's machine code is made and loaded, rather than PTX alone.
     pub machine_code: bool,
+    /// Whether an empty cache of NVIDIA's is given the files that its first context would assemble.
+    pub startup_files: bool,
     /// Whether clstash unpacks a binary into PoCL's cache, which is quicker than leaving it to PoCL.
     pub unpack: bool,
     /// When the entries for an application's builds are finished.
@@ -81,7 +85,9 @@ impl Default for Config {
             shared: false,
             record: true,
             ignore_options: Vec::new(),
+            key_variables: Vec::new(),
             machine_code: true,
+            startup_files: true,
             unpack: true,
             finish: Finish::Background,
             worker: None,

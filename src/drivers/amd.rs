@@ -17,15 +17,35 @@ impl Vendor for Amd {
 
     fn variables(&self) -> Variables {
         Variables {
+            keyed: &["AMD_*", "GPU_*", "HSA_*", "OCL_*", "ROC_*", "DEBUG_CLR_*"],
+            harmless: &[
+                "AMD_COMGR_CACHE*",
+                "AMD_LOG_*",
+                "AMD_SERIALIZE_*",
+                "AMD_VULKAN_ICD",
+                "GPU_DEVICE_ORDINAL",
+                "GPU_MAX_ALLOC_PERCENT",
+                "GPU_MAX_HEAP_SIZE",
+                "GPU_MAX_HW_QUEUES",
+                "GPU_SINGLE_ALLOC_PERCENT",
+                "GPU_USE_SYNC_OBJECTS",
+                "HSA_ENABLE_INTERRUPT",
+                "HSA_ENABLE_SDMA",
+                "HSA_PATH",
+                "OCL_ICD_*",
+            ],
             options: &[
-                "AMD_OCL_BUILD_OPTIONS",
-                "AMD_OCL_BUILD_OPTIONS_APPEND",
-                "AMD_OCL_LINK_OPTIONS",
-                "AMD_OCL_LINK_OPTIONS_APPEND",
+                "AMD_OCL_BUILD_OPTIONS*",
+                "AMD_OCL_LINK_OPTIONS*",
                 "AMD_COMGR_DRIVER_OPTIONS_APPEND",
             ],
-            others: &["GPU_ENABLE_WAVE32_MODE", "GPU_ENABLE_WGP_MODE", "HSA_OVERRIDE_GFX_VERSION"],
+            uncacheable: &["AMD_COMGR_SAVE_TEMPS", "AMD_OCL_SUBST_OBJFILE", "GPU_DUMP_CODE_OBJECT"],
             include_path: Some("CPATH"),
+            mixed_case: false,
         }
+    }
+
+    fn opened_libraries(&self) -> &'static [&'static str] {
+        &["libamd_comgr"]
     }
 }

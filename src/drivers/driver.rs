@@ -16,12 +16,7 @@ pub trait Driver {
     type Program;
 
     /// What makes this device's compiler output what it is, or why that can't be known.
-    fn identify(&self, device: Self::Device) -> Result<Identity, BypassReason>;
-
-    /// Why no binary can stand for a source build of `recipe` on this device, if none can.
-    fn objection(&self, _recipe: &Recipe, _identity: &Identity) -> Option<BypassReason> {
-        None
-    }
+    fn identify(&self, device: Self::Device, config: &Config) -> Result<Identity, BypassReason>;
 
     /// Builds `recipe` from its code.
     fn compile(&self, recipe: &Recipe, devices: &[Self::Device]) -> Result<Self::Program>;

@@ -1,19 +1,29 @@
 //! Asks a device who it is.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
 use opencl_sys::*;
 
+use super::installation::Installation;
+use super::processor;
+use super::variables::Setting;
+use super::vendor::Vendor;
 use crate::base::error::Result;
+use crate::base::outcome::BypassReason;
+use crate::base::sync::locked;
+use crate::config::Config;
 use crate::opencl::DeviceInfo;
 use crate::opencl::entry_points::{number, text};
+use crate::opencl::environment::{self, Environment};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
-use crate::sys::library;
 
 const TEXTS: [(&str, cl_device_info); 6] = [
     (Identity::DEVICE, CL_DEVICE_NAME),
     (Identity::DRIVER, CL_DRIVER_VERSION),
     ("device vendor", CL_DEVICE_VENDOR),
-    ("device version", CL_DEVICE_VERSION),
+    (Identity::DEVICE_VERSION, CL_DEVICE_VERSION),
     ("device profile", CL_DEVICE_PROFILE),
     ("the list of extensions", CL_DEVICE_EXTENSIONS),
 ];
@@ -26,30 +36,111 @@ const NUMBERS: [(&str, cl_device_info); 3] = [
     ("image support", CL_DEVICE_IMAGE_SUPPORT),
 ];
 
-/// The identity of one of the machine's devices. Needs no context.
-pub fn identify(device: &DeviceInfo) -> Result<Identity> {
-    of_handle(device.raw()?)
+/// What this process knows of one driver.
+struct Known {
+    installation: Installation,
+    /// The environment from before the driver started.
+    environment: Environment,
+    /// A variable that has changed since. Even if it changes back, the driver may have kept it.
+    changed: OnceLock<String>,
 }
 
-/// The identity of `device` in this process's environment.
-pub fn of_handle(device: RawDevice) -> Result<Identity> {
+/// By an address in the driver's code.
+static KNOWN: Mutex<BTreeMap<usize, Arc<Known>>> = Mutex::new(BTreeMap::new());
+
+/// The identity of one of the machine's devices, but for the variables that the user has keyed. That
+/// is enough to tell which entries fit it. Needs no context.
+pub fn identify(device: &DeviceInfo) -> Result<Identity> {
+    Ok(examine(device.raw()?, &[])?.identity)
+}
+
+/// The identity that keys the entries of one of the machine's devices. Needs no context.
+pub fn identify_with(device: &DeviceInfo, config: &Config) -> Result<Identity> {
+    Ok(examine(device.raw()?, &config.key_variables)?.identity)
+}
+
+/// The identity of `device`, unless this process's environment rules caching out.
+pub fn identity_for_build(device: RawDevice, config: &Config) -> Result<Identity, BypassReason> {
+    match examine(device, &config.key_variables) {
+        Ok(Examined { identity, obstacle: None }) => Ok(identity),
+        Ok(Examined { obstacle: Some(reason), .. }) => Err(reason),
+        Err(error) => Err(BypassReason::UnknownDevice(error.to_string())),
+    }
+}
+
+struct Examined {
+    identity: Identity,
+    obstacle: Option<BypassReason>,
+}
+
+fn examine(device: RawDevice, key_variables: &[String]) -> Result<Examined> {
+    let mut identity = as_it_says(device)?;
+    let vendor = super::of(&identity);
+    let known = known(device, vendor)?;
+    if let Some(build) = &known.installation.build {
+        identity.set("driver build", build);
+    }
+
+    let variables = vendor.variables();
+    let environment: Environment = std::env::vars_os().collect();
+    let mut settings = variables.among(&environment, key_variables);
+    let before = variables.among(&known.environment, key_variables);
+    if let Some(setting) = first_difference(&before, &settings) {
+        known.changed.get_or_init(|| setting.label.clone());
+    }
+    settings.extend_from_slice(&known.installation.settings);
+    variables.add_to(&mut identity, &settings);
+
+    // Up to here it is as release 0.1.0 had it, wherever that keyed the same variables.
+    let former = vendor.trusts_former_entries().then(|| identity.clone());
+    for (name, build) in &known.installation.compilers {
+        identity.set(&format!("{name} build"), build);
+    }
+    if number(&device.info(CL_DEVICE_TYPE)?) & CL_DEVICE_TYPE_CPU != 0 {
+        identity.set("the instruction set", &processor::instruction_set());
+    }
+    vendor.refine(device, &mut identity);
+    identity.former = former.filter(|former| *former != identity).map(Box::new);
+
+    let changed = known.changed.get().cloned().map(BypassReason::ChangedVariable);
+    let uncacheable = variables.uncacheable(&settings).map(|setting| {
+        let why = format!("{} has the compiler read or write files of its own", setting.label);
+        BypassReason::NeedsSourceBuild(why)
+    });
+    Ok(Examined { identity, obstacle: changed.or(uncacheable) })
+}
+
+/// What the device and its platform say of themselves.
+fn as_it_says(device: RawDevice) -> Result<Identity> {
     let mut identity = Identity::default();
-    let mut add =
-        |name: &str, value: String| identity.facts.insert(name.into(), value.trim().into());
-    add(Identity::PLATFORM, text(&device.platform_info(CL_PLATFORM_NAME)?));
-    add("platform version", text(&device.platform_info(CL_PLATFORM_VERSION)?));
-    add("pointer width", usize::BITS.to_string());
+    identity.set(Identity::PLATFORM, &text(&device.platform_info(CL_PLATFORM_NAME)?));
+    identity.set("platform version", &text(&device.platform_info(CL_PLATFORM_VERSION)?));
+    identity.set("pointer width", &usize::BITS.to_string());
     for (fact, name) in TEXTS {
-        add(fact, text(&device.info(name)?));
+        identity.set(fact, &text(&device.info(name)?));
     }
     for (fact, name) in NUMBERS {
-        add(fact, number(&device.info(name)?).to_string());
+        identity.set(fact, &number(&device.info(name)?).to_string());
     }
-    if text(&device.platform_info(CL_PLATFORM_EXTENSIONS)?).contains("cl_khr_icd")
-        && let Some(build) = library::library_build(device.driver_address())
-    {
-        add("driver build", build);
-    }
-    super::of(&identity).variables().add_to(&mut identity, std::env::vars_os());
     Ok(identity)
+}
+
+fn known(device: RawDevice, vendor: &dyn Vendor) -> Result<Arc<Known>> {
+    // Only such a driver's objects lead to its code.
+    let is_icd = text(&device.platform_info(CL_PLATFORM_EXTENSIONS)?).contains("cl_khr_icd");
+    let address = is_icd.then(|| device.driver_address());
+    let index = address.unwrap_or_default();
+    if let Some(known) = locked(&KNOWN).get(&index) {
+        return Ok(known.clone());
+    }
+    let first_look = Known {
+        installation: address.map(|it| Installation::find(vendor, it)).unwrap_or_default(),
+        environment: environment::before_driver(address),
+        changed: OnceLock::new(),
+    };
+    Ok(locked(&KNOWN).entry(index).or_insert(Arc::new(first_look)).clone())
+}
+
+fn first_difference<'a>(before: &'a [Setting], now: &'a [Setting]) -> Option<&'a Setting> {
+    before.iter().chain(now).find(|it| !(before.contains(it) && now.contains(it)))
 }

@@ -2,6 +2,8 @@
 
 use super::variables::Variables;
 use super::vendor::{DriverCache, Vendor};
+use crate::recipe::identity::Identity;
+use crate::recipe::{Code, Recipe};
 use crate::sys;
 
 /// rusticl and Clover.
@@ -18,14 +20,46 @@ impl Vendor for Mesa {
 
     fn variables(&self) -> Variables {
         Variables {
-            options: &[
-                "CLOVER_EXTRA_BUILD_OPTIONS",
-                "CLOVER_EXTRA_COMPILE_OPTIONS",
-                "CLOVER_EXTRA_LINK_OPTIONS",
+            keyed: &[
+                "RUSTICL_*",
+                "CLOVER_*",
+                "CLC_*",
+                "NIR_*",
+                "MESA_*",
+                "GALLIUM_*",
+                "GALLIVM_*",
+                "LP_*",
+                "ACO_*",
+                "AMD_DEBUG",
+                "INTEL_DEBUG",
+                "R600_*",
+                "ZINK_*",
             ],
-            others: &["RUSTICL_FEATURES", "RUSTICL_CL_VERSION", "NIR_SKIP", "INTEL_DEBUG"],
-            include_path: None,
+            harmless: &[
+                "RUSTICL_ENABLE",
+                "RUSTICL_DEVICE_TYPE",
+                "CLOVER_DEVICE_TYPE",
+                "MESA_SHADER_CACHE_*",
+                "MESA_DISK_CACHE_*",
+                "MESA_GL*",
+                "MESA_VK_*",
+                "GALLIUM_HUD*",
+                "LP_NUM_THREADS",
+                "LIBGL_*",
+                "DRAW_*",
+                "TGSI_*",
+            ],
+            options: &["CLOVER_EXTRA_*"],
+            ..Variables::default()
         }
+    }
+
+    /// rusticl's binary is the module as it was given.
+    fn objection(&self, recipe: &Recipe, _: &Identity) -> Option<String> {
+        let has_constants =
+            matches!(&recipe.code, Code::Il { constants, .. } if !constants.is_empty());
+        has_constants
+            .then(|| "Mesa's binaries don't hold the values of specialisation constants".to_owned())
     }
 
     fn cache(&self) -> Option<DriverCache> {

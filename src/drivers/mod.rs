@@ -5,27 +5,39 @@
 mod amd;
 pub mod driver;
 mod identify;
+mod installation;
 mod intel;
 pub mod load;
 mod mesa;
 mod nvidia;
+mod oclgrind;
 mod pocl;
+mod processor;
 pub mod real;
-mod variables;
+pub mod variables;
 pub mod vendor;
 
-pub use identify::identify;
+pub use identify::{identify, identify_with, identity_for_build};
 use opencl_sys::CL_PLATFORM_NAME;
 
 use self::vendor::Vendor;
 use crate::base::error::Result;
+use crate::base::outcome::BypassReason;
 use crate::opencl::entry_points::text;
 use crate::opencl::handle::RawDevice;
+use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 
 /// Every family that is known.
-pub const KNOWN: &[&dyn Vendor] =
-    &[&pocl::Pocl, &nvidia::Nvidia, &amd::Amd, &intel::Intel, &mesa::Mesa];
+pub const KNOWN: &[&dyn Vendor] = &[
+    &pocl::Pocl,
+    &nvidia::Nvidia,
+    &amd::Amd,
+    &intel::IntelCpu,
+    &intel::IntelGpu,
+    &mesa::Mesa,
+    &oclgrind::Oclgrind,
+];
 
 /// A driver of which nothing is known.
 struct Unknown;
@@ -40,13 +52,19 @@ impl Vendor for Unknown {
     }
 }
 
-fn of_platform(name: &str) -> &'static dyn Vendor {
+/// The family of the platform with this name.
+pub fn of_platform(name: &str) -> &'static dyn Vendor {
     KNOWN.iter().copied().find(|vendor| vendor.has_platform(name)).unwrap_or(&Unknown)
 }
 
 /// The family of the device that has `identity`.
 pub fn of(identity: &Identity) -> &'static dyn Vendor {
     of_platform(identity.fact(Identity::PLATFORM))
+}
+
+/// Why no binary can stand for a source build of `recipe` on this device, if none can.
+pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
+    of(identity).objection(recipe, identity).map(BypassReason::NeedsSourceBuild)
 }
 
 /// The family of `device`.

@@ -2,7 +2,6 @@
 
 use opencl_sys::{CL_INVALID_BINARY, CL_PROGRAM_BUILD_LOG};
 
-use super::identify;
 use super::load::{self, Creator, NoOptions};
 use crate::base::error::Result;
 use crate::base::outcome::BypassReason;
@@ -76,8 +75,8 @@ impl Driver for ClDriver<'_> {
     type Device = RawDevice;
     type Program = RawProgram;
 
-    fn identify(&self, device: RawDevice) -> Result<Identity, BypassReason> {
-        identify::of_handle(device).map_err(|error| BypassReason::UnknownDevice(error.to_string()))
+    fn identify(&self, device: RawDevice, config: &Config) -> Result<Identity, BypassReason> {
+        super::identity_for_build(device, config)
     }
 
     fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<RawProgram> {

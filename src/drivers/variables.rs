@@ -1,89 +1,238 @@
-//! The variables that change what a driver's compiler makes.
+//! Which variables can change what a driver's compiler makes.
+//!
+//! A list of those that do is never complete. So every name with a driver's prefix counts, and the
+//! list is of those that are known to be harmless.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use crate::base::key::Digest;
 use crate::recipe::Options;
 use crate::recipe::identity::Identity;
 use crate::sys;
 
-/// One family's variables.
+/// Words in a name which suggest that its value should not be stored.
+const SECRETS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIALS"];
+
+/// One family's variables. In each list of names, a final `*` matches any ending.
 #[derive(Default)]
 pub struct Variables {
+    /// Those that count, unless they are harmless.
+    pub keyed: &'static [&'static str],
+    /// Whether every name in mixed case, such as `ForceL1Caching`, counts too.
+    pub mixed_case: bool,
+    /// Those that are known to leave its binaries as they are.
+    pub harmless: &'static [&'static str],
     /// Those whose values the driver adds to the options.
     pub options: &'static [&'static str],
-    /// Others that change the compiler's output. A final `*` matches any ending.
-    pub others: &'static [&'static str],
+    /// Those that have the compiler read or write files, so that only a source build will do.
+    pub uncacheable: &'static [&'static str],
     /// One that lists directories for headers. What is found there counts, not its value.
     pub include_path: Option<&'static str>,
 }
 
+/// What a variable is to a driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Its value is in the identity.
+    Keyed,
+    /// Its value is in the identity, and the headers that it leads to are followed.
+    Options,
+    /// The headers that it leads to are followed.
+    IncludePath,
+    /// While it is on, nothing is cached.
+    Uncacheable,
+    /// It is known to have no effect on binaries.
+    Harmless,
+    /// It is not this driver's.
+    Foreign,
+}
+
+/// A variable that matters, or a line of a driver's configuration file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Setting {
+    /// What people call it.
+    pub label: String,
+    /// The variable's name.
+    name: String,
+    value: OsString,
+}
+
+impl Setting {
+    /// The variable `name`.
+    pub fn variable(name: &str, value: &OsStr) -> Self {
+        Self { label: name.to_owned(), name: name.to_owned(), value: value.to_owned() }
+    }
+
+    /// The lines `NAME = VALUE` of the configuration file called `file`.
+    pub fn in_file(file: &str, text: &str) -> Vec<Self> {
+        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+        let pairs = lines.filter(|line| !line.starts_with('#')).filter_map(|it| it.split_once('='));
+        let setting = |(name, value): (&str, &str)| Self {
+            label: format!("{} in {file}", name.trim()),
+            ..Self::variable(name.trim(), value.trim().as_ref())
+        };
+        pairs.map(setting).collect()
+    }
+
+    fn is_on(&self) -> bool {
+        !["", "0", "false"].iter().any(|off| self.value.eq_ignore_ascii_case(off))
+    }
+
+    /// The value as an identity holds it.
+    fn fact(&self) -> String {
+        let bytes = sys::bytes_of(&self.value);
+        if self.name.split('_').any(|word| SECRETS.contains(&word)) {
+            format!("(hidden, {:.16})", Digest::of(bytes))
+        } else {
+            bytes.escape_ascii().to_string()
+        }
+    }
+}
+
+fn matches(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix))
+}
+
 impl Variables {
-    /// Adds those of `environment` that matter to this family.
-    pub(super) fn add_to(
-        &self,
-        identity: &mut Identity,
-        environment: impl Iterator<Item = (OsString, OsString)>,
-    ) {
-        let mut options = Vec::new();
+    /// What `name` is to this family, where the user has asked for `further` variables to be keyed.
+    pub fn role(&self, name: &str, further: &[String]) -> Role {
+        let is_in = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, name));
+        let mut further = further.iter().flat_map(|list| list.split([',', ':']));
+        let is_mixed_case =
+            name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+
+        if self.include_path == Some(name) {
+            Role::IncludePath
+        } else if is_in(self.options) {
+            Role::Options
+        } else if is_in(self.uncacheable) {
+            Role::Uncacheable
+        } else if further.clone().any(|asked| asked == name) {
+            Role::Keyed
+        } else if is_in(self.harmless) {
+            Role::Harmless
+        } else if is_in(self.keyed)
+            || (self.mixed_case && is_mixed_case)
+            || further.any(|pattern| matches(pattern, name))
+        {
+            Role::Keyed
+        } else {
+            Role::Foreign
+        }
+    }
+
+    /// The variables of `environment` that matter, in order of name.
+    pub fn among(&self, environment: &[(OsString, OsString)], further: &[String]) -> Vec<Setting> {
+        let mut settings = Vec::new();
         for (name, value) in environment {
             let Some(name) = name.to_str() else { continue };
-            let matches = |pattern: &&str| {
-                pattern.strip_suffix('*').map_or(name == *pattern, |it| name.starts_with(it))
-            };
-            let bytes = sys::bytes_of(&value);
-            if self.include_path == Some(name) {
-                let dirs = std::env::split_paths(&value);
-                let option =
-                    |dir: PathBuf| [b" -I \"", sys::bytes_of(dir.as_os_str()), b"\""].concat();
-                options.push((name.to_owned(), dirs.flat_map(option).collect()));
-                continue;
-            } else if self.options.contains(&name) {
-                options.push((name.to_owned(), bytes.to_vec()));
-            } else if !self.others.iter().any(matches) {
-                continue;
+            if !matches!(self.role(name, further), Role::Harmless | Role::Foreign) {
+                settings.push(Setting::variable(name, value));
             }
-            identity.facts.insert(format!("${name}"), bytes.escape_ascii().to_string());
         }
-        options.sort();
-        let options: Vec<_> = options.into_iter().map(|(_, value)| value).collect();
+        settings.sort();
+        settings
+    }
+
+    /// Whether `setting`, of a configuration file, is known to have no effect.
+    pub fn is_harmless(&self, setting: &Setting) -> bool {
+        self.role(&setting.name, &[]) == Role::Harmless
+    }
+
+    /// The first of `settings` under which nothing can be cached.
+    pub fn uncacheable<'a>(&self, settings: &'a [Setting]) -> Option<&'a Setting> {
+        settings.iter().find(|it| self.role(&it.name, &[]) == Role::Uncacheable && it.is_on())
+    }
+
+    /// Adds `settings` to `identity`.
+    pub fn add_to(&self, identity: &mut Identity, settings: &[Setting]) {
+        let mut options = Vec::new();
+        for setting in settings {
+            match self.role(&setting.name, &[]) {
+                Role::IncludePath => {
+                    options.push(search_options(&setting.value));
+                    continue;
+                }
+
+                Role::Options => options.push(sys::bytes_of(&setting.value).to_vec()),
+                _ => {}
+            }
+            identity.facts.insert(format!("${}", setting.label), setting.fact());
+        }
         identity.driver_options = Options::new(options.join(&b' '));
     }
+}
+
+/// An `-I` for each directory in `list`.
+fn search_options(list: &OsStr) -> Vec<u8> {
+    let option = |dir: PathBuf| [b" -I \"", sys::bytes_of(dir.as_os_str()), b"\""].concat();
+    std::env::split_paths(list).flat_map(option).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const POCL: &str = "Portable Computing Language";
+
+    fn variables(platform: &str) -> Variables {
+        crate::drivers::of_platform(platform).variables()
+    }
+
     fn identity(platform: &str, environment: &[(&str, &str)]) -> Identity {
+        let environment: Vec<_> =
+            environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let variables = variables(platform);
         let mut identity = Identity::default();
-        identity.facts.insert(Identity::PLATFORM.into(), platform.into());
-        let environment = environment.iter().map(|(name, value)| (name.into(), value.into()));
-        crate::drivers::of(&identity).variables().add_to(&mut identity, environment);
+        variables.add_to(&mut identity, &variables.among(&environment, &[]));
         identity
     }
 
     #[test]
-    fn a_variable_counts_only_for_its_own_driver() {
+    fn a_name_that_nobody_has_heard_of_counts_for_the_driver_with_its_prefix() {
         for (platform, name) in [
-            ("Portable Computing Language", "POCL_VECTORIZER_FORCE_VECTOR_WIDTH"),
-            ("AMD Accelerated Parallel Processing", "GPU_ENABLE_WAVE32_MODE"),
-            ("Intel(R) OpenCL Graphics", "IGC_EnableDPEmulation"),
-            ("rusticl", "RUSTICL_FEATURES"),
+            (POCL, "POCL_NEW"),
+            ("NVIDIA CUDA", "CUDA_NEW"),
+            ("AMD Accelerated Parallel Processing", "GPU_NEW"),
+            ("Intel(R) OpenCL", "CL_CONFIG_NEW"),
+            ("Intel(R) OpenCL Graphics", "NEO_OCL_New"),
+            ("rusticl", "RUSTICL_NEW"),
         ] {
             assert_ne!(identity(platform, &[(name, "1")]), identity(platform, &[]), "{name}");
-            assert_eq!(identity("NVIDIA CUDA", &[(name, "1")]), identity("NVIDIA CUDA", &[]));
+            assert_eq!(identity("another", &[(name, "1")]), identity("another", &[]));
         }
     }
 
     #[test]
     fn options_from_variables_reach_the_scanner() {
-        let environment = [("POCL_EXTRA_BUILD_FLAGS", "-I x"), ("POCL_CACHE_DIR", "/tmp")];
-        let pocl = identity("Portable Computing Language", &environment);
+        let pocl =
+            identity(POCL, &[("POCL_EXTRA_BUILD_FLAGS", "-I x"), ("POCL_CACHE_DIR", "/tmp")]);
         assert_eq!(pocl.driver_options, Options::new("-I x"));
-        assert_eq!(pocl.facts.len(), 2);
+        assert_eq!(pocl.facts.len(), 1);
         let amd = identity("AMD", &[("CPATH", "/a:/b")]);
         assert_eq!(amd.driver_options, Options::new(r#" -I "/a" -I "/b""#));
         assert_eq!(amd.digest(), identity("AMD", &[]).digest());
+    }
+
+    #[test]
+    fn the_users_own_name_for_a_harmless_variable_keys_it_and_a_pattern_does_not() {
+        let role = |further: &str| variables(POCL).role("POCL_AFFINITY", &[further.to_owned()]);
+        assert_eq!(role("OTHER,POCL_AFFINITY"), Role::Keyed);
+        assert_eq!(role("POCL_*"), Role::Harmless);
+    }
+
+    #[test]
+    fn a_value_that_may_be_a_secret_counts_but_is_not_kept() {
+        let with = |value| identity("AMD", &[("GPU_CLOUD_TOKEN", value)]);
+        assert_ne!(with("hunter2"), with("hunter3"));
+        assert!(!format!("{:?}", with("hunter2")).contains("hunter2"));
+    }
+
+    #[test]
+    fn a_configuration_file_may_have_comments_a_bom_and_crlf() {
+        let settings = Setting::in_file("f", "\u{feff}A = 1\r\n # B = 2\r\n\r\nC=-DX=3\r\n");
+        let found: Vec<_> = settings.iter().map(|it| (&it.label[..], it.fact())).collect();
+        assert_eq!(found, [("A in f", "1".into()), ("C in f", "-DX=3".into())]);
     }
 }

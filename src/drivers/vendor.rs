@@ -1,6 +1,7 @@
 //! All that can be known of a family of drivers.
 
 use std::collections::BTreeSet;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use opencl3::context::Context;
@@ -22,9 +23,44 @@ pub trait Vendor: Sync {
     /// Whether the platform with this name is of the family.
     fn has_platform(&self, name: &str) -> bool;
 
-    /// The variables that change what its compiler makes.
+    /// The variables that can change what its compiler makes.
     fn variables(&self) -> Variables {
         Variables::default()
+    }
+
+    /// The files that it takes settings from, if its own library is at `library`.
+    fn configuration_files(&self, _library: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// How the names start of its compiler's libraries, where it opens them rather than links them.
+    fn opened_libraries(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Adds what tells its devices apart, and leaves out what parts those that get the same code.
+    fn refine(&self, _device: RawDevice, _identity: &mut Identity) {}
+
+    /// Whether release 0.1.0 knew enough of it that the entries of that release are to be loaded.
+    fn trusts_former_entries(&self) -> bool {
+        false
+    }
+
+    /// Why none of its binaries can stand for a source build of `recipe`, if none can.
+    fn objection(&self, _recipe: &Recipe, _identity: &Identity) -> Option<String> {
+        None
+    }
+
+    /// Whether an application gains if workers compile its next programs.
+    #[allow(dead_code)]
+    fn compiles_ahead(&self) -> bool {
+        false
+    }
+
+    /// How many workers it serves best, if more are slower.
+    #[allow(dead_code)]
+    fn most_workers(&self) -> Option<NonZero<usize>> {
+        None
     }
 
     /// Where it keeps a cache of its own.

@@ -29,12 +29,8 @@ impl Driver for InPlace<'_> {
     type Device = RawDevice;
     type Program = RawProgram;
 
-    fn identify(&self, device: RawDevice) -> Result<Identity, BypassReason> {
-        self.inner.identify(device)
-    }
-
-    fn objection(&self, recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
-        self.inner.objection(recipe, identity)
+    fn identify(&self, device: RawDevice, config: &Config) -> Result<Identity, BypassReason> {
+        self.inner.identify(device, config)
     }
 
     fn compile(&self, recipe: &Recipe, devices: &[RawDevice]) -> Result<RawProgram> {

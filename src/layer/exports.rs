@@ -9,6 +9,7 @@ use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 use super::{BELOW, Reply, guarded, hooks, session, table};
 use crate::finish::spool::LAYER_NAME;
 use crate::opencl::entry_points::Api;
+use crate::opencl::environment;
 use crate::sys::signals::QuietWrites;
 
 const SLOTS: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
@@ -89,6 +90,7 @@ fn hooked(below: cl_icd_dispatch) -> Option<cl_icd_dispatch> {
     if !session::begin() {
         return None;
     }
+    environment::note_within_loader();
     if BELOW.set(Api(below)).is_ok() {
         table::guard_forks();
     }

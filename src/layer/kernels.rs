@@ -167,6 +167,12 @@ fn stored_work_group_info(
         // SAFETY: the driver has just accepted the device.
         built.place(unsafe { RawDevice::new(api(), device) })?
     };
+    let is_the_models_own =
+        matches!(name, CL_KERNEL_WORK_GROUP_SIZE | CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE);
+    let maker = built.entry(place)?.meta().description.identity.device();
+    if is_the_models_own && maker != built.devices[place].name() {
+        return None;
+    }
     let stored = built.kernel_answer(place, &kernel.name, Query::WorkGroup(name))?;
     if name != CL_KERNEL_LOCAL_MEM_SIZE {
         return Some(stored.clone());

@@ -101,6 +101,7 @@ pub fn devices() -> Result<Vec<DeviceInfo>> {
     // PoCL sets its devices up on the first call, and tells a second thread that it has none.
     static FIRST_CALL: std::sync::Once = std::sync::Once::new();
     Api::system()?;
+    super::environment::note_before_loader();
     FIRST_CALL.call_once(|| drop(enumerate()));
     Some(enumerate()).filter(|found| !found.is_empty()).ok_or(Error::NoDevice)
 }

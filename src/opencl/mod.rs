@@ -5,6 +5,7 @@ pub mod answers;
 pub mod aside;
 mod devices;
 pub mod entry_points;
+pub mod environment;
 pub mod handle;
 
 pub use devices::{DeviceInfo, DeviceType, Selector, devices};

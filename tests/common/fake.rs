@@ -80,7 +80,7 @@ impl Driver for Fake {
     type Device = &'static str;
     type Program = Program;
 
-    fn identify(&self, device: &'static str) -> Result<Identity, BypassReason> {
+    fn identify(&self, device: &'static str, _: &Config) -> Result<Identity, BypassReason> {
         let facts = [(Identity::DEVICE.to_owned(), device.to_owned())].into();
         Ok(Identity { facts, ..Identity::default() })
     }

@@ -1,9 +1,12 @@
 //! Machine code on NVIDIA behaves as a source build does.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
+use clstash::testing::drivers::has_room;
 use clstash::testing::object::ObjectId;
 use clstash::testing::object::entry::{Entry, State};
 use clstash::{BuiltProgram, Cache};
@@ -114,7 +117,7 @@ fn check_parity(options: &str, driver_cache: bool, machine_code: bool) {
         warm.arg(&file).args(["--options", options]);
         let entry = entry(
             &sandbox,
-            &warm.env("CUDA_CACHE_DISABLE", if driver_cache { "0" } else { "1" }).ok(),
+            &warm.env("CUDA_CACHE_MAXSIZE", if driver_cache { "100000000" } else { "1" }).ok(),
         );
         assert_eq!(
             entry.binary().starts_with(b"\x7fELF"),
@@ -125,7 +128,6 @@ fn check_parity(options: &str, driver_cache: bool, machine_code: bool) {
     }
     let printed = sandbox.process(|| {
         let (cache, context) = (Cache::from_env().unwrap(), context());
-        let assembled = || files_below(std::env::var("CUDA_CACHE_PATH").unwrap().as_ref()).len();
         let (program, before) =
             (|| cache.program(&context).file(&file).options(options), assembled());
         let hit = program().build().unwrap();
@@ -240,6 +242,90 @@ fn a_header_edit_misses_and_a_link_is_cached() {
     sandbox.process(|| assert_eq!(link("#define V 1"), ([false; 3], 1)));
     sandbox.process(|| assert_eq!(link("#define V 1"), ([true; 3], 1)));
     sandbox.process(|| assert_eq!(link("#define V 2"), ([false, true, false], 2)));
+}
+
+/// How many things the driver has assembled, and so keeps in its cache.
+fn assembled() -> usize {
+    files_below(std::env::var("CUDA_CACHE_PATH").unwrap().as_ref()).len()
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_linked_program_is_finished_so_that_a_new_machine_assembles_nothing() {
+    let sandbox = Sandbox::new().driver(Driver::Nvidia);
+    let file = crate::common::repository().join("tests/kernels/argument_kinds.cl");
+    let link = |context: &Context, caching| {
+        let cache = Cache::from_env().unwrap();
+        let object = cache.program(context).file(&file).caching(caching).compile().unwrap();
+        cache.program(context).link(&object).caching(caching).build().unwrap()
+    };
+    sandbox.process(|| assert!(link(&context(), true).outcome().is_miss()));
+    if !crate::common::is_child() {
+        assert_eq!(warm(&sandbox, &["--recorded"]).counts(), [2, 0, 0, 0]);
+    }
+    sandbox.process(|| {
+        let context = context();
+        let before = assembled();
+        let hit = link(&context, true);
+        let from_cache = observe(&context, &hit);
+        assert!(hit.outcome().is_hit() && from_cache.len() == 8);
+        assert_eq!(assembled(), before);
+        assert_eq!(from_cache, observe(&context, &link(&context, false)));
+    });
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_gpu_has_room_for_a_worker_until_its_memory_is_short() {
+    Sandbox::new().driver(Driver::Nvidia).process(|| {
+        let gpu = "gpu".parse::<clstash::Selector>().unwrap().devices().unwrap().remove(0);
+        assert!(has_room(&gpu));
+        assert_eq!(assembled(), 0, "a context would have left its start-up files");
+
+        let context = gpu.context().unwrap();
+        let queue = CommandQueue::create_default(&context, 0).unwrap();
+        let tenth = (gpu.device.global_mem_size().unwrap() / 10) as usize & !3;
+        // SAFETY: there is no host pointer, and each fill stays within its buffer.
+        let take = |_| unsafe {
+            let mut buffer = Buffer::<u8>::create(&context, 0, tenth, null_mut()).unwrap();
+            queue.enqueue_fill_buffer(&mut buffer, &[1], 0, tenth, &[]).unwrap().wait().unwrap();
+            buffer
+        };
+        let _taken: Vec<_> = (0..9).map(take).collect();
+        assert!(!has_room(&gpu));
+    });
+}
+
+/// Warm the same programs on two models of one architecture, and name the two cache directories.
+#[test]
+#[ignore = "needs the caches of two NVIDIA GPUs, in CLSTASH_TEST_CACHES=DIR:DIR"]
+fn two_models_make_the_same_binaries_and_answers() {
+    let entries = |dir: PathBuf| -> BTreeMap<_, _> {
+        let open = |path: PathBuf| {
+            let key = path.file_name().unwrap().to_str().unwrap().parse().unwrap();
+            let entry = Entry::open(key, std::fs::read(path).unwrap()).unwrap();
+            (entry.meta().description.recipe, entry)
+        };
+        files_below(&dir.join("v1/entries")).into_iter().map(open).collect()
+    };
+    let Some(dirs) = std::env::var_os("CLSTASH_TEST_CACHES") else { panic!("no caches are named") };
+    let caches: Vec<_> = std::env::split_paths(&dirs).map(entries).collect();
+    assert!(!caches[0].is_empty() && caches[0].keys().eq(caches[1].keys()));
+
+    let mut differing = Vec::new();
+    for (one, other) in caches[0].values().zip(caches[1].values()) {
+        let [about, others] = [one, other].map(|entry| &entry.meta().description);
+        assert_ne!(about.identity.device(), others.identity.device());
+        let parts = [
+            ("key", one.key() == other.key()),
+            ("binary", one.binary() == other.binary()),
+            ("PTX", one.fallback() == other.fallback()),
+            ("answers", one.answers() == other.answers()),
+        ];
+        let unlike = parts.into_iter().filter(|(_, is_same)| !is_same);
+        differing.extend(unlike.map(|(part, _)| format!("{}: {part}", about.name)));
+    }
+    assert!(differing.is_empty(), "{differing:?}");
 }
 
 /// A driver that served the old header from its own cache would have that stored under the new key.

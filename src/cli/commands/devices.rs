@@ -22,9 +22,10 @@ impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let devices = Selector::any_of(&self.device)?;
         if settings.json {
+            let config = settings.config()?;
             let mut rows = Vec::new();
             for it in &devices {
-                let identity = crate::drivers::identify(it)?;
+                let identity = crate::drivers::identify_with(it, &config)?;
                 rows.push(json!({
                     "index": it.index,
                     "name": it.name,

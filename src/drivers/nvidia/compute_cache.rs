@@ -14,20 +14,23 @@ use memchr::memmem;
 
 use crate::object::MAX_OBJECT_SIZE;
 
-/// The machine code for `ptx` in the cache at `dir`, unless there are several: nothing here tells
-/// which options each was made with.
-pub fn find(dir: &Path, ptx: &[u8]) -> Option<Vec<u8>> {
+/// How the assembler's options end when it is given a program's binary. A link's lack this.
+pub const AS_LOADED: &[u8] = b"-pic=false";
+
+/// The machine code for `ptx` in the cache at `dir`, from options that have this `ending`, unless
+/// there are several.
+pub fn find(dir: &Path, ptx: &[u8], ending: &[u8]) -> Option<Vec<u8>> {
     let children =
         |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
     let files = children(dir.to_owned()).flat_map(children).flat_map(children);
     let mut found = files.filter_map(|path| {
         let (file, _) = crate::sys::read_regular(&path, MAX_OBJECT_SIZE).ok()?;
-        executable_for(&file, ptx).map(<[u8]>::to_vec)
+        executable_for(&file, ptx, ending).map(<[u8]>::to_vec)
     });
     found.next().filter(|_| found.next().is_none())
 }
 
-fn executable_for<'a>(file: &'a [u8], ptx: &[u8]) -> Option<&'a [u8]> {
+fn executable_for<'a>(file: &'a [u8], ptx: &[u8], ending: &[u8]) -> Option<&'a [u8]> {
     let length =
         |at: usize| usize::try_from(u64::from_le_bytes(*file.get(at..)?.first_chunk()?)).ok();
     let (key, elf) = file.get(28..)?.split_at_checked(length(4)?)?;
@@ -35,7 +38,8 @@ fn executable_for<'a>(file: &'a [u8], ptx: &[u8]) -> Option<&'a [u8]> {
     let is_executable = elf.starts_with(b"\x7fELF") && elf.get(16..18)? == [2, 0];
     // Beside the PTX, the key holds only a date, an architecture and options.
     let is_for_ptx = key.len() < ptx.len() + 256 && memmem::find(key, ptx).is_some();
-    (elf.len() == length(12)? && is_executable && is_for_ptx).then_some(elf)
+    (elf.len() == length(12)? && is_executable && is_for_ptx && key.ends_with(ending))
+        .then_some(elf)
 }
 
 #[cfg(test)]
@@ -53,14 +57,15 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         fs::create_dir_all(dir.path().join("a/b")).unwrap();
         let add = |name, bytes: &[u8]| fs::write(dir.path().join("a/b").join(name), bytes).unwrap();
-        let wanted = file("sm_90 PTX -pic false", 2);
+        let wanted = file("sm_90 PTX -pic=false", 2);
         add("object", &file("sm_90 PTX -c", 1));
         add("other", &file("sm_90 else", 2));
         add("half written", &wanted[..wanted.len() - 1]);
-        assert_eq!(find(dir.path(), b"PTX"), None);
+        assert_eq!(find(dir.path(), b"PTX", b""), None);
         add("wanted", &wanted);
-        assert!(find(dir.path(), b"PTX").unwrap().ends_with(b"-pic false"));
+        assert!(find(dir.path(), b"PTX", b"").unwrap().ends_with(b"-pic=false"));
         add("other options", &file("sm_90 PTX -O1", 2));
-        assert_eq!(find(dir.path(), b"PTX"), None);
+        assert_eq!(find(dir.path(), b"PTX", b""), None);
+        assert!(find(dir.path(), b"PTX", AS_LOADED).unwrap().ends_with(b"-pic=false"));
     }
 }

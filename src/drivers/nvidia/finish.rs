@@ -14,7 +14,7 @@ use super::cuda::{Cuda, JitOption};
 use crate::drivers::driver::Driver;
 use crate::drivers::vendor::Unfinished;
 use crate::object::entry::{Answer, Answers, Artifact, Query, Verified};
-use crate::opencl::handle::c_string;
+use crate::opencl::handle::{RawProgram, c_string};
 use crate::opencl::{answers, entry_points};
 use crate::recipe::Code;
 
@@ -23,32 +23,39 @@ const LOCAL_PADDING: u64 = 128;
 
 /// The entry with machine code for its binary, or why it must stay PTX.
 pub fn assemble(job: &Unfinished) -> Result<Artifact, String> {
-    let Unfinished { recipe, artifact: plain, .. } = *job;
-    if matches!(recipe.code, Code::Link(_)) {
-        return Err("the assembler's options for a linked program are not known".to_owned());
+    let ptx = c_string("PTX", entry_points::until_nul(&job.artifact.binary));
+    let ptx = ptx.map_err(|it| it.to_string())?;
+    let made_by_driver = |ending| compute_cache::find(&super::CACHE.dir()?, ptx.as_bytes(), ending);
+
+    if matches!(job.recipe.code, Code::Link(_)) {
+        // A link and the load of its PTX assemble it differently. The second is what a hit runs.
+        load(job, &job.artifact.binary)
+            .map_err(|error| format!("the PTX does not load: {error}"))?;
+        let own = made_by_driver(compute_cache::AS_LOADED);
+        return checked(job, own.ok_or("the driver's cache has no machine code for the link")?);
     }
-    let ptx =
-        c_string("PTX", entry_points::until_nul(&plain.binary)).map_err(|it| it.to_string())?;
-    let checked = |binary: Vec<u8>| {
-        #[allow(unsafe_code)]
-        // SAFETY: the driver has just made these bytes, in this process or a directory of its own.
-        let made = unsafe { Verified::new(&binary[..]) };
-        let loaded = job
-            .driver
-            .load(recipe, &[(job.device, made)], job.config)
-            .and_then(|program| answers::collect(&program, job.device))
-            .map_err(|error| format!("the machine code does not load: {error}"))?;
-        compare(&plain.answers, &loaded)?;
-        Ok(Artifact { binary, fallback: plain.binary.clone(), ..plain.clone() })
-    };
-    if let Some(own) = super::CACHE.dir().and_then(|dir| compute_cache::find(&dir, ptx.as_bytes()))
-        && let Ok(finished) = checked(own)
-    {
+    if let Some(finished) = made_by_driver(b"").and_then(|own| checked(job, own).ok()) {
         return Ok(finished);
     }
-    let options = jit_options(&recipe.options.words())?;
+    let options = jit_options(&job.recipe.options.words())?;
     let uuid = job.device.info(CL_DEVICE_UUID_KHR).map_err(|it| it.to_string())?;
-    checked(Cuda::open(&uuid)?.assemble(&ptx, &options)?)
+    checked(job, Cuda::open(&uuid)?.assemble(&ptx, &options)?)
+}
+
+/// The entry's contents with `binary`, if that loads and answers as the source build did.
+fn checked(job: &Unfinished, binary: Vec<u8>) -> Result<Artifact, String> {
+    let plain = job.artifact;
+    let loaded = load(job, &binary).and_then(|program| answers::collect(&program, job.device));
+    let loaded = loaded.map_err(|error| format!("the machine code does not load: {error}"))?;
+    compare(&plain.answers, &loaded)?;
+    Ok(Artifact { binary, fallback: plain.binary.clone(), ..plain.clone() })
+}
+
+fn load(job: &Unfinished, binary: &[u8]) -> crate::base::error::Result<RawProgram> {
+    #[allow(unsafe_code)]
+    // SAFETY: it is the verified entry's, or the driver has just made it for this worker alone.
+    let binary = unsafe { Verified::new(binary) };
+    job.driver.load(job.recipe, &[(job.device, binary)], job.config)
 }
 
 /// Options for the assembler are not in the PTX, so each must be handed over or rule this out.

@@ -3,11 +3,23 @@
 mod compute_cache;
 mod cuda;
 mod finish;
+mod room;
+mod variables;
 
+use crate::opencl::entry_points::number;
+use crate::opencl::handle::RawDevice;
+use std::num::NonZero;
+
+use opencl_sys::CL_DEVICE_UUID_KHR;
+
+use super::variables::Variables;
 use super::vendor::{DriverCache, Finishing, Unfinished, Vendor};
 use crate::config::Config;
 use crate::object::entry::State;
 use crate::recipe::identity::Identity;
+
+/// The queries of `cl_nv_device_attribute_query` for the major and the minor number.
+const COMPUTE_CAPABILITY: [u32; 2] = [0x4000, 0x4001];
 
 const CACHE: DriverCache = DriverCache {
     variable: "CUDA_CACHE_PATH",
@@ -16,7 +28,7 @@ const CACHE: DriverCache = DriverCache {
     runs_code: false,
 };
 
-/// NVIDIA's driver. No variable is known to change its PTX.
+/// NVIDIA's driver. Its compiler's libraries are released with it, and work with no other version.
 pub struct Nvidia;
 
 impl Vendor for Nvidia {
@@ -28,12 +40,40 @@ impl Vendor for Nvidia {
         name.contains("NVIDIA")
     }
 
+    fn variables(&self) -> Variables {
+        variables::all()
+    }
+
+    /// Models of one architecture are given the same code.
+    fn refine(&self, device: RawDevice, identity: &mut Identity) {
+        if let [Ok(major), Ok(minor)] = COMPUTE_CAPABILITY.map(|name| device.info(name)) {
+            identity.widen_to(&format!("NVIDIA sm_{}{}", number(&major), number(&minor)));
+        }
+    }
+
+    fn trusts_former_entries(&self) -> bool {
+        true
+    }
+
+    fn compiles_ahead(&self) -> bool {
+        true
+    }
+
+    /// On 16 cores, 16 workers were slower than 8.
+    fn most_workers(&self) -> Option<NonZero<usize>> {
+        NonZero::new(8)
+    }
+
     fn cache(&self) -> Option<DriverCache> {
         Some(CACHE)
     }
 
     fn finishes(&self, _: &Identity, config: &Config) -> bool {
         config.machine_code
+    }
+
+    fn has_room(&self, device: RawDevice) -> bool {
+        device.info(CL_DEVICE_UUID_KHR).is_ok_and(|uuid| room::has_room(&uuid))
     }
 
     fn finish(&self, job: &Unfinished) -> Finishing {

@@ -6,7 +6,9 @@ mod probe;
 mod unpack;
 mod variant;
 
+use super::processor;
 use super::vendor::LaunchWatch;
+use crate::opencl::handle::RawDevice;
 
 use std::path::Path;
 
@@ -44,17 +46,47 @@ impl Vendor for Pocl {
 
     fn variables(&self) -> Variables {
         Variables {
-            options: &["POCL_EXTRA_BUILD_FLAGS"],
-            others: &[
-                "POCL_WORK_GROUP_METHOD",
-                "POCL_WORK_GROUP_SPECIALIZATION",
-                "POCL_LLVM_CPU_NAME",
-                "POCL_KERNELLIB_NAME",
-                "POCL_BITCODE_FINALIZER",
-                "POCL_VECTORIZER_*",
+            keyed: &["POCL_*"],
+            harmless: &[
+                "POCL_AFFINITY",
+                "POCL_BINARY_SPECIALIZE_WG",
+                "POCL_CACHE_DIR",
+                "POCL_CPU_MAX_CU_COUNT",
+                "POCL_DEBUG",
+                "POCL_DEVICES",
+                "POCL_DISCOVERY",
+                "POCL_DUMP_TASK_GRAPHS",
+                "POCL_ENABLE_UNINIT",
+                "POCL_KERNEL_CACHE",
+                "POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES",
+                "POCL_MAX_COMPUTE_UNITS",
+                "POCL_MAX_PTHREAD_COUNT",
+                "POCL_MEMORY_LIMIT",
+                "POCL_PTHREAD_MIN_THREADS",
+                "POCL_SIGFPE_HANDLER",
+                "POCL_SIGUSR2_HANDLER",
+                "POCL_STARTUP_DELAY",
+                "POCL_TRACING*",
             ],
-            include_path: None,
+            options: &["POCL_EXTRA_BUILD_FLAGS"],
+            ..Variables::default()
         }
+    }
+
+    /// A CPU's name ends in its brand. PoCL compiles for what its version gives after `HSTR`: the
+    /// triple, and LLVM's name for the CPU.
+    fn refine(&self, _: RawDevice, identity: &mut Identity) {
+        let version = identity.fact(Identity::DEVICE_VERSION).to_owned();
+        if let Some((_, target)) = version.split_once("HSTR: ")
+            && self.uses_launches(identity)
+            && processor::IS_EXACT
+        {
+            identity.widen_to(target);
+        }
+    }
+
+    fn trusts_former_entries(&self) -> bool {
+        true
     }
 
     fn cache(&self) -> Option<DriverCache> {

@@ -19,6 +19,7 @@ const MAX_FAILURES: usize = 3;
 
 /// One thing that is said of a job.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "notes are written or folded one at a time")]
 pub enum Note {
     /// What the job is for. The first note, and the only one of its kind.
     Entry(Description),

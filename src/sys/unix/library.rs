@@ -1,12 +1,15 @@
 //! The shared libraries in this process.
 #![allow(unsafe_code)]
 
+mod loaded;
+
 use std::ffi::{OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libc::{PF_R, PF_X, PT_LOAD, PT_NOTE, dl_phdr_info};
 
+pub use self::loaded::{Loaded, loaded};
 use crate::base::key::FieldHasher;
 
 /// The OpenCL loader's file name.

@@ -3,6 +3,7 @@
 mod access;
 pub mod background;
 mod dirs;
+mod environment;
 mod files;
 pub mod headers;
 pub mod library;
@@ -13,6 +14,7 @@ pub mod signals;
 
 pub use access::*;
 pub use dirs::*;
+pub use environment::*;
 pub use files::*;
 pub use memory::*;
 pub use mounts::*;

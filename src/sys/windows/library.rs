@@ -1,6 +1,7 @@
 //! The libraries in this process.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
@@ -9,7 +10,9 @@ use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN,
     GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT, GetModuleFileNameW, GetModuleHandleExW,
 };
-use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
+use windows_sys::Win32::System::ProcessStatus::{
+    K32EnumProcessModules, K32GetModuleInformation, MODULEINFO,
+};
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 use super::bytes_of;
@@ -38,6 +41,35 @@ pub fn loaded_library(name: &str) -> Option<PathBuf> {
         .into_iter()
         .filter_map(file_of)
         .find(|path| path.file_name().is_some_and(|file| folded(bytes_of(file)).starts_with(&name)))
+}
+
+/// A library in this process.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    /// Its file's name.
+    pub name: String,
+    /// Where it was found.
+    pub path: PathBuf,
+    /// Always empty: on Windows a driver's compiler comes in the driver's own package.
+    pub needs: Vec<String>,
+    /// The addresses of its image.
+    pub code: Range<usize>,
+}
+
+/// Every library in this process.
+pub fn loaded() -> Vec<Loaded> {
+    let describe = |module: HMODULE| {
+        let mut info = MODULEINFO::default();
+        let size = size_of::<MODULEINFO>() as u32;
+        // SAFETY: the description has that size. A module that has gone is an error.
+        check(unsafe { K32GetModuleInformation(GetCurrentProcess(), module, &raw mut info, size) })
+            .ok()?;
+        let path = file_of(module)?;
+        let name = path.file_name()?.to_string_lossy().into_owned();
+        let code = module as usize..module as usize + info.SizeOfImage as usize;
+        Some(Loaded { name, path, needs: Vec::new(), code })
+    };
+    modules().into_iter().filter_map(describe).collect()
 }
 
 fn modules() -> Vec<HMODULE> {

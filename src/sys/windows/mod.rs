@@ -3,6 +3,7 @@ pub mod advice;
 pub mod background;
 mod code_page;
 mod dirs;
+mod environment;
 mod file_id;
 mod files;
 pub mod headers;
@@ -19,6 +20,7 @@ mod win32;
 
 pub use access::*;
 pub use dirs::*;
+pub use environment::*;
 pub use files::*;
 pub use locks::*;
 pub use placing::*;

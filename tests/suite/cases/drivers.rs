@@ -1,5 +1,11 @@
 //! What tells one driver from another.
 
+mod compilers;
+mod each;
+mod former;
+mod search;
+mod variables;
+
 use std::fs;
 use std::path::PathBuf;
 

@@ -15,7 +15,7 @@ fn what_no_compiler_comes_to_does_not_keep_a_program_out_of_the_cache() {
         #ifndef __OPENCL_VERSION__\n#include <stdio.h>\n#error not a kernel\n#endif\n\
         #if 0\n__DATE__\n#endif\n#include \"v.h\"";
     let program = source(prelude, "JOIN(x, y) + h + a + s + V");
-    for driver in [Driver::Pocl, Driver::Rusticl, Driver::IntelCpu, Driver::Oclgrind] {
+    for driver in [Driver::Pocl, Driver::Rusticl, Driver::IntelCpu] {
         let sandbox = Sandbox::new().driver(driver);
         sandbox.write("inc/v.h", "#define V 10");
         let build = || sandbox.build(&program, "-I /usr/include -I inc");

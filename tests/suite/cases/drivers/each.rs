@@ -1,0 +1,108 @@
+//! The core on every real driver and loader, and what each driver's binaries can't stand for.
+#![allow(unsafe_code)]
+
+use std::ptr::null;
+
+use clstash::testing::drivers::objection;
+use clstash::testing::recipe::identity::Identity;
+use clstash::testing::recipe::{Code, Options, Recipe, Step};
+use clstash::{BypassReason, Cache, Outcome};
+use opencl3::command_queue::CommandQueue;
+
+use crate::common::app::{Reply, context, source};
+use crate::common::{Driver, Run, Sandbox, assert_has};
+
+/// A miss, a hit, each kind of change, damage, the layer with a link, and `warm`. A driver that
+/// runs no kernel leaves `runs_kernels` off.
+fn serves_and_notices_changes(sandbox: &Sandbox, runs_kernels: bool) {
+    let program = source("#include \"outer.h\"", "V + N");
+    let build = |options: &str, value| {
+        let reply = sandbox.build(&program, &format!("-I inc {options}"));
+        if runs_kernels { reply } else { Reply { value, ..reply } }
+    };
+    sandbox.write("inc/outer.h", "#include <deep/inner.h>\n");
+    sandbox.write("inc/deep/inner.h", "#define V 10\n");
+    build("-DN=1", 11).missed(11, "no entry");
+    build("-DN=1", 11).hit(11);
+
+    let id = sandbox.entries()[0];
+    let sound = sandbox.get(id).unwrap();
+    sandbox.put(id, &sound[..sound.len() - 200]);
+    build("-DN=1", 11).missed(11, "cut short");
+
+    build("-DN=2", 12).missed(12, "option -DN=1 is now -DN=2");
+    sandbox.write("inc/deep/inner.h", "#define V 20\n");
+    build("-DN=2", 22).missed(22, "inc/deep/inner.h changed");
+
+    sandbox.write("k.cl", &program);
+    sandbox.clstash(["cache", "warm", "k.cl", "--options", "-I inc -DN=3"]).ok();
+    build("-DN=3", 23).hit(23);
+
+    let text = source("#include \"h.h\"", "V");
+    let linking = sandbox.program("app", &["source", &text, "link", "#define V 6", "launch", "1"]);
+    for counts in [[0, 2, 0, 0], [2, 0, 0, 0]] {
+        let run = sandbox.cached(&linking);
+        assert_eq!(run.counts(), counts);
+        assert!(run.ran.stdout.contains("value 6") || !runs_kernels, "{run:?}");
+    }
+}
+
+#[test]
+fn the_core_holds_on_intels_runtime() {
+    serves_and_notices_changes(&Sandbox::new().driver(Driver::IntelCpu), true);
+}
+
+#[test]
+fn the_core_holds_on_intels_gpu_driver() {
+    serves_and_notices_changes(&Sandbox::new().driver(Driver::IntelGpu), false);
+}
+
+#[test]
+fn the_core_holds_under_khronoss_loader() {
+    serves_and_notices_changes(&Sandbox::new().driver(Driver::IntelCpu).khronos_loader(), true);
+}
+
+#[test]
+fn oclgrinds_reports_keep_their_source_lines() {
+    let sandbox = Sandbox::new().driver(Driver::Oclgrind);
+    let faulty = "kernel void k(global int *out) {\n    out[0] = 3;\n    out[5] = 4;\n}";
+    for _ in 0..2 {
+        let ran = sandbox.app(faulty, "").ok();
+        assert_has(&ran.stderr, "out[5] = 4;");
+        let reply = ran.reply();
+        assert!(matches!(reply.outcome, Outcome::Bypass(BypassReason::NeedsSourceBuild(_))));
+        assert_eq!(reply.value, 3);
+    }
+}
+
+#[test]
+fn a_link_on_intels_gpu_driver_still_takes_uneven_groups() {
+    let sandbox = Sandbox::new().driver(Driver::IntelGpu);
+    let link_and_launch = || {
+        let (cache, context) = (Cache::from_env().unwrap(), context());
+        let object = cache.program(&context).source("kernel void k() {}").options("-cl-std=CL2.0");
+        let object = object.compile().unwrap();
+        assert_has(&object.outcome().to_string(), "work-groups of uneven size");
+        let kernel = cache.program(&context).link(&object).build().unwrap().kernel("k").unwrap();
+        let queue = CommandQueue::create_default_with_properties(&context, 0, 0).unwrap();
+        // SAFETY: the kernel has no arguments.
+        unsafe { queue.enqueue_nd_range_kernel(kernel.get(), 1, null(), &10, &4, &[]) }.unwrap();
+    };
+    sandbox.process(link_and_launch);
+    sandbox.process(link_and_launch);
+}
+
+/// Debian's rusticl is too old to take constants.
+#[test]
+fn a_module_with_constants_is_not_cached_on_rusticl() {
+    let objects = |platform, constants: &[(u32, Vec<u8>)]| {
+        let constants = constants.iter().map(|(id, value)| (*id, value.clone().into())).collect();
+        let code = Code::Il { module: Vec::new(), constants };
+        let mut identity = Identity::default();
+        identity.set(Identity::PLATFORM, platform);
+        objection(&Recipe::new(code, Step::Build, Options::default()), &identity).is_some()
+    };
+    assert!(objects("rusticl", &[(1, vec![7, 0, 0, 0])]));
+    assert!(!objects("rusticl", &[]));
+    assert!(!objects("Intel(R) OpenCL", &[(1, vec![7, 0, 0, 0])]));
+}
