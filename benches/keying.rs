@@ -24,7 +24,7 @@ const SAMPLES: u16 = 21;
 const PRELUDES: [(&str, &str); 3] = [
     ("as it is", ""),
     ("branches", "#if 0\n__DATE__\n#endif\n"),
-    ("pasting", "#define JOIN(a, b) a ## _ ## b\n/* D, A, T and E */\n"),
+    ("pasting", "#define JOIN(a, b) a ## _ ## b\n/* D, A, T and E */\nint JOIN(x, y);\n"),
 ];
 
 fn main() {

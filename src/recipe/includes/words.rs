@@ -1,6 +1,7 @@
 //! Built-in words that bring something other than the text into a program.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 /// What a word brings in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,13 +41,13 @@ pub fn is_beginning(word: &[u8]) -> bool {
     WORDS.iter().any(|(known, _)| known.len() > word.len() && known.as_bytes().starts_with(word))
 }
 
-/// Those of `identifiers` that are part of some built-in word.
-pub fn pieces<'a>(identifiers: impl Iterator<Item = &'a [u8]>) -> HashSet<&'a [u8]> {
-    let mut unseen = HashSet::new();
-    for word in WORDS.map(|(word, _)| word.as_bytes()) {
-        unseen.extend((1..word.len()).flat_map(|length| word.windows(length)));
-    }
-    identifiers.filter_map(|word| unseen.take(word)).collect()
+/// Whether `run` is a part of some built-in word, and not all of it.
+pub fn is_piece(run: &[u8]) -> bool {
+    static PIECES: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| {
+        let pieces = |word: &'static [u8]| (1..word.len()).flat_map(|length| word.windows(length));
+        WORDS.iter().flat_map(|(word, _)| pieces(word.as_bytes())).collect()
+    });
+    !run.is_empty() && !run.iter().any(u8::is_ascii_digit) && PIECES.contains(run)
 }
 
 /// The built-in words that can be pasted together from `pieces`.

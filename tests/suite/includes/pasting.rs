@@ -33,6 +33,10 @@ fn pieces_that_reach_a_paste_by_any_way_bypass() {
         "#define OPEN CAT(__DA,\nOPEN TE__)",
         "CAT(__DA\n#if __X\n, x)\n#else\n, TE__)\n#endif",
         "CAT(__DA,\u{a0}TE__)",
+        "#define CALL(a, f, x) f x\nx; CALL(;, CAT, (__DA, TE__));",
+        "#define BACK(x, a, f) f x\n#if 0\n1) a note\n#endif\nBACK((__DA, TE__), ;, CAT);",
+        "#define BACK(x, a, f) f x\nBACK((__DA, TE__), \")\" /* ) */ ;, CAT);",
+        "#define BACK(x, a, f) f x\nBACK((__DA, TE__),\n#if __X\n, y)\n#else\n;, CAT)\n#endif",
         "#define ALL(...) __ %:%: __VA_ARGS__\nALL(TIME__)",
     ] {
         assert_eq!(bypass(&format!("{MACROS}{text}"), ""), Some("time-macro"), "{text:?}");

@@ -4,8 +4,11 @@
 //! count are those of each call that may lead to a `##`, and of every body that such a call can
 //! name, whether outright or by pasting the name together.
 
+mod outline;
+
 use std::collections::{HashMap, HashSet};
 
+use self::outline::{Outline, is_directive};
 use super::tokens::{is_word_byte, line_tokens, skip_blanks};
 use super::words::Effect;
 use super::{limits, words};
@@ -14,10 +17,22 @@ use crate::base::text::without_bom;
 
 type Token<'a> = &'a [u8];
 
-/// The words that any runs of letters in `texts` could make, even those in comments.
+/// The words that any runs of letters in `texts` could make, even those in comments. Once the clock
+/// is among them, which decides the matter, others may be left out.
 pub fn from_any_letters<'a>(texts: impl Iterator<Item = &'a [u8]>) -> Vec<(&'static str, Effect)> {
-    let runs = texts.flat_map(|text| text.split(|&byte| !is_word_byte(byte)));
-    words::pasted(&words::pieces(runs))
+    let mut pieces = HashSet::new();
+    let mut made = Vec::new();
+    for text in texts {
+        let known = pieces.len();
+        pieces.extend(text.split(|&byte| !is_word_byte(byte)).filter(|run| words::is_piece(run)));
+        if pieces.len() > known {
+            made = words::pasted(&pieces);
+        }
+        if made.iter().any(|&(_, effect)| effect == Effect::Time) {
+            break;
+        }
+    }
+    made
 }
 
 /// The words that can be made from the tokens that reach a `##`.
@@ -46,8 +61,8 @@ const DIRECTIVE: Token = b"\n";
 struct Program<'a> {
     /// The tokens of all of each macro's definitions, less their parameters.
     bodies: HashMap<Token<'a>, Vec<Token<'a>>>,
-    /// Each text's tokens outside its directives.
-    code: Vec<Vec<Token<'a>>>,
+    /// Each text.
+    outlines: Vec<Outline<'a>>,
     /// The operand of each directive that is not a definition.
     directives: Vec<Vec<Token<'a>>>,
     /// Calls can't be told from the text around them: a body leaves a parenthesis open, or
@@ -64,36 +79,32 @@ struct Operands<'a> {
 impl<'a> Program<'a> {
     /// Takes in a text whose lines are already joined.
     fn add(&mut self, text: &'a [u8]) {
-        let text = without_bom(text);
-        let mut code = Vec::new();
-        let mut line = Vec::new();
-        let mut at = 0;
-        while at < text.len() {
-            line.clear();
-            let mut has_parameters = false;
-            for token in line_tokens(text, at) {
-                at = token.end;
-                line.push(&text[token]);
-                has_parameters |= line.len() == 3 && text.get(at) == Some(&b'(');
-            }
-            at = skip_blanks(text, at) + 1;
-            let is_literal = |token: Token| matches!(token[0], b'"' | b'\'');
-            self.obscure |= line.iter().any(|token| !token.is_ascii() && !is_literal(token));
-            match line[..] {
-                [b"#" | b"%:", b"define", name, ref rest @ ..] => {
-                    let close = rest.iter().position(|token| token == b")");
-                    let body_start = if has_parameters { close.map_or(0, |at| at + 1) } else { 0 };
-                    self.define(name, &rest[..body_start], &rest[body_start..]);
-                    code.push(DIRECTIVE);
-                }
-                [b"#" | b"%:", _, ref operand @ ..] => {
-                    self.directives.push(operand.to_vec());
-                    code.push(DIRECTIVE);
-                }
-                _ => code.extend(&line),
-            }
+        let outline = Outline::of(without_bom(text));
+        self.obscure |= outline.has_foreign_code;
+        for &start in &outline.directives {
+            self.add_directive(outline.text, start);
         }
-        self.code.push(code);
+        self.outlines.push(outline);
+    }
+
+    fn add_directive(&mut self, text: &'a [u8], start: usize) {
+        let mut line = Vec::new();
+        let mut has_parameters = false;
+        for token in line_tokens(text, start) {
+            has_parameters |= line.len() == 2 && text.get(token.end) == Some(&b'(');
+            line.push(&text[token]);
+        }
+        let is_literal = |token: Token| matches!(token[0], b'"' | b'\'');
+        self.obscure |= line.iter().any(|token| !token.is_ascii() && !is_literal(token));
+        match line[..] {
+            [_, b"define", name, ref rest @ ..] => {
+                let close = rest.iter().position(|token| token == b")");
+                let body_start = if has_parameters { close.map_or(0, |at| at + 1) } else { 0 };
+                self.define(name, &rest[..body_start], &rest[body_start..]);
+            }
+            [_, _, ref operand @ ..] => self.directives.push(operand.to_vec()),
+            _ => {}
+        }
     }
 
     fn define(&mut self, name: Token<'a>, parameters: &[Token<'a>], body: &[Token<'a>]) {
@@ -116,7 +127,9 @@ impl<'a> Program<'a> {
             calls.filter(pastes).flatten().copied().collect()
         };
         let in_directives = self.with_bodies(in_calls_that_paste(&self.directives))?;
-        let mut anywhere = in_calls_that_paste(&self.code);
+        let passages = self.outlines.iter().flat_map(|outline| outline.passages_with(&pasters));
+        let code: Vec<_> = passages.map(code_tokens).collect();
+        let mut anywhere = in_calls_that_paste(&code);
         anywhere.extend(&in_directives);
         Ok(Operands { anywhere: self.with_bodies(anywhere)?, in_directives })
     }
@@ -166,6 +179,26 @@ impl<'a> Program<'a> {
             tokens.extend(named.into_iter().flat_map(|(_, body)| body));
         }
     }
+}
+
+/// The tokens of `text` outside its directives.
+fn code_tokens(text: &[u8]) -> Vec<Token<'_>> {
+    let mut code = Vec::new();
+    let mut at = 0;
+    while at < text.len() {
+        let is_code = !is_directive(text, at);
+        for token in line_tokens(text, at) {
+            at = token.end;
+            if is_code {
+                code.push(&text[token]);
+            }
+        }
+        if !is_code {
+            code.push(DIRECTIVE);
+        }
+        at = skip_blanks(text, at) + 1;
+    }
+    code
 }
 
 /// How many of `tokens` may be argument lists for the macro before them.
