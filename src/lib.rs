@@ -63,7 +63,7 @@ pub use crate::config::{Config, Finish, Mode, Secret, StoreKind};
 pub use crate::finish::worker_hook;
 pub use crate::opencl::{DeviceInfo, DeviceType, Selector, devices};
 pub use crate::recipe::Launch;
-pub use crate::recipe::explain::Explanation;
+pub use crate::recipe::explain::{ChangedLines, Explanation};
 pub use crate::store::Hold;
 
 // Callers count on these, and a private field could take them away.

@@ -117,7 +117,9 @@ impl<'a> ProgramBuilder<'a> {
     /// Adds a file's contents, exactly as [`source`](Self::source) would. The compiler doesn't learn
     /// the path, so headers beside the file need an `-I`.
     pub fn file(mut self, path: impl AsRef<Path>) -> Self {
-        match recipe::read_file(path.as_ref()) {
+        let path = path.as_ref();
+        let before = self.source.as_ref().map_or(0, Vec::len) as u64;
+        match recipe::check_joined(before, path).and_then(|_| recipe::read_file(path)) {
             Ok(text) => self.source(text),
             Err(error) => {
                 self.mistake.get_or_insert(error);

@@ -9,6 +9,7 @@ use opencl3::context::Context;
 use opencl3::kernel::Kernel;
 use opencl3::types::{cl_device_id, cl_program};
 
+use super::Explainer;
 use crate::base::error::{DeviceLog, Error, Result};
 use crate::base::key::Key;
 use crate::base::outcome::{BypassReason, Outcome};
@@ -20,7 +21,7 @@ use crate::object::entry::Verified;
 use crate::opencl::entry_points::{self, failure};
 use crate::opencl::handle::{HeldDevice, RawContext, RawDevice, RawProgram};
 use crate::opencl::{in_context, raw_context};
-use crate::recipe::explain::Explanation;
+use crate::recipe::explain::{Explanation, Texts};
 use crate::recipe::{Code, Options, Recipe, Step};
 use crate::sys::signals::QuietWrites;
 
@@ -127,13 +128,17 @@ impl BuiltProgram {
         self.build.devices.iter().map(Served::key).collect()
     }
 
-    /// Why the build was not a hit, as `clstash explain` would say. For an absent entry, this reads
-    /// the whole cache to find the nearest.
+    /// Why the build was not a hit, as `clstash explain` would say. An absent entry is compared with
+    /// the nearest that is cached. Print the result with `{:#}` to see the lines that differ.
     pub fn explain(&self) -> Option<Explanation> {
         let _quiet = QuietWrites::start();
         let served = self.least_served();
         match served.absent(self.recipe()).zip(self.cache.as_ref()) {
-            Some((absent, cache)) => Some(absent.explain(&cache.descriptions())),
+            Some((absent, cache)) => {
+                let explainer = Explainer::new(cache);
+                let cached = explainer.related(&absent, |_| true);
+                Some(explainer.compare(&absent, &cached, || Some(Texts::of(self.recipe()))))
+            }
             None => served.outcome.reason().map(Explanation::plain),
         }
     }

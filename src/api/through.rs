@@ -23,7 +23,7 @@ pub enum Caching {
 pub fn build<D: Driver<Device = RawDevice>>(
     cache: &Cache,
     driver: &D,
-    recipe: Recipe,
+    mut recipe: Recipe,
     devices: &[RawDevice],
     caching: Caching,
 ) -> Result<Build<D::Program>> {
@@ -35,11 +35,17 @@ pub fn build<D: Driver<Device = RawDevice>>(
 
     let _aside = LayerAside::ask();
     let start = Instant::now();
+    recipe.ensure_name();
     let name = recipe.name.clone();
-    let result = finish::build(cache, driver, recipe, devices, Launches::Unseen);
+    let result = spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Unseen));
     match &result {
-        Ok(build) => spool::tell_served(&build.recipe, &build.devices, start.elapsed()),
-        Err(error) => spool::tell_failed(&name, devices, error, start.elapsed()),
+        Ok(build) => {
+            spool::tell_served(&build.recipe, &build.devices, start.elapsed());
+        }
+        Err(error) => {
+            cache.note_failure(&name, error);
+            spool::tell_failed(&name, devices, error, start.elapsed());
+        }
     }
     result
 }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::Cache;
+use crate::base::error::Error;
 use crate::base::key::Key;
 use crate::base::outcome::Tier;
 use crate::object::entry::Entry;
 use crate::object::signing::Trust;
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
+use crate::store::journal::{self, Failure};
 use crate::store::{LocalStore, Root};
 
 #[doc(hidden)]
@@ -56,6 +58,15 @@ impl Cache {
     /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
     pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
         self.0.store(entry)
+    }
+
+    /// Adds to the journal that the program `name` did not build, if the compiler rejected it.
+    pub(crate) fn note_failure(&self, name: &str, error: &Error) {
+        let (Error::Build { code, logs }, Some(root)) = (error, self.root()) else { return };
+        for log in logs {
+            let failure = Failure::now(name, *code, log);
+            let _ = journal::append_failure(root, self.config().max_size, &failure);
+        }
     }
 
     /// What each sound entry on this machine is for, most recently used first.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{Job, Origin};
 use crate::base::error::{Error, IoContext, Result};
-use crate::base::text::without_bom;
+
 use crate::cache::Cache;
 use crate::recipe;
 use crate::recipe::{Code, Options, Recipe, Step};
@@ -26,10 +26,7 @@ pub(super) fn recipe(cache: &Cache, job: &Job) -> Result<Recipe> {
     if let Some(directory) = directory {
         std::env::set_current_dir(directory).at("enter", directory)?;
     }
-    let mut text = Vec::new();
-    for path in paths {
-        text.extend(without_bom(&recipe::read_file(path.as_ref())?));
-    }
+    let text = recipe::read_joined(paths)?;
     let code = if text.starts_with(&SPIRV_MAGIC.to_ne_bytes()) {
         Code::Il { module: text, constants: Default::default() }
     } else {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -38,17 +39,45 @@ pub enum Notice {
     Built(Row, Option<Description>),
     /// The cache in this directory may get jobs.
     Cache(OsString),
+    /// A loader would have loaded the layer, but [`SWITCH`] is off.
+    SwitchedOff,
+    /// A build has begun. Its process may be killed before it can tell the outcome.
+    Began,
+    /// One that began has ended.
+    Ended,
+    /// The application has made a program from binaries of its own.
+    OwnBinary,
+    /// An entry that was loaded left the driver something to compile, as this sentence says.
+    FellShort(String),
+}
+
+/// The file that stands beside `spool` for as long as no notice has been lost. Removing it needs no
+/// disk space and no descriptor, so it works where writing doesn't.
+pub fn seal(spool: &Path) -> PathBuf {
+    spool.with_extension("clstash-whole")
 }
 
 /// Tells the `clstash run` above this process, if there is one and it is still listening.
 pub fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
+    let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
     // It is opened for each use, since applications close descriptors that they don't know.
-    let spool = std::env::var_os(VARIABLE).and_then(|path| sys::open_own_to_append(path.as_ref()));
-    if let Some(mut spool) = spool {
-        let framed = notices().into_iter().flat_map(|notice| records::frame(MARK, &notice));
+    let is_told = sys::open_own_to_append(&path).is_some_and(|mut spool| {
+        let frame = |notice| records::frame(MARK, &notice);
+        let framed: Vec<_> = notices().into_iter().flat_map(frame).collect();
         // One write keeps processes' notices apart.
-        let _ = spool.write(&framed.collect::<Vec<_>>());
+        spool.write(&framed).is_ok_and(|written| written == framed.len())
+    });
+    if !is_told {
+        let _ = std::fs::remove_file(seal(&path));
     }
+}
+
+/// Makes a build, and tells when it begins and ends.
+pub fn during<T>(build: impl FnOnce() -> T) -> T {
+    tell(|| [Notice::Began]);
+    let result = build();
+    tell(|| [Notice::Ended]);
+    result
 }
 
 /// Tells of a build that succeeded.

@@ -13,7 +13,7 @@ use super::call::Call;
 use super::driver::InPlace;
 use super::request::{Callback, Request};
 use super::table::{self, Origin, Program};
-use super::{api, array, aside, retreat, session};
+use super::{api, array, aside, programs, retreat, session};
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawContext, RawDevice, RawKernel, RawProgram};
 use crate::recipe::includes::EmbeddedHeader;
@@ -27,8 +27,8 @@ type Building<'a> = Call<'a, (Callback, *mut c_void), cl_int>;
 enum Route {
     /// To the driver, unreported: the program is not followed, or the call is likely to be refused.
     Driver,
-    /// To the driver, as a bypass on these devices for this reason.
-    Bypass(Vec<RawDevice>, &'static str),
+    /// To the driver, as a bypass of this program on these devices for this reason.
+    Bypass(RawProgram, Vec<RawDevice>, &'static str),
     /// Nowhere: it gets this status, as it would from the driver.
     Refuse(cl_int),
     /// Through the cache.
@@ -96,10 +96,10 @@ fn serve(
 ) -> cl_int {
     match route(program, request, step) {
         Route::Driver => by_driver(call, program),
-        Route::Bypass(devices, why) => {
+        Route::Bypass(held, devices, why) => {
             let quiet = QuietWrites::start();
-            session::passed_over(&devices, why);
-            drop(quiet);
+            session::passed_over(&programs::name(&held), &devices, why);
+            drop((held, quiet));
             by_driver(call, program)
         }
         Route::Refuse(status) => status,
@@ -129,22 +129,22 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
         return if can_refuse { Route::Refuse(CL_INVALID_OPERATION) } else { Route::Driver };
     }
     if let Some(why) = retreat::reason() {
-        return Route::Bypass(devices, why);
+        return Route::Bypass(program, devices, why);
     }
 
     let asked_for = note_devices(handle, &known, &devices);
     let code = match known.origin {
         Origin::Code(code) => Code::clone(&code),
-        Origin::Uncacheable(why) => return Route::Bypass(devices, why),
+        Origin::Uncacheable(why) => return Route::Bypass(program, devices, why),
         Origin::Link => return Route::Driver,
     };
     if asked_for > devices.len() {
         // Whether those keep their executables is up to the driver.
-        return Route::Bypass(devices, "the program was built before, for other devices");
+        return Route::Bypass(program, devices, "the program was built before, for other devices");
     }
     let mut recipe = match step {
         Ok(step) => Recipe::new(code, step, request.options()),
-        Err(why) => return Route::Bypass(devices, why),
+        Err(why) => return Route::Bypass(program, devices, why),
     };
     recipe.ensure_name();
     let is_rebuild = !known.asked_for.is_empty();

@@ -129,6 +129,12 @@ hooks! {
             context: cl_context, module: *const c_void, length: usize, status: *mut cl_int
         ) -> cl_program,
             varying () => programs::create_with_il(context, module, length);
+        clCreateProgramWithBinary(
+            context: cl_context, count: cl_uint, devices: *const cl_device_id,
+            lengths: *const usize, binaries: *mut *const u8, statuses: *mut cl_int,
+            status: *mut cl_int
+        ) -> cl_program,
+            varying () => programs::create_with_binary();
         clSetProgramSpecializationConstant(
             program: cl_program, id: cl_uint, size: usize, value: *const c_void
         ) -> cl_int,

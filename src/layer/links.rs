@@ -12,7 +12,7 @@ use super::call::Call;
 use super::driver::InPlace;
 use super::request::{Callback, Request};
 use super::table::{self, Program};
-use super::{api, array, aside, below, retreat, session};
+use super::{api, array, aside, below, programs, retreat, session};
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::RawProgram;
 use crate::recipe::{Code, Recipe, Step};
@@ -160,6 +160,6 @@ fn report_bypass(program: cl_program) {
     if let Ok(linked) = unsafe { RawProgram::retain(api(), program) }
         && let Ok(devices) = linked.devices()
     {
-        session::passed_over(&devices, retreat::reason().unwrap_or(WHY));
+        session::passed_over(&programs::name(&linked), &devices, retreat::reason().unwrap_or(WHY));
     }
 }

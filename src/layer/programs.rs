@@ -7,10 +7,11 @@ use opencl_sys::*;
 
 use super::call::Call;
 use super::table::{self, Origin, Program};
-use super::{Reply, api, array, aside};
+use super::{Reply, api, array, aside, session};
 use crate::opencl::entry_points::number;
-use crate::opencl::handle::RawContext;
-use crate::recipe::Code;
+use crate::opencl::handle::{RawContext, RawProgram};
+use crate::recipe::{Code, Options, Recipe, Step};
+use crate::sys::signals::QuietWrites;
 
 pub unsafe fn create_with_source(
     call: &Call<(), cl_program>,
@@ -86,6 +87,27 @@ pub unsafe fn create_with_il(
 fn has_il_in_its_core(context: RawContext) -> Option<bool> {
     let version = context.devices().ok()?.first()?.platform_info(CL_PLATFORM_VERSION).ok()?;
     Some(!version.starts_with(b"OpenCL 1.") && !version.starts_with(b"OpenCL 2.0"))
+}
+
+pub fn create_with_binary(call: &Call<(), cl_program>) -> cl_program {
+    let program = call.make();
+    if !program.is_null() && !aside::is_on() {
+        let _quiet = QuietWrites::start();
+        session::own_binary();
+    }
+    program
+}
+
+/// What to call a program that has no recipe, from what the driver knows of it.
+pub fn name(program: &RawProgram) -> String {
+    let source = program.info(CL_PROGRAM_SOURCE).unwrap_or_default();
+    if source.iter().all(|byte| *byte == 0) {
+        let kernel = program.kernel_names().unwrap_or_default().into_iter().next();
+        return kernel.unwrap_or_else(|| "a program without source".to_owned());
+    }
+    let mut recipe = Recipe::new(Code::Source(source), Step::Build, Options::default());
+    recipe.ensure_name();
+    recipe.name
 }
 
 /// Makes the call, and follows the program if it gives one.

@@ -4,14 +4,15 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::built::Built;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::log::LogLevel;
+
 use crate::cache::{Build, Cache, Served};
 use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::finish::report::{Row, Verdict};
-pub use crate::finish::spool::tell_failed as failed;
+
 use crate::finish::spool::{self, Notice, tell};
 use crate::finish::{self, Launches};
 use crate::opencl::handle::RawDevice;
@@ -22,9 +23,7 @@ pub fn begin() -> bool {
     restore_layer_list();
     let setting = std::env::var(spool::SWITCH).unwrap_or_default().trim().to_ascii_lowercase();
     let wanted = !["off", "0", "false", "no"].contains(&setting.as_str());
-    if wanted {
-        tell(|| [Notice::Loaded]);
-    }
+    tell(|| [if wanted { Notice::Loaded } else { Notice::SwitchedOff }]);
     wanted
 }
 
@@ -60,8 +59,10 @@ pub fn build<D: Driver<Device = RawDevice>>(
     recipe: Recipe,
     devices: &[RawDevice],
 ) -> Option<Result<Build<D::Program>>> {
-    let cache = cache().map_err(|why| passed_over(devices, why)).ok()?;
-    Some(finish::build(cache, driver, recipe, devices, Launches::Reported))
+    let cache = cache().map_err(|why| passed_over(&recipe.name, devices, why)).ok()?;
+    let result =
+        spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Reported));
+    Some(result)
 }
 
 /// Reports a build that succeeded.
@@ -69,16 +70,29 @@ pub fn served(built: &Built, took: Duration) {
     spool::tell_served(&built.recipe, &built.served, took);
 }
 
+/// Reports a build that the driver rejected.
+pub fn failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) {
+    if let Ok(cache) = cache() {
+        cache.note_failure(name, error);
+    }
+    spool::tell_failed(name, devices, error, took);
+}
+
 /// Reports a build that is left to the driver.
-pub fn passed_over(devices: &[RawDevice], why: &str) {
+pub fn passed_over(name: &str, devices: &[RawDevice], why: &str) {
     // Opening the cache sets how much is printed.
     let _ = cache();
-    log::info(format_args!("bypass: {why}"));
+    log::info(format_args!("{name}: bypass: {why}"));
     let row = |device: &RawDevice| Row {
         outcome: Verdict::Bypass,
-        ..Row::failed("", &device.name(), why, Duration::ZERO)
+        ..Row::failed(name, &device.name(), why, Duration::ZERO)
     };
     tell(|| devices.iter().map(|device| Notice::Built(row(device), None)));
+}
+
+/// Reports a program that the application has made from binaries of its own.
+pub fn own_binary() {
+    tell(|| [Notice::OwnBinary]);
 }
 
 /// Has code for `launches` put into those of a build's entries that lack it.

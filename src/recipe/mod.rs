@@ -19,11 +19,13 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use self::includes::{EmbeddedHeader, Headers, Unit};
-use crate::base::error::IoContext;
+use crate::base::error::{Error, IoContext};
 use crate::base::key::{FieldHasher, Key};
 use crate::base::outcome::BypassReason;
+use crate::base::text::without_bom;
+use crate::base::units::Size;
 
-/// The largest source file or IL module that clstash reads for a caller.
+/// The most that clstash reads for one program: an IL module, or all of its source files together.
 pub const MAX_FILE_SIZE: u64 = 256 << 20;
 
 /// What a program is made from.
@@ -226,12 +228,35 @@ impl Recipe {
     }
 }
 
+/// Reads the files that make up one source, and joins them. Too much is refused before any is read.
+pub fn read_joined(paths: &[impl AsRef<Path>]) -> crate::base::error::Result<Vec<u8>> {
+    paths.iter().try_fold(0, |before, path| check_joined(before, path.as_ref()))?;
+    let mut text = Vec::new();
+    for path in paths {
+        text.extend(without_bom(&read_file(path.as_ref())?));
+    }
+    Ok(text)
+}
+
+/// The size of a source that has `before` bytes, once the file at `path` is joined to it.
+pub fn check_joined(before: u64, path: &Path) -> crate::base::error::Result<u64> {
+    let size = before.saturating_add(path.metadata().map_or(0, |it| it.len()));
+    // A first file that is too large, like one that is absent, is refused as it is read.
+    if size > MAX_FILE_SIZE && before > 0 {
+        let limit = Size(MAX_FILE_SIZE);
+        let problem =
+            format!("with it, the program's sources are past the limit of {limit} in all");
+        return Err(Error::invalid(path.display(), problem));
+    }
+    Ok(size)
+}
+
 /// Reads a source file or an IL module.
 pub fn read_file(path: &Path) -> crate::base::error::Result<Vec<u8>> {
     let (bytes, _) = crate::sys::read_regular(path, MAX_FILE_SIZE).at("read", path)?;
     if bytes.starts_with(b"\xFF\xFE") || bytes.starts_with(b"\xFE\xFF") {
         let problem = "it is UTF-16, which OpenCL compilers don't read; save it as UTF-8";
-        return Err(crate::base::error::Error::invalid(path.display(), problem));
+        return Err(Error::invalid(path.display(), problem));
     }
     Ok(bytes)
 }

@@ -1,7 +1,7 @@
 //! The append-only record of builds, which the catalogue is folded from.
 //!
-//! It holds [records](super::records): events, marked `\0clj`, and totals, marked `\0clt`. Each is
-//! one `write` in append mode, so writers need no lock.
+//! It holds [records](super::records): events, marked `\0clj`; failures, marked `\0clf`; and
+//! totals, marked `\0clt`. Each is one `write` in append mode, so writers need no lock.
 //! A full journal is renamed to `journal.old`, which bounds the two. Just before, it is given the
 //! totals of all that is dropped with the file it replaces.
 
@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{DeviceLog, ErrorCode, IoContext, Result};
 use crate::base::key::Key;
 use crate::base::outcome::Outcome;
 use crate::base::units::Size;
@@ -26,6 +26,7 @@ use crate::sys;
 pub const FILES: [&str; 2] = ["journal.old", "journal"];
 
 const EVENT: &Mark = b"\0clj";
+const FAILURE: &Mark = b"\0clf";
 const TOTALS: &Mark = b"\0clt";
 
 /// The size at which the journal of a large cache is full.
@@ -53,6 +54,35 @@ impl Event {
     pub fn now(name: &str, key: Option<Key>, outcome: Outcome) -> Self {
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self { time, name: name.to_owned(), key, outcome, saved: Duration::ZERO, description: None }
+    }
+}
+
+/// A build that the compiler rejected, on one device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    /// When it ended, since 1970.
+    pub time: Duration,
+    /// What people call the program.
+    pub name: String,
+    /// The device's name.
+    pub device: String,
+    /// What the driver returned.
+    pub code: String,
+    /// The start of the log's first line that speaks of an error.
+    pub first_error: Option<String>,
+}
+
+impl Failure {
+    /// A failure that happens now.
+    pub fn now(name: &str, code: ErrorCode, DeviceLog { device, log }: &DeviceLog) -> Self {
+        let first_error = log.lines().find(|line| line.to_ascii_lowercase().contains("error"));
+        Self {
+            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+            name: name.to_owned(),
+            device: device.clone(),
+            code: code.to_string(),
+            first_error: first_error.map(|line| line.trim().chars().take(400).collect()),
+        }
     }
 }
 
@@ -93,10 +123,24 @@ impl Totals {
 
 /// Adds `event` to the journal of a cache whose size limit is `cache_limit`.
 pub fn append(root: &Root, cache_limit: Size, event: &Event) -> Result<()> {
+    append_record(root, cache_limit, EVENT, event)
+}
+
+/// As [`append`], for a build that failed.
+pub fn append_failure(root: &Root, cache_limit: Size, failure: &Failure) -> Result<()> {
+    append_record(root, cache_limit, FAILURE, failure)
+}
+
+fn append_record(
+    root: &Root,
+    cache_limit: Size,
+    mark: &Mark,
+    value: &impl Serialize,
+) -> Result<()> {
     let [old, current] = FILES;
     let path = root.path(current);
     let file = root.create_file(current, OpenOptions::new().append(true))?;
-    write(&file, EVENT, event).at("write", &path)?;
+    write(&file, mark, value).at("write", &path)?;
     let full = (cache_limit.0 / 64).clamp(16 << 10, MAX_SIZE);
     let size = file.metadata().at("read", &path)?.len();
     // One writer rotates, and the others don't wait for it, unless it seems to have been stopped.
@@ -130,6 +174,11 @@ pub fn files(root: &Root) -> [Vec<u8>; 2] {
 /// The sound events in `bytes`, each with the offset of its end.
 pub fn read(bytes: &[u8]) -> impl Iterator<Item = (Event, usize)> {
     records::read(EVENT, bytes).map(|(event, place)| (event, place.end))
+}
+
+/// The sound failures in `bytes`.
+pub fn failures(bytes: &[u8]) -> impl Iterator<Item = Failure> {
+    records::read(FAILURE, bytes).map(|(failure, _)| failure)
 }
 
 /// The totals of the builds that came before `old`, the contents of `journal.old`.

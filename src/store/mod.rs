@@ -4,6 +4,7 @@
 pub mod bundle;
 pub mod database;
 mod dir;
+pub mod index;
 pub mod journal;
 mod ledger;
 pub mod lock;

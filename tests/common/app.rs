@@ -32,6 +32,8 @@ pub struct Reply {
     pub log: String,
     /// Why it was not a hit, or "".
     pub explanation: String,
+    /// The same, with the lines that differ.
+    pub lines: String,
     /// Whether PoCL generated code for the launch.
     pub compiled_at_launch: bool,
 }
@@ -103,6 +105,7 @@ pub(super) fn run_if_asked() {
         compiled_at_launch: generated_code() > before,
         outcome: built.outcome().clone(),
         key: built.keys()[0].map(|key| key.to_string()),
+        lines: built.explain().map(|it| format!("{it:#}")).unwrap_or_default(),
         log: built.logs().remove(0).log,
         explanation: built.explain().map(|it| it.to_string()).unwrap_or_default(),
     };

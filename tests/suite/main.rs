@@ -8,6 +8,7 @@ mod programs;
 mod addresses;
 mod background;
 mod cases;
+mod checks;
 mod cli;
 mod deploy;
 mod differential;

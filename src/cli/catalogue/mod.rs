@@ -7,6 +7,7 @@ mod history;
 pub mod jobs;
 mod misses;
 mod prune;
+mod streak;
 mod verify;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use contents::{Listed, Usage};
 pub use history::{History, Uses};
 pub use misses::Miss;
 pub use prune::Pruning;
+pub use streak::Streak;
 pub use verify::{Finding, Verification};
 
 use crate::base::error::Result;
@@ -22,7 +24,7 @@ use crate::base::units::Size;
 use crate::config::StoreKind;
 use crate::store;
 use crate::store::queue::Queue;
-use crate::store::{LocalStore, Root, journal};
+use crate::store::{LocalStore, Root, index, journal};
 
 /// One cache directory, to look at or to tidy. All of it is safe beside running applications.
 pub struct Catalogue<'a> {
@@ -46,6 +48,7 @@ impl<'a> Catalogue<'a> {
         for kind in [StoreKind::Dir, StoreKind::Sled] {
             store::open_local(kind, self.root.clone(), Size(0)).clear()?;
         }
+        self.root.remove_file(index::FILE)?;
         self.forget_history()?;
         Ok(self.freed_since(before))
     }

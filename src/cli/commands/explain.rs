@@ -1,25 +1,27 @@
 //! `clstash explain`.
 
-use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::Serialize;
 
+use crate::api::Explainer;
 use crate::base::error::{Error, Result};
+use crate::base::text::one_line;
 use crate::cache::Cache;
-use crate::cli::catalogue::{Catalogue, Miss};
+use crate::cli::catalogue::{Catalogue, Miss, Streak};
 use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings, times};
 use crate::cli::warm;
 use crate::finish::report::Verdict;
-use crate::finish::{Done, Goal, Job, Pool};
+use crate::finish::{Done, Goal, Job, Origin, Pool};
 use crate::opencl::Selector;
-use crate::recipe::explain::Explanation;
+use crate::recipe;
+use crate::recipe::explain::{ChangedLines, Description, Explanation, Texts};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,7 +40,7 @@ pub struct Args {
     /// Only these devices: cpu, gpu, an index, part of a name, or platform=TEXT,name=TEXT
     #[arg(long, value_name = "SELECTOR", requires = "file")]
     device: Vec<Selector>,
-    /// How many of the last misses and bypasses to explain, up to 200
+    /// How many of the last misses, bypasses and failed builds to explain, up to 200
     #[arg(long, value_name = "N", default_value_t = 10, conflicts_with = "file")]
     last: usize,
 }
@@ -52,6 +54,9 @@ struct Row {
     reasons: Vec<String>,
     nearest: Option<String>,
     time: Option<u64>,
+    lines: Vec<ChangedLines>,
+    varies: Option<Streak>,
+    ignored_options: Vec<String>,
 }
 
 impl Args {
@@ -66,7 +71,7 @@ impl Args {
             }
             None => {
                 let catalogue = Catalogue::new(settings::local(&cache)?);
-                let misses = catalogue.misses(self.last, || cache.descriptions())?;
+                let misses = catalogue.misses(self.last, &cache)?;
                 misses.into_iter().map(Row::past).collect()
             }
         };
@@ -77,7 +82,9 @@ impl Args {
         } else {
             rows.iter().for_each(Row::show);
         }
-        Ok(output::status(rows.iter().all(|row| row.outcome != Verdict::Failed)))
+        let is_unexamined =
+            self.file.is_some() && rows.iter().any(|it| it.outcome == Verdict::Failed);
+        Ok(output::status(!is_unexamined))
     }
 
     /// Gives `None` if interrupted.
@@ -87,54 +94,101 @@ impl Args {
         if jobs.is_empty() {
             return Err(Error::invalid("devices", "no program is for any of the chosen devices"));
         }
+
         let stop = progress::interruption();
         let mut pool = Pool::new(cache.config())?;
         pool.size = std::num::NonZero::<usize>::MIN;
-        let cached = LazyCell::new(|| cache.descriptions());
-        let rows = pool.run(&jobs, Goal::Check, &stop, |_, _| ())?.into_iter().map(|done| {
-            let explanation = done.absent.as_ref().map(|absent| absent.explain(&*cached));
-            Row::present(done, explanation)
-        });
-        Ok((!stop.load(Ordering::Relaxed)).then(|| rows.collect()))
+        let results = pool.run(&jobs, Goal::Check, &stop, |_, _| ())?;
+        if stop.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+
+        let explainer = Explainer::new(cache);
+        let row = |(job, done): (&Job, Done)| {
+            let explanation = done.absent.as_ref().map(|absent| {
+                let cached = explainer.related(absent, |_| true);
+                explainer.compare(absent, &cached, || texts_on_disk(job, absent))
+            });
+            Row::present(done, explanation, &ignored_options(job, cache))
+        };
+        Ok(Some(jobs.iter().zip(results).map(row).collect()))
     }
 }
 
+/// The source and headers of a program that has no recipe on record, since it was only looked up.
+fn texts_on_disk(job: &Job, description: &Description) -> Option<Texts> {
+    let Origin::Files { paths, directory, .. } = &job.origin else { return None };
+    let directory = Path::new(directory.as_deref().unwrap_or_default());
+    let paths: Vec<_> = paths.iter().map(|path| directory.join(path)).collect();
+    let source = recipe::read_joined(&paths).ok()?;
+    let read =
+        |(path, _): &(String, _)| Some((path.clone(), recipe::read_file(path.as_ref()).ok()?));
+    let headers = description.headers.iter().flat_map(|sought| &sought.found).filter_map(read);
+    Some(Texts { sources: vec![(job.name.clone(), source)], headers: headers.collect() })
+}
+
+fn ignored_options(job: &Job, cache: &Cache) -> Vec<Vec<u8>> {
+    let Origin::Files { options, .. } = &job.origin else { return Vec::new() };
+    let mut options = options.clone();
+    options.ignore(&cache.config().ignore_options);
+    options.ignored().to_vec()
+}
+
+fn as_text(options: &[Vec<u8>]) -> Vec<String> {
+    options.iter().map(|option| String::from_utf8_lossy(option).into_owned()).collect()
+}
+
 impl Row {
-    fn present(Done { row, .. }: Done, explanation: Option<Explanation>) -> Self {
+    fn present(Done { row, .. }: Done, why: Option<Explanation>, ignored: &[Vec<u8>]) -> Self {
+        let (reasons, nearest, lines) = match why {
+            Some(why) => (why.differences, why.nearest, why.lines),
+            None => (Vec::from_iter(row.reason), None, Vec::new()),
+        };
         Self {
-            nearest: explanation.as_ref().and_then(|it| it.nearest).map(|key| key.to_string()),
-            reasons: explanation.map_or(Vec::from_iter(row.reason), |it| it.differences),
             name: row.name,
             device: Some(row.device),
             key: row.key,
             outcome: row.outcome,
+            reasons,
+            nearest: nearest.map(|key| key.to_string()),
             time: None,
+            lines,
+            varies: None,
+            ignored_options: as_text(ignored),
         }
     }
 
-    fn past(Miss { event, explanation }: Miss) -> Self {
+    fn past(miss: Miss) -> Self {
         Self {
-            name: event.name,
-            device: event.description.map(|it| it.identity.device().to_owned()),
-            key: event.key.map(|key| key.to_string()),
-            outcome: if event.outcome.is_miss() { Verdict::Miss } else { Verdict::Bypass },
-            reasons: explanation.differences,
-            nearest: explanation.nearest.map(|key| key.to_string()),
-            time: Some(event.time.as_secs()),
+            name: miss.name,
+            device: miss.device,
+            key: miss.key.map(|key| key.to_string()),
+            outcome: miss.verdict,
+            reasons: miss.explanation.differences,
+            nearest: miss.explanation.nearest.map(|key| key.to_string()),
+            time: Some(miss.time.as_secs()),
+            lines: miss.explanation.lines,
+            varies: miss.streak,
+            ignored_options: as_text(&miss.ignored),
         }
     }
 
     fn show(&self) {
         let outcome = format!("{:?}", self.outcome).to_lowercase();
         let device = self.device.as_ref().map(|device| format!(" on {device}")).unwrap_or_default();
-        let time =
-            self.time.and_then(|it| UNIX_EPOCH.checked_add(std::time::Duration::from_secs(it)));
+        let time = self.time.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_secs(it)));
         let when = time.map(|time| format!(", {}", times::ago(time))).unwrap_or_default();
-        let heading = format!("{outcome:8} {}{device}{when}", self.name);
-        for line in
-            [heading].into_iter().chain(self.reasons.iter().map(|it| format!("{:8} {it}", "")))
-        {
-            out!("{}", crate::base::text::one_line(&line));
+        out!("{outcome:8} {}{when}", one_line(&format!("{}{device}", self.name)));
+
+        let mut details: Vec<_> = self.reasons.iter().map(|reason| one_line(reason)).collect();
+        details.extend(self.lines.iter().map(ChangedLines::to_string));
+        details.extend(self.varies.iter().map(Streak::to_string));
+        if !self.ignored_options.is_empty() {
+            let options = one_line(&self.ignored_options.join(" "));
+            details.push(format!("CLSTASH_IGNORE_OPTIONS left {options} out of the key"));
+        }
+        for line in details.iter().flat_map(|detail| detail.lines()) {
+            out!("{:8} {line}", "");
         }
     }
 }

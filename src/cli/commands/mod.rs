@@ -106,6 +106,7 @@ pub fn main(layer: &'static [u8]) -> ExitCode {
         typos.iter().for_each(|typo| err!("clstash: warning: {typo}"));
     }
     cli.settings.layer = layer;
+    crate::cli::run::sweep_leftovers();
     run(cli).unwrap_or_else(|error| {
         err!("clstash: {error}");
         match error {

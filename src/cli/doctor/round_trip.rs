@@ -5,8 +5,6 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
 use super::{Check, launch};
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::outcome::Outcome;
@@ -16,6 +14,7 @@ use crate::finish::spool;
 use crate::object::envelope::{decode, encode};
 use crate::opencl::DeviceInfo;
 use crate::opencl::entry_points::loader_variables;
+use crate::sys::Scratch;
 use crate::{drivers, opencl, sys};
 
 /// The hidden subcommand that calls [`run`].
@@ -61,12 +60,12 @@ pub(super) fn examine(device: &DeviceInfo, config: Option<&Config>) -> Check {
 /// A temporary cache, and a directory for the processes that use it.
 pub(super) struct Trip {
     pub config: Config,
-    desk: TempDir,
+    desk: Scratch,
 }
 
 impl Trip {
     pub fn new(like: Option<&Config>) -> Result<Self> {
-        let desk = sys::temp_dirs().iter().find_map(|it| sys::private_temp_dir(it).ok());
+        let desk = sys::temp_dirs().iter().find_map(|it| Scratch::new(it).ok());
         let desk = desk.ok_or_else(|| Error::store("TMPDIR", "no directory can be made there"))?;
         let mut config = Config { dir: Some(desk.path().join("cache")), ..Config::default() };
         config.store = like.map_or(config.store, |like| like.store);

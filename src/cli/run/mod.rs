@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use place::publish;
+pub use place::{publish, sweep_leftovers};
 
 use self::loader::Loader;
 use self::place::Placed;
@@ -32,8 +32,16 @@ pub struct Session {
 pub struct Reported {
     /// Whether any process loaded it.
     pub loaded: bool,
-    /// Whether some of it was lost.
+    /// Whether any process had it turned off.
+    pub switched_off: bool,
+    /// Whether some of it may have been lost.
     pub cut_short: bool,
+    /// How many builds began, and had not ended.
+    pub under_way: usize,
+    /// How many programs were made from the command's own binaries.
+    pub own_binaries: usize,
+    /// How the entries that were loaded fell short, each in a sentence.
+    pub shortfalls: BTreeSet<String>,
     /// Each build on each device. If no store had its entry, with what went into the key.
     pub rows: Vec<(Row, Option<Description>)>,
     /// The caches that may have got jobs.
@@ -71,11 +79,17 @@ impl Session {
     /// Stops listening.
     pub fn end(self) -> Result<Reported> {
         let path = self.spool.path().to_owned();
+        let is_intact = self.spool.is_intact() && self.layer.is_intact();
         let (notices, whole) = spool::read(&self.spool.take().at("read", path)?);
-        let mut reported = Reported { cut_short: !whole, ..Reported::default() };
+        let mut reported = Reported { cut_short: !(whole && is_intact), ..Reported::default() };
         for notice in notices {
             match notice {
                 Notice::Loaded => reported.loaded = true,
+                Notice::SwitchedOff => reported.switched_off = true,
+                Notice::Began => reported.under_way += 1,
+                Notice::Ended => reported.under_way = reported.under_way.saturating_sub(1),
+                Notice::OwnBinary => reported.own_binaries += 1,
+                Notice::FellShort(how) => drop(reported.shortfalls.insert(how)),
                 Notice::Built(row, absent) => reported.rows.push((row, absent)),
                 Notice::Cache(dir) => drop(reported.caches.insert(dir.into())),
             }

@@ -14,17 +14,18 @@ use rustix::fs::{MemfdFlags, SealFlags};
 use tempfile::NamedTempFile;
 
 use crate::base::error::{Error, IoContext, Result};
-use crate::sys;
+use crate::finish::spool;
+use crate::sys::{self, Scratch};
 
-/// Other releases' layers, and the spools of runs that were killed, go after this long unused.
+/// Other releases' layers and spools go after this long unused.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// A file that other processes can open.
 pub enum Placed {
     /// One that stays.
     Lasting(PathBuf),
-    /// One that is removed when dropped.
-    Temporary(NamedTempFile),
+    /// One that is removed when dropped, with the directory that it lies in.
+    Temporary(File, PathBuf, #[expect(dead_code, reason = "kept for its drop")] Scratch),
     /// Where no directory will do: one in this process's memory, by its path in `/proc`.
     Memory(File, PathBuf),
 }
@@ -32,8 +33,16 @@ pub enum Placed {
 impl Placed {
     pub fn path(&self) -> &Path {
         match self {
-            Self::Lasting(path) | Self::Memory(_, path) => path,
-            Self::Temporary(file) => file.path(),
+            Self::Lasting(path) | Self::Temporary(_, path, _) | Self::Memory(_, path) => path,
+        }
+    }
+
+    /// Whether processes could use it until now. Somebody may have emptied its directory.
+    pub fn is_intact(&self) -> bool {
+        match self {
+            Self::Lasting(path) => path.exists(),
+            Self::Temporary(file, path, _) => sys::is_at(file, path) && spool::seal(path).exists(),
+            Self::Memory(..) => true,
         }
     }
 
@@ -41,8 +50,7 @@ impl Placed {
     pub fn take(self) -> io::Result<Vec<u8>> {
         let mut file = match self {
             Self::Lasting(path) => File::open(path)?,
-            Self::Temporary(file) => file.into_file(),
-            Self::Memory(file, _) => file,
+            Self::Temporary(file, ..) | Self::Memory(file, _) => file,
         };
         let mut bytes = Vec::new();
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
@@ -83,9 +91,24 @@ pub fn layer(library: &[u8]) -> Result<Placed> {
 
 /// An empty file. The temporary directory comes first, since appending is unsound over NFS.
 pub fn spool() -> Result<Placed> {
-    let create = |dir| tempfile::Builder::new().prefix("spool-").tempfile_in(dir).ok();
-    let file = private_dir(std::env::temp_dir()).and_then(create).map(Placed::Temporary);
+    let create = |parent: PathBuf| -> io::Result<_> {
+        let dir = Scratch::new(&parent)?;
+        let path = dir.path().join("spool");
+        File::create_new(spool::seal(&path))?;
+        Ok(Placed::Temporary(File::create_new(&path)?, path, dir))
+    };
+    let file = private_dir(std::env::temp_dir()).and_then(|parent| create(parent).ok());
     file.map_or_else(|| Placed::in_memory(&[], SealFlags::SHRINK), Ok).map_err(nowhere)
+}
+
+/// Removes what commands that were killed have left in the temporary directories.
+pub fn sweep_leftovers() {
+    let spools = std::env::temp_dir().join(private_dir_name());
+    sys::temp_dirs().into_iter().chain([spools]).for_each(|dir| Scratch::sweep(&dir));
+}
+
+fn private_dir_name() -> String {
+    format!("clstash-run-{}", rustix::process::geteuid().as_raw())
 }
 
 /// A vendors directory in which a loader finds `drivers`, in that order.
@@ -145,7 +168,7 @@ fn private_dir(parent: PathBuf) -> Option<PathBuf> {
     // Loaders split their list of layers at colons.
     let parent =
         parent.canonicalize().ok().filter(|it| !sys::bytes_of(it.as_ref()).contains(&b':'))?;
-    let dir = parent.ancestors().all(is_safe).then(|| parent.join(format!("clstash-run-{me}")))?;
+    let dir = parent.ancestors().all(is_safe).then(|| parent.join(private_dir_name()))?;
     create(&dir);
     let found = dir.symlink_metadata().ok()?;
     (found.is_dir() && found.uid() == me && found.mode() & 0o077 == 0).then_some(dir)

@@ -7,11 +7,12 @@ use super::{CopyOutcome, Tally};
 use crate::base::error::Result;
 use crate::base::outcome::MissReason;
 use crate::base::sync::locked;
+use crate::base::units::Size;
 use crate::object::envelope::Rejection;
 use crate::object::merge::Winner;
 use crate::object::signing::Trust;
 use crate::object::{ObjectId, entry, merge};
-use crate::store::{Hold, LocalStore, Root};
+use crate::store::{Hold, LocalStore, Root, index};
 
 /// The side that an import or a pull writes to.
 pub struct Intake<'a> {
@@ -58,6 +59,8 @@ impl<'a> Intake<'a> {
             },
             Err(_) => self.store.put(id, new)?,
         }
+        // Builds keep the index to the size that suits the cache.
+        index::add_stored(self.root, Size(u64::MAX), id, new);
         self.keep(id).map(|()| CopyOutcome::Copied(new.len()))
     }
 

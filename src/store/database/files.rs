@@ -6,13 +6,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::HOLDER_PATIENCE;
 use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::units::Size;
 use crate::sys;
+use crate::sys::Scratch;
 
 /// sled hangs on a full disk, so it isn't let near one.
 const RESERVE: u64 = 4 << 20;
@@ -46,9 +46,9 @@ pub fn check_room(path: &Path, size: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn scratch(size: u64) -> Result<TempDir> {
+pub(super) fn scratch(size: u64) -> Result<Scratch> {
     let mut roomy = sys::temp_dirs().into_iter().filter(|dir| check_room(dir, size).is_ok());
-    roomy.find_map(|dir| sys::private_temp_dir(&dir).ok()).ok_or_else(|| {
+    roomy.find_map(|dir| Scratch::new(&dir).ok()).ok_or_else(|| {
         let problem = format!(
             "the database needs {} of working space; point TMPDIR at a disk that has it, or run \
              `clstash cache clear`",
@@ -59,7 +59,7 @@ pub(super) fn scratch(size: u64) -> Result<TempDir> {
 }
 
 /// Makes a stand-in for a database that can't be written. It links to the large values.
-pub(super) fn stand_in(path: &Path) -> Result<TempDir> {
+pub(super) fn stand_in(path: &Path) -> Result<Scratch> {
     let stand_in = scratch(0)?;
     if path.exists() {
         copy(path, stand_in.path(), Blobs::Linked).at("copy", path)?;

@@ -11,13 +11,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::{fs, io};
 
-use tempfile::TempDir;
-
 use super::files::{self, Blobs, check_room, guarded, remove_tree};
 use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::sync::locked;
 use crate::store::{Durability, Root};
 use crate::sys::Access;
+use crate::sys::Scratch;
 
 /// What each of the two parts of a rewrite may hold in memory.
 const COPY_MEMORY: u64 = 48 << 20;
@@ -52,7 +51,7 @@ pub struct Part {
 #[derive(Default)]
 struct State {
     db: Option<sled::Db>,
-    stand_in: Option<TempDir>,
+    stand_in: Option<Scratch>,
     /// Whether this process has lost the use of its files. See [`Part::write_large`].
     is_abandoned: bool,
 }
@@ -161,7 +160,7 @@ impl Part {
     }
 
     fn open_path<'a>(&'a self, state: &'a State) -> &'a Path {
-        state.stand_in.as_ref().map_or(&self.path, TempDir::path)
+        state.stand_in.as_ref().map_or(&self.path, Scratch::path)
     }
 
     pub(super) fn weight(&self) -> u64 {
@@ -302,7 +301,7 @@ impl Part {
             (Err(_), Replaced::Deleted) => Some(files::scratch(size)?),
             (Err(full), Replaced::MovedTo(_)) => return Err(full),
         };
-        let target = elsewhere.as_ref().map_or(next.as_path(), TempDir::path);
+        let target = elsewhere.as_ref().map_or(next.as_path(), Scratch::path);
         fs::create_dir_all(target).at("create", target)?;
         self.fill_new(target, fill)?;
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::common::app::source;
 use crate::common::fake::Fake;
-use crate::common::{Run, Sandbox, assert_has};
+use crate::common::{Driver, Run, Sandbox, assert_has};
 
 fn reasons(report: &Value) -> Value {
     let rows = report["programs"].as_array().unwrap();
@@ -72,4 +72,83 @@ fn the_last_misses_are_compared_with_what_was_cached_before_each() {
 #[test]
 fn a_file_that_is_not_there_is_wrong_usage() {
     assert_has(&Sandbox::new().clstash(["explain", "absent.cl"]).exits(2).stderr, "absent.cl");
+}
+
+#[test]
+fn a_changed_source_or_header_is_shown_by_its_first_lines_that_differ() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let program = |factor| source("#include \"v.h\"\n// unchanged", &format!("V * {factor}"));
+    sandbox.write("inc/v.h", "// a header\n#define V 1\n");
+    sandbox.build(&program(2), "-I inc");
+    sandbox.write("inc/v.h", "// a header\n#define V 5\n");
+    sandbox.write("k.cl", program(3));
+    let has_both = |text: &str| {
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert_has(
+            &text,
+            ", line 3: - kernel void k(global int *out) { out[0] = V * 2; } + kernel",
+        );
+        assert_has(&text, "v.h, line 2: - #define V 1 + #define V 5");
+    };
+    has_both(&sandbox.clstash(["explain", "k.cl", "--options", "-I inc"]).ok().stdout);
+    has_both(&sandbox.build(&program(3), "-I inc").missed(15, "the source changed").lines);
+
+    std::fs::remove_dir_all(sandbox.path("inc")).unwrap();
+    has_both(&sandbox.clstash(["explain"]).ok().stdout);
+    let lines = &sandbox.json("explain")["programs"][0]["lines"][1];
+    assert_eq!([&lines["line"], &lines["new"]], [&json!(2), &json!(["#define V 5"])]);
+}
+
+#[test]
+fn a_program_that_misses_on_every_run_is_noticed_with_the_part_that_varies() {
+    let sandbox = Sandbox::new();
+    let build = |source: &str, options: &str| {
+        Fake::default().build_for(&sandbox.cache(), source, options, &["fake"]);
+    };
+    for run in 0..4 {
+        // Two programs of one name, and two whose only fault is their own.
+        build("kernel void job() { 1 }", &format!("-DN=1 -DJOB={run}"));
+        build("kernel void job() { 2 }", &format!("-DN=2 -DJOB={run}"));
+        build("kernel void seeded() { SEED }", &format!("-DSEED={run}"));
+        build(&format!("// made at 12:0{run}\nkernel void stamped() {{}}"), "");
+        // This one is edited as often, but its entries are used.
+        (0..2).for_each(|_| build(&format!("kernel void edited() {{ {run} }}"), ""));
+    }
+    let report = sandbox.json("explain --last 50");
+    let rows = report["programs"].as_array().unwrap().iter();
+    let noticed: Value = rows
+        .filter(|row| !row["varies"].is_null())
+        .map(|row| json!([row["name"], row["varies"]["misses"], row["varies"]["parts"]]))
+        .collect();
+    let job = json!(["job", 4, ["the value of -DJOB"]]);
+    let expected =
+        json!([["stamped", 4, ["the source"]], ["seeded", 4, ["the value of -DSEED"]], job, job]);
+    assert_eq!(noticed, expected);
+
+    let text = sandbox.clstash(["explain"]).ok().stdout;
+    assert_has(&text, "+ // made at 12:03");
+    assert_has(&text, "set CLSTASH_IGNORE_OPTIONS='-DJOB=*'");
+    assert!(!text.contains("-DSEED=*"), "{text}");
+}
+
+#[test]
+fn a_failed_build_is_listed_in_its_turn_with_its_first_error() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    sandbox.fake_build("before");
+    sandbox.app(&source("", "no_such_name"), "").exits(1);
+    sandbox.fake_build("after");
+    let listed = reasons(&sandbox.json("explain"));
+    assert_eq!([&listed[0][0], &listed[1][0], &listed[2][0]], ["miss", "failed", "miss"]);
+    assert_has(listed[1][1][0].as_str().unwrap(), "CL_BUILD_PROGRAM_FAILURE");
+    assert_has(listed[1][1][1].as_str().unwrap(), "undeclared identifier 'no_such_name'");
+}
+
+#[test]
+fn an_option_that_was_ignored_is_named() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu).env("CLSTASH_IGNORE_OPTIONS", "-DJOB=*");
+    sandbox.write("k.cl", source("", "V"));
+    sandbox.build(&source("", "V"), "-DV=1 -DJOB=1");
+    assert_has(&sandbox.clstash(["explain"]).ok().stdout, "left -DJOB=1 out of the key");
+    let text = sandbox.clstash(["explain", "k.cl", "--options", "-DV=1 -DJOB=2"]).ok().stdout;
+    assert!(text.starts_with("hit") && text.contains("left -DJOB=2 out of the key"), "{text}");
 }

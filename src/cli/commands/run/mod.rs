@@ -1,20 +1,25 @@
 //! `clstash run`.
 
+mod check;
 mod finish;
 
-use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
+use serde::Serialize;
+
+use self::check::Demands;
+use crate::api::Explainer;
 use crate::base::error::{Error, Result};
 use crate::cache::Cache;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
 use crate::cli::run::{Reported, Session};
-use crate::config::Config;
+use crate::config::{Config, Finish};
 use crate::finish::report::{Report, Verdict};
 use crate::sys::signals;
 use crate::sys::signals::Relay;
@@ -23,10 +28,10 @@ const EXAMPLES: &str = "\
 Examples:
   clstash run -- python3 train.py
   clstash run --report builds.json -- ./application --its-own-flag
-  clstash run --require-hits -- ./smoke-test     Fail if anything had to be compiled
+  clstash run --strict -- ./smoke-test     Fail if anything had to be compiled
 
-Exit status: the command's own; 1 if it succeeded but --require-hits is unmet; 126 or 127 if it
-can't be run or isn't found.";
+Exit status: the command's own; 1 if it succeeded but --require-hits or --strict is unmet; 126 or
+127 if it can't be run or isn't found.";
 
 const NEVER_LOADED: &str = "the layer was never loaded. The command made no OpenCL call, or it \
     dropped OPENCL_LAYERS, or it has a loader of its own that takes no layers; see `clstash doctor`";
@@ -38,15 +43,23 @@ pub struct Args {
     /// Write each build's outcome to this file, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// Fail unless the layer loaded and every build was a hit
-    #[arg(long)]
-    require_hits: bool,
+    #[command(flatten)]
+    demands: Demands,
     /// Return when the command ends, and leave its entries to be finished in the background
     #[arg(long)]
     no_wait: bool,
     /// The command, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+/// What `--report` holds.
+#[derive(Serialize)]
+struct RunReport<'a> {
+    #[serde(flatten)]
+    builds: &'a Report,
+    own_binaries: usize,
+    shortfalls: &'a BTreeSet<String>,
 }
 
 impl Args {
@@ -80,24 +93,24 @@ impl Args {
         };
 
         let reported = session.map_or_else(|_| Ok(Reported::default()), Session::end);
-        let reported =
+        let mut reported =
             reported.unwrap_or(Reported { loaded: true, cut_short: true, ..Reported::default() });
-        let is_read = self.report.is_some() || self.require_hits || settings.json;
-        if reported.cut_short {
-            err!("clstash: warning: some builds went unreported; is the temporary directory full?");
-        } else if !reported.loaded
-            && let Some(user) = relay.other_user()
-        {
+        let is_check = self.demands.flag().is_some();
+        let is_read = self.report.is_some() || is_check || settings.json;
+        let is_absent = !reported.loaded && !reported.switched_off && !reported.cut_short;
+        if is_absent && let Some(user) = relay.other_user() {
             err!(
                 "clstash: warning: nothing was cached, because the command became user {user}, who can't read the layer; start `clstash run` as that user"
             );
-        } else if !reported.loaded && problem.is_none() && (is_read || io::stderr().is_terminal()) {
+        } else if is_absent && problem.is_none() && (is_read || io::stderr().is_terminal()) {
             err!("clstash: warning: {NEVER_LOADED}");
         }
+        let report = if is_read { explained(&reported, &cache) } else { Report::new(Vec::new()) };
         let mut passed = true;
         if is_read {
-            let report = explained(&reported, &cache);
-            let json = serde_json::to_string_pretty(&report).expect("a report has text for keys");
+            let Reported { own_binaries, ref shortfalls, .. } = reported;
+            let whole = RunReport { builds: &report, own_binaries, shortfalls };
+            let json = serde_json::to_string_pretty(&whole).expect("a report has text for keys");
             if let Some(Err(error)) = report_file.map(|mut file| writeln!(file, "{json}")) {
                 err!("clstash: can't write the report: {error}");
                 passed = false;
@@ -106,8 +119,14 @@ impl Args {
             if settings.json && self.report.is_none() {
                 err!("{json}");
             }
-            passed &= !self.require_hits || only_hits(&reported, &report);
         }
+        // That entries are unfinished is no news to whoever is making them, or has turned that off.
+        let is_filling = reported.rows.iter().any(|(row, _)| row.outcome == Verdict::Miss);
+        let finishes = cache.config().record && cache.config().finish != Finish::Off;
+        if !is_check && (is_filling || !finishes) {
+            reported.shortfalls.clear();
+        }
+        passed &= self.demands.judge(&reported, &report);
         if !self.no_wait {
             finish::wait(&reported, started, cache.config(), &mut relay);
         }
@@ -130,27 +149,19 @@ fn variables(config: &Config) -> Result<Vec<(String, OsString)>> {
     Ok(variables)
 }
 
-/// The report, in which each absent entry is compared with the nearest other.
+/// The report, in which each absent entry is compared with the nearest that was there before it.
 fn explained(reported: &Reported, cache: &Cache) -> Report {
-    let cached = LazyCell::new(|| cache.descriptions());
-    let rows = reported.rows.iter().map(|(row, absent)| {
+    let explainer = Explainer::new(cache);
+    let mut built_later = BTreeSet::new();
+    let mut rows = Vec::new();
+    for (row, absent) in reported.rows.iter().rev() {
         let mut row = row.clone();
-        absent.iter().for_each(|absent| row.explain(absent, &cached));
-        row
-    });
-    Report::new(rows.collect())
-}
-
-fn only_hits(reported: &Reported, report: &Report) -> bool {
-    const SHOWN: usize = 20;
-    let others: Vec<_> = report.programs.iter().filter(|it| it.outcome != Verdict::Hit).collect();
-    for row in others.iter().take(SHOWN) {
-        let name = if row.name.is_empty() { "a program" } else { &row.name };
-        err!("clstash: {name} on {}: {}", row.device, row.reason.as_deref().unwrap_or_default());
+        if let Some(absent) = absent {
+            row.explain(absent, &explainer.related(absent, |key| !built_later.contains(&key)));
+            built_later.insert(absent.key());
+        }
+        rows.push(row);
     }
-    let met = reported.loaded && !reported.cut_short && others.is_empty();
-    if !met {
-        err!("clstash: --require-hits is not met: {report}");
-    }
-    met
+    rows.reverse();
+    Report::new(rows)
 }

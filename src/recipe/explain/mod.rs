@@ -1,8 +1,15 @@
 //! Says why a key is absent, by comparing its program with the nearest that is cached.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod differences;
+mod label;
+mod lines;
+
+use std::collections::BTreeSet;
 use std::fmt;
 
+pub use differences::Part;
+pub use label::Label;
+pub use lines::{ChangedLines, Texts};
 use serde::{Deserialize, Serialize};
 
 use crate::base::key::{Digest, Key};
@@ -54,52 +61,43 @@ impl Description {
         self.identity.key(self.recipe)
     }
 
-    /// How this differs from the nearest of `cached` that is the same program: one with the same
-    /// code, name or first kernel. Of those equally near, the first counts.
-    pub fn explain<'a>(&self, cached: impl IntoIterator<Item = &'a Self>) -> Explanation {
-        let related = |old: &&Self| {
+    /// The nearest of `cached` that is the same program: one with the same code, name or first
+    /// kernel. Of those equally near, the first counts.
+    pub fn nearest<'a>(&self, cached: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
+        let is_related = |old: &&Self| {
             old.code == self.code
                 || (!self.name.is_empty() && old.name == self.name)
                 || (self.kernel.is_some() && old.kernel == self.kernel)
         };
+        let distance = |old: &&Self| {
+            let is_for_another_device = old.identity.device() != self.identity.device();
+            (is_for_another_device, differences::between(old, self).len(), old.code != self.code)
+        };
         let key = self.key();
-        let nearest = (cached.into_iter().filter(related))
-            .filter(|old| old.key() != key)
-            .map(|old| (old, self.differences(old)))
-            .min_by_key(|(old, found)| {
-                (
-                    old.identity.device() != self.identity.device(),
-                    found.len(),
-                    old.code != self.code,
-                )
-            });
-        match nearest {
-            Some((old, differences)) => Explanation { nearest: Some(old.key()), differences },
-            None => Explanation {
-                nearest: None,
-                differences: vec!["no entry is for this program".to_owned()],
-            },
-        }
+        cached.into_iter().filter(is_related).filter(|old| old.key() != key).min_by_key(distance)
     }
 
-    fn differences(&self, old: &Self) -> Vec<String> {
-        let mut found = Vec::new();
-        if old.code != self.code {
-            found.push("the source changed".to_owned());
-        }
-        found.extend(option_differences(&old.options, &self.options));
-        // New code or options seek other headers, which is no news.
-        let only_contents = !found.is_empty();
-        found.extend(header_differences(&old.headers, &self.headers, only_contents));
-        found.extend(identity_differences(&old.identity, &self.identity));
-        if found.is_empty() {
-            found.push("the headers lie elsewhere, which matters to this program".to_owned());
-        }
-        found
+    /// How this differs from the [nearest](Self::nearest) of `cached`.
+    pub fn explain<'a>(&self, cached: impl IntoIterator<Item = &'a Self>) -> Explanation {
+        let Some(old) = self.nearest(cached) else {
+            return Explanation::plain("no entry is for this program");
+        };
+        let differences = differences::between(old, self).into_iter().map(|it| it.text).collect();
+        Explanation { nearest: Some(old.key()), differences, lines: Vec::new() }
+    }
+
+    /// The parts in which this differs from `old`.
+    pub fn parts_unlike(&self, old: &Self) -> BTreeSet<Part> {
+        differences::between(old, self).into_iter().map(|it| it.part).collect()
+    }
+
+    /// Whether its source or one of its headers differs from `old`'s.
+    pub fn has_other_texts_than(&self, old: &Self) -> bool {
+        self.parts_unlike(old).iter().any(|part| matches!(part, Part::Code | Part::Header(_)))
     }
 }
 
-/// Why a build misses. Prints as its differences, joined.
+/// Why a build misses. Prints as its differences, joined; with `{:#}`, its lines follow.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Explanation {
@@ -107,77 +105,25 @@ pub struct Explanation {
     pub nearest: Option<Key>,
     /// What differs, such as "kernels/common.h changed" or "driver 3.1 is now 7.1".
     pub differences: Vec<String>,
+    /// Where the source and headers first differ, if that entry's recipe is recorded.
+    pub lines: Vec<ChangedLines>,
 }
 
 impl Explanation {
     /// An explanation that needs no comparison.
     pub(crate) fn plain(reason: impl fmt::Display) -> Self {
-        Self { nearest: None, differences: vec![reason.to_string()] }
+        Self { nearest: None, differences: vec![reason.to_string()], lines: Vec::new() }
     }
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.differences.join("; "))
-    }
-}
-
-fn option_differences(old: &[String], new: &[String]) -> Vec<String> {
-    let mut removed: Vec<_> = old.iter().filter(|option| !new.contains(option)).collect();
-    let mut found = Vec::new();
-    for added in new.iter().filter(|option| !old.contains(option)) {
-        let same_name = |option: &&String| option.split('=').next() == added.split('=').next();
-        found.push(match removed.iter().position(same_name) {
-            Some(at) => format!("option {} is now {added}", removed.remove(at)),
-            None => format!("option {added} was added"),
-        });
-    }
-    found.extend(removed.iter().map(|option| format!("option {option} was removed")));
-    if found.is_empty() && old != new {
-        found.push("the options are in another order, or repeated".to_owned());
-    }
-    found
-}
-
-fn header_differences(old: &[Sought], new: &[Sought], only_contents: bool) -> Vec<String> {
-    let old: BTreeMap<_, _> = old.iter().map(|it| (&it.name, &it.found)).collect();
-    let mut found = BTreeSet::new();
-    for Sought { name, found: now } in new {
-        let Some(before) = old.get(name) else { continue };
-        let holds = |files: &[(String, Digest)], digest| files.iter().any(|it| it.1 == digest);
-        let fresh: Vec<_> = now.iter().filter(|it| !holds(before, it.1)).collect();
-        let gone: Vec<_> = before.iter().filter(|it| !holds(now, it.1)).collect();
-        found.extend(fresh.iter().map(|(path, _)| match (before.is_empty(), gone.is_empty()) {
-            (true, _) => format!("{path} now exists"),
-            (false, true) => format!("{path} now shadows, or is shadowed by, another {name}"),
-            (false, false) => format!("{path} changed"),
-        }));
-        if fresh.is_empty() && !only_contents {
-            found.extend(gone.iter().map(|(path, _)| format!("{path} is no longer found")));
+        f.write_str(&self.differences.join("; "))?;
+        if f.alternate() {
+            self.lines.iter().try_for_each(|lines| write!(f, "\n{lines}"))?;
         }
+        Ok(())
     }
-    found.into_iter().collect()
-}
-
-fn identity_differences(old: &Identity, new: &Identity) -> Vec<String> {
-    let names: BTreeSet<_> = old.facts.keys().chain(new.facts.keys()).map(String::as_str).collect();
-    let mut differing: Vec<_> =
-        names.into_iter().filter(|it| old.facts.get(*it) != new.facts.get(*it)).collect();
-    // Another driver or device brings other versions and extensions with it.
-    let headline = [Identity::PLATFORM, Identity::DRIVER, Identity::DEVICE];
-    if let Some(cause) = headline.iter().find(|name| differing.contains(name)) {
-        differing.retain(|name| name == cause || name.starts_with('$'));
-    }
-    let describe = |name: &str| {
-        let label = name.trim_start_matches('$');
-        match (old.facts.get(name), new.facts.get(name)) {
-            (Some(old), Some(new)) if old.len() + new.len() > 200 => format!("{label} changed"),
-            (Some(old), Some(new)) => format!("{label} {old} is now {new}"),
-            (None, Some(new)) => format!("{label} is now set to {new}"),
-            _ => format!("{label} is no longer set"),
-        }
-    };
-    differing.into_iter().map(describe).collect()
 }
 
 #[cfg(test)]
