@@ -58,7 +58,6 @@ pub trait Vendor: Sync {
     }
 
     /// How many workers it serves best, if more are slower.
-    #[allow(dead_code)]
     fn most_workers(&self) -> Option<NonZero<usize>> {
         None
     }

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use super::worker::{self, Order};
 use super::{Done, Goal, Job, Trouble, launcher};
 use crate::base::error::{IoContext, Result};
+use crate::base::units::Size;
 use crate::config::Config;
 use crate::object::envelope::{decode, encode};
 use crate::{drivers, sys};
@@ -82,14 +83,20 @@ impl Child {
         Ok(())
     }
 
-    /// What came of its job, once that has ended or passed `time_limit`.
-    pub fn poll(&mut self, time_limit: Duration) -> Option<Done> {
+    /// What came of its job, once that has ended or passed a limit.
+    pub fn poll(&mut self, time_limit: Duration, memory_limit: Option<Size>) -> Option<Done> {
+        let memory = memory_limit.and_then(|_| sys::resident_memory(&self.process)).unwrap_or(0);
+        let memory_limit = memory_limit.unwrap_or(Size(u64::MAX));
         let took = self.since.elapsed();
         let exited = self.process.try_wait();
         let failed = |reason: String| Done::failed(&self.job, reason, took);
         // A result counts even if the driver crashed afterwards.
         let done = match (self.take_result(), &exited) {
             (Some(done), _) => done,
+            (None, Ok(None)) if memory > memory_limit.0 => failed(format!(
+                "it was stopped at the memory limit of {memory_limit}; see --max-memory"
+            ))
+            .because(Trouble::Crashed),
             (None, Ok(None)) if took < time_limit => return None,
             (None, Ok(None)) => {
                 failed(format!("it was stopped at the time limit of {time_limit:?}; see --timeout"))
@@ -104,7 +111,9 @@ impl Child {
             }
             (None, Err(error)) => failed(error.to_string()),
         };
-        self.is_spent = done.worker_is_spent || !matches!(exited, Ok(None));
+        // What a compiler keeps from one program must not count against the next.
+        let is_swollen = memory > memory_limit.0 / 2;
+        self.is_spent = done.worker_is_spent || is_swollen || !matches!(exited, Ok(None));
         Some(done)
     }
 

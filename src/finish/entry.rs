@@ -8,7 +8,7 @@ use opencl3::context::Context;
 
 use super::report::{Row, Verdict};
 use super::worker::Order;
-use super::{Done, Goal, Origin, origin};
+use super::{Done, Goal, Origin, Shortfall, origin};
 use crate::base::error::{Error, Result};
 use crate::cache::{Cache, Served, Storing};
 use crate::config::Config;
@@ -32,13 +32,19 @@ pub(super) fn make(
     let start = Instant::now();
     let described = |recipe: &Recipe, served: &Served| Done {
         absent: served.absent(recipe),
+        log: served.entry.as_deref().map(log_of).unwrap_or_default(),
         ..Done::new(Row::new(&job.name, served, start.elapsed()))
     };
 
     let mut recipe = origin::recipe(cache, job)?;
     if order.goal == Goal::Check {
         let served = cache.probe(&driver, &mut recipe, device);
-        return Ok(described(&recipe, &served));
+        let mut done = described(&recipe, &served);
+        if let Some(entry) = &served.entry {
+            add_known_launches(cache, order, None, entry, &mut recipe);
+            done.shortfalls = shortfalls(cache, order, entry, &recipe);
+        }
+        return Ok(done);
     }
     // An entry that is there can be finished even if its program can't be built again.
     if let Origin::Recorded(_) = job.origin
@@ -67,13 +73,12 @@ pub(super) fn make(
         let config = cache.config();
         let unfinished =
             Unfinished { context, driver, device, recipe: &recipe, entry, artifact, config };
-        if let Some(new) = finish(&unfinished).map(Arc::new) {
+        let finished = finish(&unfinished).map(Arc::new);
+        done.shortfalls = shortfalls(cache, order, finished.as_ref().unwrap_or(entry), &recipe);
+        if let Some(new) = finished {
             cache.record(&recipe, key);
             fault = cache.store(&new).err();
             done.finished = new.binary() != entry.binary();
-            if let State::Kept(why) = &new.meta().state {
-                done.warning = Some(format!("{} is cached, but not finished: {why}", job.name));
-            }
         }
         // `warm` has done the work of any job for this entry. The supervisor ends its own.
         if let (Some(queue), Some(queued), None, false) = (queue, &queued, &fault, is_queued) {
@@ -92,6 +97,24 @@ pub(super) fn make(
         done.worker_is_spent = true;
     }
     Ok(done)
+}
+
+fn log_of(entry: &Entry) -> String {
+    String::from_utf8_lossy(entry.log()).trim_end_matches('\0').trim().to_owned()
+}
+
+/// A mistyped kernel's launch stays on record, so it counts only while the job itself names it.
+fn shortfalls(cache: &Cache, order: &Order, entry: &Entry, recipe: &Recipe) -> Vec<Shortfall> {
+    let asked = match &order.job.origin {
+        Origin::Files { launches, .. } => &launches[..],
+        Origin::Recorded(_) => &[],
+    };
+    let mut found = Shortfall::of(entry, recipe, cache.config());
+    found.retain(|shortfall| match shortfall {
+        Shortfall::NoSuchKernel(name) => asked.iter().any(|launch| launch.kernel() == name),
+        Shortfall::Unfinished(_) | Shortfall::LacksLaunch(_) => true,
+    });
+    found
 }
 
 /// Adds those of the entry, of the recorded recipe, of the queue, and of the driver's own cache.

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Shortfall;
 use super::report::Row;
 use crate::base::error::Result;
 use crate::base::key::Key;
+use crate::config::Config;
 use crate::drivers;
 use crate::opencl::{DeviceInfo, Selector};
 use crate::recipe::explain::Description;
@@ -67,10 +69,14 @@ pub struct Job {
 impl Job {
     /// A job for each of `programs` on each of `devices` that it is for. Identical devices share
     /// entries, so a program's jobs are kept apart, where they won't wait for each other.
-    pub fn for_each(programs: &[Program], devices: &[DeviceInfo]) -> Result<Vec<Self>> {
+    pub fn for_each(
+        programs: &[Program],
+        devices: &[DeviceInfo],
+        config: &Config,
+    ) -> Result<Vec<Self>> {
         let mut jobs = Vec::new();
         for device in devices {
-            let identity = drivers::identify(device)?;
+            let identity = drivers::identify_with(device, config)?;
             jobs.extend(programs.iter().filter(|it| it.is_for(device)).map(|program| Self {
                 name: program.name.clone(),
                 origin: program.origin.clone(),
@@ -115,11 +121,13 @@ pub enum Goal {
 pub struct Done {
     /// Its row in the report.
     pub row: Row,
-    /// What the compiler said, if it was run.
+    /// What the compiler said, now or when the entry was made.
     pub log: String,
     /// Whether the entry's binary was replaced by a finished one.
     pub finished: bool,
-    /// Why the entry could not be finished, or another fault that was worked around.
+    /// How the entry still falls short.
+    pub shortfalls: Vec<Shortfall>,
+    /// A fault that was worked around.
     pub warning: Option<String>,
     /// If no store had its entry, what went into the key.
     pub absent: Option<Description>,
@@ -140,6 +148,8 @@ pub enum Trouble {
     Killed,
     /// The device has no room for another context.
     NoRoom,
+    /// The worker sees no device with the job's identity, as after an upgrade of the driver.
+    NoDevice,
 }
 
 impl Done {
@@ -148,6 +158,7 @@ impl Done {
             row,
             log: String::new(),
             finished: false,
+            shortfalls: Vec::new(),
             warning: None,
             absent: None,
             trouble: None,

@@ -1,11 +1,11 @@
-//! Deals jobs out to worker processes, several at a time, each with a time limit.
+//! Deals jobs out to worker processes, several at a time, each with limits on time and memory.
 //!
 //! A worker stays for further jobs on its device, because a context and a compiler's first run cost
 //! more than most programs. One that crashes or hangs takes only its current job with it.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
@@ -16,6 +16,9 @@ use crate::base::log::LogLevel;
 use crate::base::units::Size;
 use crate::config::{Config, Mode};
 
+/// Once a worker has given up on the remote, new ones do without it for this long.
+const REMOTE_PAUSE: Duration = Duration::from_secs(300);
+
 /// Worker processes. The caller knows each job by a `Tag` of its choosing. The running executable
 /// must be one that calls [`worker_hook`](super::worker_hook).
 pub struct Pool<Tag> {
@@ -23,7 +26,10 @@ pub struct Pool<Tag> {
     pub size: NonZero<usize>,
     /// How long each may take.
     pub time_limit: Duration,
+    /// How much memory each worker may have in use.
+    pub memory_limit: Option<Size>,
     config: Config,
+    remote_given_up: Option<Instant>,
     running: Vec<(Tag, Child)>,
     idle: Vec<Child>,
     /// Last, so that it outlives the workers.
@@ -38,6 +44,8 @@ impl<Tag> Pool<Tag> {
             time_limit: Duration::from_secs(600),
             // A hit must mean that the entry is on disk, not in the worker's memory.
             config: Config { log: Some(LogLevel::Off), memory_size: Size(0), ..config.clone() },
+            memory_limit: None,
+            remote_given_up: None,
             running: Vec::new(),
             idle: Vec::new(),
             shared: child::private_dir()?,
@@ -63,6 +71,9 @@ impl<Tag> Pool<Tag> {
                 if goal == Goal::Check && config.mode != Mode::Off {
                     config.mode = Mode::ReadOnly;
                 }
+                if self.remote_given_up.is_some_and(|since| since.elapsed() < REMOTE_PAUSE) {
+                    config.remote = None;
+                }
                 Child::start(job, goal, &config, self.shared.path())?
             }
         };
@@ -75,12 +86,12 @@ impl<Tag> Pool<Tag> {
     pub fn poll(&mut self) -> Vec<(Tag, Done)> {
         let mut ended = Vec::new();
         for (tag, mut child) in std::mem::take(&mut self.running) {
-            let Some(done) = child.poll(self.time_limit) else {
+            let Some(done) = child.poll(self.time_limit, self.memory_limit) else {
                 self.running.push((tag, child));
                 continue;
             };
             if done.remote_given_up {
-                self.config.remote = None;
+                self.remote_given_up = Some(Instant::now());
             }
             if !child.is_spent() {
                 self.idle.push(child);
@@ -101,19 +112,31 @@ impl Pool<usize> {
     /// Runs `jobs`, calling `each` as one ends. Gives the results in the order of the jobs. Once
     /// `stop` is set, running jobs are killed and no more are started, and those give no result.
     pub fn run(
+        self,
+        jobs: &[Job],
+        goal: Goal,
+        stop: &AtomicBool,
+        each: impl FnMut(&Job, &mut Done),
+    ) -> Result<Vec<Done>> {
+        self.run_in_order(jobs, Vec::from_iter(0..jobs.len()), goal, stop, each)
+    }
+
+    /// As [`Pool::run`], but starts the jobs in this `order` of their indexes.
+    pub fn run_in_order(
         mut self,
         jobs: &[Job],
+        order: Vec<usize>,
         goal: Goal,
         stop: &AtomicBool,
         mut each: impl FnMut(&Job, &mut Done),
     ) -> Result<Vec<Done>> {
-        let mut waiting = jobs.iter().enumerate();
+        let mut waiting = order.into_iter();
         let mut results = vec![None; jobs.len()];
         while !stop.load(Ordering::Relaxed) {
             while !self.is_full()
-                && let Some((index, job)) = waiting.next()
+                && let Some(index) = waiting.next()
             {
-                self.start(index, job, goal)?;
+                self.start(index, &jobs[index], goal)?;
             }
             self.end_idle();
             if self.running.is_empty() {

@@ -225,7 +225,9 @@ impl<'a> Supervisor<'a> {
                 using.map(|(process, _)| Note::After(process.clone())).collect()
             }
             (Some(Trouble::Crashed), _) => failed(FailureKind::Crashed),
-            (None, Verdict::Failed | Verdict::Bypass) => failed(FailureKind::NotReproduced),
+            (Some(Trouble::NoDevice), _) | (None, Verdict::Failed | Verdict::Bypass) => {
+                failed(FailureKind::NotReproduced)
+            }
             (None, Verdict::Hit | Verdict::Miss) => {
                 if self.is_crowded {
                     // Whoever waits for this job may start an application that needs the room.

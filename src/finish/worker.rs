@@ -12,6 +12,7 @@ use super::report::Verdict;
 use super::{Done, Goal, Job, Trouble, entry};
 use crate::base::error::{Error, IoContext, Result};
 use crate::cache::Cache;
+use crate::config::Config;
 use crate::object::envelope::{decode, encode};
 use crate::{drivers, opencl, sys};
 
@@ -47,7 +48,7 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
         let order: Order = decode(&order).map_err(|why| Error::invalid(dir.display(), why))?;
         let mut done = carry_out(cache, &order, &mut context, dir);
 
-        if done.row.outcome != Verdict::Failed && done.warning.is_none() {
+        if done.row.outcome != Verdict::Failed {
             done.warning = cache.fault().map(str::to_owned);
         }
         done.remote_given_up = cache.remote_is_given_up();
@@ -78,7 +79,12 @@ fn carry_out(cache: &Cache, order: &Order, context: &mut Option<Context>, dir: &
     };
     let context = match context {
         Some(context) => context,
-        None => match open(order) {
+        None => match open(order, cache.config()) {
+            Err(Error::NoDevice) => {
+                let reason = "the worker sees no such device";
+                return Done::failed(&order.job, reason, start.elapsed())
+                    .because(Trouble::NoDevice);
+            }
             Ok(Some(opened)) => context.insert(opened),
             Ok(None) => {
                 let reason = "the device has no room for another context";
@@ -91,13 +97,14 @@ fn carry_out(cache: &Cache, order: &Order, context: &mut Option<Context>, dir: &
 }
 
 /// A context for a device with the job's identity, unless the order is to leave a crowded one alone.
-fn open(Order { job, goal, .. }: &Order) -> Result<Option<Context>> {
+fn open(Order { job, goal, .. }: &Order, config: &Config) -> Result<Option<Context>> {
     let mut devices = opencl::devices()?;
     devices.retain(|device| job.device.is_none_or(|index| index == device.index));
-    devices.retain(|device| drivers::identify(device).is_ok_and(|it| it == job.identity));
-    let Some(first) = devices.first() else {
-        return Err(Error::invalid(job.identity.device(), "the worker sees no such device"));
-    };
+    devices.retain(|device| {
+        let identity = drivers::identify_with(device, config);
+        identity.is_ok_and(|it| it.with_former().any(|own| *own == job.identity))
+    });
+    let first = devices.first().ok_or(Error::NoDevice)?;
     if *goal != Goal::QueuedIfRoom {
         return first.context().map(Some);
     }

@@ -1,5 +1,7 @@
 //! `clstash cache warm` and `clstash devices`, through the real executable.
 
+mod reports;
+
 use std::process::{Child, Stdio};
 
 use clstash::testing::object::Kind;
@@ -9,7 +11,7 @@ use crate::common::app::source;
 use crate::common::{Driver, Ran, Run, Sandbox, assert_has, files_below, fixture, wait_until};
 
 /// Keeps the preprocessor busy for ever, in little memory.
-fn endless_source() -> String {
+pub fn endless_source() -> String {
     let levels = (1..48).map(|n| format!("#define L{n} L{0} L{0}\n", n - 1));
     format!("#define L0\n{}L47\n", levels.collect::<String>())
 }
@@ -18,7 +20,7 @@ fn entries(sandbox: &Sandbox) -> usize {
     sandbox.cache().local().unwrap().list(Kind::Entry).unwrap().len()
 }
 
-fn workers(parent: &Child) -> Vec<Pid> {
+pub fn workers(parent: &Child) -> Vec<Pid> {
     let list = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.id()));
     list.unwrap().split_whitespace().filter_map(|it| Pid::from_raw(it.parse().ok()?)).collect()
 }
@@ -37,7 +39,7 @@ fn the_fixtures_warm_once_and_the_example_hits() {
 
     let cold = warm(&[]).ok();
     assert_eq!(cold.counts(), [0, 10, 0, 0]);
-    assert_has(&cold.stderr, "rounds towards zero");
+    assert_has(&cold.stderr, "succeeded with a log");
     assert!(!cold.stderr.contains("clstash: warning"), "{cold:#?}");
     let row = &cold.json()["programs"][1];
     assert_eq!((&row["name"], &row["outcome"]), (&"gemm.cl TILE=8 WORK=1".into(), &"miss".into()));
@@ -121,6 +123,31 @@ fn a_compiler_that_hangs_is_stopped_at_the_time_limit() {
         .exits(1);
     assert_eq!(ran.counts(), [0, 0, 0, 2]);
     assert_has(&ran.stderr, "time limit of 1s");
+}
+
+#[test]
+fn a_compiler_that_swells_is_stopped_at_the_memory_limit() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    // Each level is expanded whole, in memory, before the next is begun.
+    let nested = "TWICE(".repeat(40) + "x" + &")".repeat(40);
+    sandbox.write("swells.cl", format!("#define TWICE(x) x x\n{nested}\n"));
+    sandbox.write("k.cl", source("", "1"));
+    let mut warm = sandbox.clstash(["cache", "warm", "swells.cl", "k.cl", "-j1", "--json"]);
+    let ran = warm.args(["--max-memory", "400MiB"]).exits(1);
+    assert_eq!(ran.counts(), [0, 1, 0, 1]);
+    assert_has(&ran.stderr, "memory limit of 400 MiB");
+}
+
+#[test]
+fn the_largest_programs_start_first_and_the_report_keeps_the_order_given() {
+    let sandbox = Sandbox::new();
+    sandbox.write("src/a.cl", "#error small");
+    sandbox.write("src/b.cl", endless_source());
+    sandbox.write("src/c.cl", endless_source() + " ");
+    let ran = sandbox.clstash(["cache", "warm", "src", "-j2", "--timeout=1s", "--json"]).exits(1);
+    assert_has(ran.stderr.lines().find(|line| line.contains(".cl on ")).unwrap(), "time limit");
+    assert!(!ran.stderr.starts_with("clstash: a.cl"), "{ran:#?}");
+    assert_eq!(ran.json()["programs"][0]["name"], "a.cl");
 }
 
 #[test]

@@ -90,7 +90,7 @@ impl Args {
     /// Gives `None` if interrupted.
     fn probe(&self, cache: &Cache, file: &Path) -> Result<Option<Vec<Row>>> {
         let programs = warm::programs_in(file, &settings::options(&self.options))?;
-        let jobs = Job::for_each(&programs, &Selector::any_of(&self.device)?)?;
+        let jobs = Job::for_each(&programs, &Selector::any_of(&self.device)?, cache.config())?;
         if jobs.is_empty() {
             return Err(Error::invalid("devices", "no program is for any of the chosen devices"));
         }

@@ -1,5 +1,6 @@
 //! Checks that this machine can use the cache, and says how to mend what it finds.
 
+mod container;
 mod directory;
 mod jobs;
 mod launch;
@@ -72,6 +73,7 @@ pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)
     }
     if let Ok(cache) = &cache {
         directory::examine(cache).into_iter().for_each(&mut each);
+        container::examine(cache.config()).into_iter().for_each(&mut each);
         jobs::examine(cache).into_iter().for_each(&mut each);
     }
     let devices = opencl::devices();

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 pub use intake::Intake;
-pub(crate) use intake::refusal;
+pub(crate) use intake::{reason, refusal};
 pub use outgoing::Outgoing;
 use serde::Serialize;
 

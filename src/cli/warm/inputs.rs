@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::manifest;
 use crate::base::error::{Error, IoContext, Result};
+use crate::base::key::Key;
 use crate::cache::Cache;
+use crate::cli::transfer::apps::Apps;
 use crate::config::TomlFile;
 use crate::finish::{Origin, Program};
 use crate::object::Kind;
 use crate::recipe::Options;
+use crate::store::Store;
 
 /// The manifest that stands for the directory it is in.
 const MANIFEST: &str = "clstash.toml";
@@ -80,19 +83,26 @@ fn collect(path: &Path, options: &Options) -> Result<Vec<Program>> {
     Ok(programs)
 }
 
-/// Every recipe recorded in the cache and in those that it reads.
-pub fn recorded(cache: &Cache) -> Result<Vec<Program>> {
-    let mut names = BTreeMap::new();
+/// The recipes recorded in the cache and in those that it reads: all, or those that `apps` build.
+pub fn recorded(cache: &Cache, apps: &[String]) -> Result<Vec<Program>> {
+    let stores = Vec::from_iter(cache.on_disk().map(|(store, _)| store as &dyn Store));
+    let apps = Apps::read(&stores, apps)?;
+    let mut by_key = BTreeMap::new();
     for (store, _) in cache.on_disk() {
         let _held = store.hold()?;
-        for key in store.list(Kind::Recipe)?.into_iter().map(|object| object.id.key) {
-            let name = cache.recipe(key).map(|recipe| recipe.name).filter(|it| !it.is_empty());
-            names.insert(key, name.unwrap_or_else(|| format!("{key:.12}")));
+        let keys = store.list(Kind::Recipe)?.into_iter().map(|object| object.id.key);
+        for key in keys.filter(|key| apps.build(*key)) {
+            by_key.insert(key, program_of(cache, key));
         }
     }
-    let program =
-        |(key, name)| Program { name, origin: Origin::Recorded(key), devices: Vec::new() };
-    let mut programs: Vec<_> = names.into_iter().map(program).collect();
+    let mut programs = Vec::from_iter(by_key.into_values());
     programs.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(programs)
+}
+
+/// The program of the recorded recipe `key`.
+pub fn program_of(cache: &Cache, key: Key) -> Program {
+    let name = cache.recipe(key).map(|recipe| recipe.name).filter(|it| !it.is_empty());
+    let name = name.unwrap_or_else(|| format!("{key:.12}"));
+    Program { name, origin: Origin::Recorded(key), devices: Vec::new() }
 }

@@ -88,3 +88,19 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     let mount = rustix::fs::statvfs(path);
     (!mount.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))).then_some(writer)
 }
+
+/// The group that has been let write `path`. Neither a user's own group counts, nor root's where
+/// every user can write.
+pub fn writing_group(path: &Path) -> Option<u32> {
+    let metadata = path.metadata().ok()?;
+    let is_deliberate = match metadata.gid() {
+        0 => metadata.mode() & 0o002 == 0,
+        group => group != geteuid().as_raw(),
+    };
+    (metadata.mode() & 0o020 != 0 && is_deliberate).then_some(metadata.gid())
+}
+
+/// Whether this process runs as OpenShift runs a container: in root's group, but not as root.
+pub fn is_arbitrary_user() -> bool {
+    getegid().is_root() && !geteuid().is_root()
+}

@@ -33,6 +33,14 @@ pub fn kill_group(child: &Child) {
     let _ = rustix::process::kill_process_group(Pid::from_child(child), Signal::KILL);
 }
 
+/// The bytes of memory that a child has in use. Its address space says nothing: GPU drivers reserve
+/// many gigabytes of that.
+pub fn resident_memory(child: &Child) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).ok()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))?;
+    Some(kib.trim().parse::<u64>().ok()? << 10)
+}
+
 /// Ends at the first SIGTERM or Ctrl-C from now on. Needs a running runtime.
 #[cfg(feature = "cli")]
 pub fn termination() -> std::io::Result<impl Future<Output = ()>> {

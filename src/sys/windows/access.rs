@@ -120,6 +120,16 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     (!files::is_on_read_only_volume(path)).then_some(writer)
 }
 
+/// Gives none: Windows has no numbered groups.
+pub fn writing_group(_: &Path) -> Option<u32> {
+    None
+}
+
+/// Gives false: OpenShift's arbitrary users are Linux's.
+pub fn is_arbitrary_user() -> bool {
+    false
+}
+
 /// Whether another user could rename the directory `path`, or one in it.
 pub(super) fn can_be_rearranged(path: &Path) -> bool {
     let is_root = path.parent().is_none();

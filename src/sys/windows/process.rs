@@ -25,6 +25,7 @@ use windows_sys::Win32::System::JobObjects::{
     JobObjectExtendedLimitInformation, SetInformationJobObject,
 };
 use windows_sys::Win32::System::Pipes::PeekNamedPipe;
+use windows_sys::Win32::System::ProcessStatus::{K32GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::{
     CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, GetCurrentProcess, GetCurrentThreadId,
     GetProcessTimes, INFINITE, OpenProcess, PROCESS_BASIC_INFORMATION,
@@ -149,6 +150,15 @@ pub fn in_own_group(command: &mut Command) -> &mut Command {
 pub fn kill_group(child: &Child) {
     // SAFETY: the handle is open.
     unsafe { TerminateProcess(child.as_raw_handle(), KILLED) };
+}
+
+/// The bytes of memory that a child has in use.
+pub fn resident_memory(child: &Child) -> Option<u64> {
+    let mut counters = PROCESS_MEMORY_COUNTERS::default();
+    let size = size_of_val(&counters) as u32;
+    // SAFETY: the handle is open, and the counters have that size.
+    let asked = unsafe { K32GetProcessMemoryInfo(child.as_raw_handle(), &raw mut counters, size) };
+    check(asked).ok().map(|_| counters.WorkingSetSize as u64)
 }
 
 /// Ends at the first Ctrl-C, Ctrl-Break, closing of the console or shutdown from now on. Needs a

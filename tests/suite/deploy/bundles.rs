@@ -82,7 +82,7 @@ fn binaries_only_leaves_out_the_source_even_where_a_warning_quotes_it() {
     let (ci, node) = (sandbox.node("ci"), sandbox.node("node"));
     let text = source("#warning TRADE_SECRET_1\n// TRADE_SECRET_2", "3");
     sandbox.write("k.cl", &text);
-    assert_has(&ci.clstash("cache warm k.cl").ok().stderr, "TRADE_SECRET_1");
+    assert_has(&ci.clstash("cache warm k.cl --logs").ok().stderr, "TRADE_SECRET_1");
     ci.put([&entry_in(State::Kept("TRADE_SECRET_3".into()), "other", "Acme", 10)]);
     ci.clstash("keygen key").ok();
     let secrets = |line| {

@@ -1,11 +1,12 @@
-//! Runs the commands in `docs/deployment.md`, each example as if on a machine of its own.
+//! Runs the commands in `docs/deployment.md`, `deploy/Dockerfile` and `deploy/slurm`, each example as
+//! if on a machine of its own.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::servers::{S3_KEY, S3_SECRET, Server};
 use crate::common::app::source;
-use crate::common::{Run, Sandbox, counts, executable, repository};
+use crate::common::{Driver, Run, Sandbox, assert_has, counts, executable, repository};
 
 /// Builds `kernels/k.cl` with OpenCL's C interface.
 const APPLICATION: &str = r#"#!/usr/bin/python3
@@ -20,6 +21,17 @@ program = c_void_p(cl.clCreateProgramWithSource(context, 1, byref(text), None, N
 assert cl.clBuildProgram(program, 0, None, None, None, None) == 0
 "#;
 
+/// Makes `app`, with the application and its kernel, and `bin`, with `clstash` and a stand-in `srun`.
+pub fn install_application(sandbox: &Sandbox) {
+    sandbox.write("app/kernels/k.cl", source("", "1"));
+    for (name, text) in
+        [("app/application", APPLICATION), ("bin/srun", "#!/bin/sh\nshift\nexec \"$@\"")]
+    {
+        fs::set_permissions(sandbox.write(name, text), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    symlink(executable(), sandbox.path("bin/clstash")).unwrap();
+}
+
 /// The first block of code under `heading`, and its language.
 fn block<'a>(page: &'a str, heading: &str) -> (&'a str, &'a str) {
     let below = page.split_once(&format!("# {heading}\n")).unwrap().1;
@@ -31,7 +43,7 @@ fn quoted(list: &str) -> String {
     words.iter().map(|word| format!("'{word}' ")).collect()
 }
 
-/// The shell's equal of one line of a Dockerfile or of YAML, if it sets or runs something.
+/// The shell's equal of one line of a Dockerfile or of a CI job, if it sets or runs something.
 fn translate(line: &str) -> Option<String> {
     let line = line.trim().trim_start_matches("- ");
     let (word, rest) = line.split_once(' ')?;
@@ -39,13 +51,7 @@ fn translate(line: &str) -> Option<String> {
         "ENV" => Some(format!("export {rest}")),
         "RUN" if rest.contains("clstash") => Some(rest.to_owned()),
         "run:" => Some(rest.to_owned()),
-        "CMD" | "HEALTHCHECK" | "command:" => Some(quoted(rest.trim_start_matches("CMD "))),
-        // What a container sets ends with it.
-        "name:" => Some("unset CLSTASH_REMOTE CLSTASH_TRUSTED_KEYS".to_owned()),
-        "{" if rest.starts_with("name: CLSTASH_") => {
-            let (name, value) = rest["name: ".len()..].split_once(", value: ")?;
-            Some(format!("export {name}={}", value.trim_end_matches(" }")))
-        }
+        "CMD" | "HEALTHCHECK" => Some(quoted(rest.trim_start_matches("CMD "))),
         _ if word.starts_with("CLSTASH_") => {
             Some(format!("export {}={rest}", word.trim_end_matches(':')))
         }
@@ -54,36 +60,24 @@ fn translate(line: &str) -> Option<String> {
 }
 
 fn script((language, text): (&str, &str)) -> String {
-    if language == "sh" {
-        return text.to_owned();
+    match language {
+        "sh" => text.to_owned(),
+        _ => Vec::from_iter(text.lines().filter_map(translate)).join("\n"),
     }
-    // A container's variables come after its command, and apply to it.
-    let parts = text.split_inclusive("resources:").map(|part| {
-        let mut lines: Vec<_> = part.lines().filter_map(translate).collect();
-        if language == "yaml" {
-            lines.sort_by_key(|line| (!line.starts_with("unset"), !line.starts_with("export")));
-        }
-        lines.join("\n") + "\n"
-    });
-    parts.collect()
 }
 
 #[test]
-fn the_deployment_pages_examples_start_warm() {
+fn the_deployment_examples_start_warm() {
     let sandbox = Sandbox::new();
-    let page = fs::read_to_string(repository().join("docs/deployment.md")).unwrap();
+    let read = |name| fs::read_to_string(repository().join(name)).unwrap();
+    let page = read("docs/deployment.md");
     let minio = Server::minio(&sandbox, "acme-kernels");
-    sandbox.write("app/kernels/k.cl", source("", "1"));
-    for (name, text) in
-        [("app/application", APPLICATION), ("bin/srun", "#!/bin/sh\nshift\nexec \"$@\"")]
-    {
-        fs::set_permissions(sandbox.write(name, text), fs::Permissions::from_mode(0o755)).unwrap();
-    }
-    symlink(executable(), sandbox.path("bin/clstash")).unwrap();
+    install_application(&sandbox);
     let root = sandbox.path("").display().to_string();
-    let run = |heading: &str| {
-        let mut script = script(block(&page, heading));
-        for dir in ["app/", "opt/", "cache/", "shared/", "scratch/"] {
+    let command = |example| {
+        let mut script = script(example);
+        // The sandbox may itself be below /tmp, so that comes first.
+        for dir in ["tmp", "app/", "opt/", "shared/", "scratch/"] {
             for before in [' ', '='] {
                 script =
                     script.replace(&format!("{before}/{dir}"), &format!("{before}{root}{dir}"));
@@ -96,23 +90,34 @@ fn the_deployment_pages_examples_start_warm() {
         command.env("PATH", format!("{root}bin:/usr/bin:/bin")).env("USER", "someone");
         command.env("CI_KEY", fs::read_to_string(sandbox.path("app/ci.key")).unwrap_or_default());
         command.envs([("AWS_ACCESS_KEY_ID", S3_KEY), ("AWS_SECRET_ACCESS_KEY", S3_SECRET)]);
-        command.env("AWS_ENDPOINT_URL", &minio.url).env("CLSTASH_REMOTE_TIMEOUT", "60s").ok().stdout
+        command.env("AWS_ENDPOINT_URL", &minio.url).env("CLSTASH_REMOTE_TIMEOUT", "60s");
+        command
     };
-    let hits = |heading| {
-        let said = run(heading);
+    let run = |example| command(example).ok().stdout;
+    let reported = || {
         let report = fs::read(sandbox.path("app/report")).unwrap();
-        assert_eq!(counts(&serde_json::from_slice(&report).unwrap()), [1, 0, 0, 0], "{heading}");
         fs::remove_file(sandbox.path("app/report")).unwrap();
-        said
+        counts(&serde_json::from_slice(&report).unwrap())
     };
-    run("Examples");
-    assert!(run("A CI job").contains("pushed 1 entry and 1 recipe"));
-    assert!(run("A CI job").contains("1 hit, 0 missed"));
-    assert!(hits("A Dockerfile").contains("1 of 1 entries fit"));
-    let said = hits("A Kubernetes init container");
-    assert!(
-        said.contains("pulled 1 entry") && said.matches("1 hit, 0 missed").count() == 2,
-        "{said}"
-    );
-    hits("A cluster with a shared file system");
+    run(block(&page, "Examples"));
+    assert_has(&run(block(&page, "A CI job")), "pushed 1 entry and 1 recipe");
+    assert_has(&run(block(&page, "A CI job")), "1 hit, 0 missed");
+
+    let dockerfile = read("deploy/Dockerfile");
+    assert_has(&run(("dockerfile", &dockerfile)), "1 of 1 entries fit");
+    assert_eq!(reported(), [1, 0, 0, 0]);
+    command(("dockerfile", &dockerfile)).envs(Driver::Rusticl.variables()).ok();
+    assert_eq!(reported(), [0, 1, 0, 0], "with another driver, the image compiles and runs");
+
+    run(block(&page, "A shared file system"));
+    assert_eq!(reported(), [1, 0, 0, 0]);
+
+    sandbox.write("app/kernels/new.cl", source("", "2"));
+    let batch_script = read("deploy/slurm/warm.sbatch");
+    for (id, said) in [("0", "1 hit, 0 missed"), ("1", "pushed 1 entry"), ("3", "0 hit, 0 missed")]
+    {
+        let mut task = command(("sh", &batch_script));
+        task.envs([("SLURM_ARRAY_TASK_ID", id), ("SLURM_ARRAY_TASK_COUNT", "4")]);
+        assert_has(&task.ok().stdout, said);
+    }
 }

@@ -123,19 +123,26 @@ pub fn amounts(entries: usize, recipes: usize) -> String {
 
 /// Prints `tally`, with `more` among its JSON fields. Any refusal makes the status 1.
 pub fn report(settings: &Settings, verb: &str, tally: &Tally, more: &[(&str, usize)]) -> ExitCode {
-    for refusal in tally.refused.iter().take(SHOWN) {
-        err!("clstash: refused {}: {}", refusal.object, refusal.reason);
-    }
+    print_refusals(tally);
     if settings.json {
         let mut fields = serde_json::json!(tally);
         more.iter().for_each(|(name, number)| fields[name] = Value::from(*number));
         output::json(&fields);
     } else {
-        let rest = [(tally.present, "already there"), (tally.refused.len(), "refused")];
-        let rest =
-            rest.iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {count} {what}"));
-        let (copied, size) = (amounts(tally.entries, tally.recipes), Size(tally.bytes));
-        out!("{verb} {copied} ({size}){}", String::from_iter(rest));
+        print_totals(verb, tally);
     }
     output::status(tally.refused.is_empty())
+}
+
+pub fn print_refusals(tally: &Tally) {
+    for refusal in tally.refused.iter().take(SHOWN) {
+        err!("clstash: refused {}: {}", refusal.object, refusal.reason);
+    }
+}
+
+pub fn print_totals(verb: &str, tally: &Tally) {
+    let rest = [(tally.present, "already there"), (tally.refused.len(), "refused")];
+    let rest = rest.iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {count} {what}"));
+    let (copied, size) = (amounts(tally.entries, tally.recipes), Size(tally.bytes));
+    out!("{verb} {copied} ({size}){}", String::from_iter(rest));
 }

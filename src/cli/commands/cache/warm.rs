@@ -1,38 +1,47 @@
 //! `clstash cache warm`.
 
-use std::cell::LazyCell;
-use std::collections::BTreeSet;
+mod batch;
+mod watch;
+
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use self::batch::{Summary, Warmer, entry_of};
+use self::watch::Watcher;
 use crate::base::error::{Error, Result};
-use crate::base::units::parse_duration;
+use crate::base::text::one_line;
+use crate::base::units::{Size, parse_duration};
 use crate::cache::Cache;
-use crate::cli::commands::output::{err, out};
+use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings};
-use crate::cli::warm;
-use crate::finish::report::{Report, Verdict};
-use crate::finish::{Done, Goal, Job, Pool};
+use crate::cli::warm::{self, Link, Pusher, Shard};
+use crate::finish::{Goal, Job};
 use crate::opencl::Selector;
 
 const EXAMPLES: &str = "\
 Examples:
   clstash cache warm saxpy.cl --options '-D N=4' --device gpu
-  clstash cache warm clstash.toml --pin     Warm a deployment, and keep it from eviction
-  clstash cache warm clstash.toml --check   Fail unless all of it is cached
-  clstash cache warm --recorded             Rebuild and finish what applications have built";
+  clstash cache warm clstash.toml --pin            Warm a deployment, and keep it from eviction
+  clstash cache warm clstash.toml --check          Fail unless all of it is cached
+  clstash cache warm --recorded                    Rebuild and finish what applications have built
+  clstash cache warm kernels --shard auto --push   One task's part of an array job
+  clstash cache warm --recorded --watch --push     Keep the remote warm for this kind of node";
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(60);
+
+/// A watcher builds what others send it, with nobody looking on.
+const WATCH_MEMORY: Size = Size(4 << 30);
 
 /// Compile programs ahead of time, and finish their entries
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Source or SPIR-V files, TOML manifests, and directories of them
-    #[arg(value_name = "FILE|DIR|MANIFEST", required_unless_present = "recorded")]
+    #[arg(value_name = "FILE|DIR|MANIFEST", required_unless_present_any = ["recorded", "watch"])]
     inputs: Vec<PathBuf>,
     /// Compiler options, as the application gives them
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "inputs")]
@@ -43,21 +52,59 @@ pub struct Args {
     /// Also rebuild every recorded recipe
     #[arg(long)]
     recorded: bool,
+    /// Of the recorded recipes, only those that this application builds
+    #[arg(long, value_name = "NAME", requires = "recorded", conflicts_with = "watch")]
+    app: Vec<String>,
     /// Compile and store nothing, and fail unless all is cached
     #[arg(long)]
     check: bool,
+    /// Fail if anything is left to compile, at build or at launch
+    #[arg(long)]
+    strict: bool,
     /// Have eviction take other entries first
     #[arg(long, conflicts_with = "check")]
     pin: bool,
-    /// How many programs to compile at once [default: the number of cores; 1 with --check]
+    /// Print the logs of builds that succeeded too
+    #[arg(long)]
+    logs: bool,
+    /// How many programs to compile at once [default: the number of cores, or fewer if that suits
+    /// the driver; 1 with --check]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// The time limit for each program [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
+    /// The memory limit for each of the jobs [default: none; 4GiB with --watch]
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<Size>,
     /// On NVIDIA, keep PTX rather than make machine code [variable: CLSTASH_MACHINE_CODE]
     #[arg(long)]
     no_machine_code: bool,
+    #[command(flatten)]
+    fleet: Fleet,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Across machines")]
+struct Fleet {
+    /// Sign each program and copy it to the remote, as soon as it is warm
+    #[arg(long, conflicts_with = "check")]
+    push: bool,
+    /// Sign even what came from elsewhere with no trusted signature
+    #[arg(long, requires = "push")]
+    vouch: bool,
+    /// Only part I of N, counting from 0; `auto` asks Slurm, MPI or Kubernetes
+    #[arg(long, value_name = "I/N|auto")]
+    shard: Option<Shard>,
+    /// Follow the remote's recipes and build them, until stopped
+    #[arg(long, requires = "recorded", conflicts_with_all = ["inputs", "options", "check", "strict"])]
+    watch: bool,
+    /// The pause between looks at the remote [default: 1m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "watch")]
+    interval: Option<Duration>,
+    /// Watch with no trusted keys, and so compile what anyone writes to the remote
+    #[arg(long, requires = "watch")]
+    allow_untrusted: bool,
 }
 
 impl Args {
@@ -65,52 +112,86 @@ impl Args {
         let mut config = settings.config()?;
         config.machine_code &= !self.no_machine_code;
         let cache = Cache::new(config)?;
-        if self.check {
-            progress::wait_for_jobs(&cache);
-        } else {
-            settings::writable(&cache)?.0.create_dir("tmp")?;
-        }
-        let stop = progress::interruption();
-        let jobs = self.jobs(&cache)?;
         let goal = match (self.check, self.pin) {
             (true, _) => Goal::Check,
             (_, true) => Goal::Pin,
             _ => Goal::Warm,
         };
-        let mut pool = Pool::new(cache.config())?;
-        if self.check {
-            // Each context takes GPU memory from the application.
-            pool.size = NonZero::<usize>::MIN;
-        }
-        pool.size = self.jobs.unwrap_or(pool.size);
-        pool.time_limit = self.timeout.unwrap_or(pool.time_limit);
-
-        let bar = progress::bar(if self.check { "checking" } else { "warming" }, jobs.len());
-        let (cached, mut warned) = (LazyCell::new(|| cache.descriptions()), BTreeSet::new());
-        let results = pool.run(&jobs, goal, &stop, |_, done| {
-            if let Some(absent) = &done.absent {
-                done.row.explain(absent, &cached);
-            }
-            done.warning = done.warning.take().filter(|warning| warned.insert(warning.clone()));
-            bar.suspend(|| show(done, settings.json));
-            bar.inc(1);
-        });
-        bar.finish_and_clear();
-
-        let report = Report::new(results?.into_iter().map(|done| done.row).collect());
-        if settings.json {
-            output::json(&report)
+        if goal == Goal::Check {
+            progress::wait_for_jobs(&cache);
         } else {
-            out!("{report}")
+            settings::writable(&cache)?.0.create_dir("tmp")?;
         }
-        if stop.load(Ordering::Relaxed) {
-            err!(
-                "clstash: interrupted with {} to go; what was finished is kept",
-                jobs.len() - report.programs.len()
-            );
+        let stop = progress::interruption();
+        let warmer = Warmer {
+            cache: &cache,
+            goal,
+            stop: &stop,
+            workers: self.jobs,
+            time_limit: self.timeout,
+            memory_limit: self.max_memory.or(self.fleet.watch.then_some(WATCH_MEMORY)),
+            prints_logs: self.logs,
+            strict: self.strict,
+            json: settings.json,
+        };
+        if self.fleet.watch {
+            self.watch(&warmer, &Link::new(&cache, &stop)?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let link = self.fleet.push.then(|| Link::new(&cache, &stop)).transpose()?;
+        self.warm_once(&warmer, link.as_ref())
+    }
+
+    fn warm_once(&self, warmer: &Warmer, link: Option<&Link>) -> Result<ExitCode> {
+        let jobs = self.jobs(warmer.cache)?;
+        let mut pusher = link.map(|link| Pusher::new(link, self.fleet.vouch));
+        let results = warmer.run(&jobs, |done| {
+            if let (Some(pusher), Some(key)) = (&mut pusher, entry_of(done)) {
+                pusher.push_program(key);
+            }
+        })?;
+        let summary = warmer.sum_up(&results, pusher.map(Pusher::finish));
+        if warmer.is_stopped() {
+            let left = jobs.len() - results.len();
+            err!("clstash: interrupted with {left} to go; what was finished is kept");
             return Ok(progress::INTERRUPTED.into());
         }
-        Ok(output::status(if self.check { report.hits == jobs.len() } else { report.failed == 0 }))
+        Ok(output::status(self.passes(&summary)))
+    }
+
+    fn passes(&self, Summary { report, shortfalls, pushed }: &Summary) -> bool {
+        let is_all_cached = report.hits == report.programs.len();
+        let leaves_nothing = report.bypassed == 0 && shortfalls.is_empty();
+        report.failed == 0
+            && (is_all_cached || !self.check)
+            && (leaves_nothing || !self.strict)
+            && pushed.as_ref().is_none_or(|tally| tally.refused.is_empty())
+    }
+
+    fn watch(&self, warmer: &Warmer, link: &Link) -> Result<()> {
+        let config = warmer.cache.config();
+        let has_trusted_keys = !config.trusted_keys.is_empty();
+        if !has_trusted_keys && !self.fleet.allow_untrusted {
+            let problem = "it is not set, so --watch would compile what anyone writes to the \
+                           remote; set it, or give --allow-untrusted";
+            return Err(Error::invalid("CLSTASH_TRUSTED_KEYS", problem));
+        }
+        if has_trusted_keys && self.fleet.push && config.signing_key.is_none() {
+            err!(
+                "clstash: warning: CLSTASH_SIGNING_KEY is not set, so machines with trusted keys \
+                 will refuse what is pushed"
+            );
+        }
+        let watcher = Watcher {
+            warmer,
+            link,
+            devices: &Selector::any_of(&self.device)?,
+            shard: self.fleet.shard.unwrap_or(Shard::WHOLE),
+            interval: self.fleet.interval.unwrap_or(WATCH_INTERVAL),
+            pushes: self.fleet.push,
+            vouch: self.fleet.vouch,
+        };
+        watcher.run()
     }
 
     fn jobs(&self, cache: &Cache) -> Result<Vec<Job>> {
@@ -120,47 +201,28 @@ impl Args {
             programs.extend(warm::programs_in(input, &options)?);
         }
         if self.recorded {
-            programs.extend(warm::recorded(cache)?);
+            programs.extend(warm::recorded(cache, &self.app)?);
         }
-        let devices = Selector::any_of(&self.device)?;
-        for program in &programs {
-            if !devices.iter().any(|device| program.is_for(device)) {
-                err!("clstash: passing over {}, which is for other devices", program.name);
-            }
+        // A check must not pass because there was nothing to check.
+        if programs.is_empty() && (self.check || self.strict) {
+            let flag = if self.check { "--check" } else { "--strict" };
+            return Err(Error::store(flag, "no recipes are recorded, so nothing is cached"));
         }
-        let jobs = Job::for_each(&programs, &devices)?;
-        // A readiness probe must not pass because there was nothing to check.
-        match (jobs.is_empty(), programs.is_empty()) {
-            (true, false) => {
-                Err(Error::invalid("devices", "no program is for any of the chosen devices"))
-            }
-            (true, true) if self.check => {
-                Err(Error::store("--check", "no recipes are recorded, so nothing is cached"))
-            }
-            _ => Ok(jobs),
-        }
-    }
-}
 
-fn show(done: &Done, json: bool) {
-    let row = &done.row;
-    let reason = row.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    let verdict = match row.outcome {
-        Verdict::Hit if done.finished => "finished",
-        Verdict::Hit => "hit",
-        Verdict::Miss => "miss",
-        Verdict::Bypass => "bypass",
-        Verdict::Failed => "FAILED",
-    };
-    if !json {
-        out!("{verdict:8} {} on {} ({:.0} ms){reason}", row.name, row.device, row.millis);
-    } else if row.outcome == Verdict::Failed {
-        err!("clstash: {} on {}{reason}", row.name, row.device);
-    }
-    if !done.log.is_empty() {
-        err!("--- {} on {} ---\n{}", row.name, row.device, done.log.trim_end());
-    }
-    if let Some(warning) = &done.warning {
-        err!("clstash: warning: {warning}");
+        let devices = Selector::any_of(&self.device)?;
+        let mut wanted = 0;
+        for program in &programs {
+            if devices.iter().any(|device| program.is_for(device)) {
+                wanted += 1;
+            } else {
+                let name = one_line(&program.name);
+                err!("clstash: passing over {name}, which is for other devices");
+            }
+        }
+        if wanted == 0 && !programs.is_empty() {
+            return Err(Error::invalid("devices", "no program is for any of the chosen devices"));
+        }
+        let part = self.fleet.shard.unwrap_or(Shard::WHOLE).select(programs);
+        Job::for_each(&part, &devices, cache.config())
     }
 }

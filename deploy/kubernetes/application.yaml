@@ -1,0 +1,50 @@
+# The init container fetches the entries for the node's device, and compiles any that the service
+# lacks, or all if it is down. The application then needs neither the service nor a token.
+apiVersion: apps/v1
+kind: Deployment
+metadata: { name: app }
+spec:
+  selector: { matchLabels: { app: app } }
+  template:
+    metadata: { labels: { app: app } }
+    spec:
+      enableServiceLinks: false
+      securityContext: { runAsNonRoot: true }
+      initContainers:
+        - name: warm
+          image: acme/app
+          command: [sh, -c, "clstash cache pull --pin; clstash cache warm kernels --pin"]
+          env:
+            - { name: HOME, value: /cache }
+            - { name: CLSTASH_SHARED, value: "1" }
+            - { name: CLSTASH_REMOTE, value: "http://clstash:7878" }
+            - { name: CLSTASH_TRUSTED_KEYS, value: /trusted/ci.key.pub }
+            - name: CLSTASH_TOKEN
+              valueFrom: { secretKeyRef: { name: clstash-read, key: token } }
+          resources:
+            limits: { nvidia.com/gpu: 1 }
+          volumeMounts:
+            - { name: cache, mountPath: /cache }
+            - { name: trusted, mountPath: /trusted }
+      containers:
+        - name: app
+          image: acme/app
+          command: [clstash, run, --, ./application]
+          env:
+            - { name: HOME, value: /cache }
+            - { name: CLSTASH_SHARED, value: "1" }
+            - { name: CLSTASH_TRUSTED_KEYS, value: /trusted/ci.key.pub }
+          # It runs until it has passed once. A readiness probe would make a GPU context for ever.
+          startupProbe:
+            exec:
+              command: [clstash, cache, warm, kernels, --check]
+            timeoutSeconds: 60
+            failureThreshold: 5
+          resources:
+            limits: { nvidia.com/gpu: 1 }
+          volumeMounts:
+            - { name: cache, mountPath: /cache }
+            - { name: trusted, mountPath: /trusted }
+      volumes:
+        - { name: cache, emptyDir: {} }
+        - { name: trusted, configMap: { name: clstash-trusted } }

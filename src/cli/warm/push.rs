@@ -1,0 +1,104 @@
+//! Pushes each program as soon as it is warm, so that a warm that is killed loses little.
+
+use super::Link;
+use crate::base::error::Result;
+use crate::base::key::Key;
+use crate::cli::transfer::{CopyOutcome, Filter, Outgoing, Tally};
+use crate::object::{Kind, ObjectId, merge};
+
+/// After this many failures in a row, the remote is taken to be down rather than to dislike one object.
+const MAX_FAILURES: usize = 3;
+
+/// Sends objects one by one. Those that fail get a second try at the end.
+pub struct Pusher<'a> {
+    link: &'a Link,
+    vouch: bool,
+    tally: Tally,
+    unsent: Vec<ObjectId>,
+    /// The errors since the last success.
+    failures: Vec<String>,
+}
+
+impl<'a> Pusher<'a> {
+    /// With `vouch`, it signs even what came from elsewhere with no trusted signature.
+    pub fn new(link: &'a Link, vouch: bool) -> Self {
+        Self { link, vouch, tally: Tally::default(), unsent: Vec::new(), failures: Vec::new() }
+    }
+
+    /// Sends the entry `key`.
+    pub fn push_entry(&mut self, key: Key) {
+        self.push(ObjectId::entry(key));
+    }
+
+    /// Sends the recipe of the entry `key`, if one is recorded, and then the entry. In that order,
+    /// since a warm that finds the entry at the remote records no recipe.
+    pub fn push_program(&mut self, key: Key) {
+        let mut stores = self.link.cache.on_disk();
+        let meta =
+            stores.find_map(|(store, _)| merge::meta(&store.get(ObjectId::entry(key)).ok()??));
+        if let Some(meta) = meta {
+            self.push(ObjectId::recipe(meta.description.recipe));
+        }
+        self.push_entry(key);
+    }
+
+    /// Tries once more what could not be sent, and gives the account of it all.
+    pub fn finish(mut self) -> Tally {
+        self.failures.clear();
+        // From the last, so that a few objects that the remote never takes don't keep out the rest.
+        while let Some(id) = self.unsent.pop() {
+            let outcome = self.attempt(id).unwrap_or_else(CopyOutcome::Refused);
+            self.tally.add(id, outcome);
+        }
+        self.tally.refused.sort();
+        self.tally
+    }
+
+    fn push(&mut self, id: ObjectId) {
+        match self.attempt(id) {
+            Ok(outcome) => self.tally.add(id, outcome),
+            Err(_) => self.unsent.push(id),
+        }
+    }
+
+    fn attempt(&mut self, id: ObjectId) -> Result<CopyOutcome, String> {
+        if let Some(last) = self.failures.get(MAX_FAILURES - 1) {
+            return Err(last.clone());
+        }
+        let sent = self.send(id).map_err(|error| error.to_string());
+        match &sent {
+            Ok(CopyOutcome::Copied(_) | CopyOutcome::Present) => self.failures.clear(),
+            Ok(_) => {}
+            Err(why) => self.failures.push(why.clone()),
+        }
+        sent
+    }
+
+    /// Sends the copy in the first store that has one fit to leave.
+    fn send(&self, id: ObjectId) -> Result<CopyOutcome> {
+        let cache = &self.link.cache;
+        let mut outcome = match id.kind {
+            Kind::Entry => CopyOutcome::refused("it was evicted at once; raise CLSTASH_MAX_SIZE"),
+            _ => CopyOutcome::PassedOver,
+        };
+        for (store, _) in cache.on_disk() {
+            let filter = &Filter::default();
+            match (Outgoing { store, trust: cache.trust(), filter, vouch: self.vouch })
+                .prepare(id)?
+            {
+                Ok(bytes) => {
+                    let size = bytes.len();
+                    let was_sent = self.link.offer(id, bytes)?;
+                    return Ok(if was_sent {
+                        CopyOutcome::Copied(size)
+                    } else {
+                        CopyOutcome::Present
+                    });
+                }
+                Err(CopyOutcome::PassedOver) => {}
+                Err(refusal) => outcome = refusal,
+            }
+        }
+        Ok(outcome)
+    }
+}
