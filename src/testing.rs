@@ -46,6 +46,12 @@ pub mod recipe {
     pub use crate::recipe::*;
 }
 
+pub mod sys {
+    pub use crate::sys::{
+        library, loaders, output_within, rename, try_lock, try_lock_shared, unlock,
+    };
+}
+
 pub mod store {
     pub use crate::store::*;
 }

@@ -9,8 +9,7 @@ use crate::base::outcome::MissReason;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The remedy for [`Error::NoLoader`].
-pub const INSTALL_LOADER: &str =
-    "Install one: on Debian and Ubuntu, `apt install ocl-icd-libopencl1`";
+pub const INSTALL_LOADER: &str = "Install one: on Debian and Ubuntu, `apt install ocl-icd-libopencl1`; on Windows, it comes with a driver";
 
 /// The remedy for [`Error::NoDevice`].
 pub const INSTALL_DRIVER: &str = "Install your GPU's driver, or a CPU driver: on Debian and Ubuntu, \
@@ -128,7 +127,8 @@ impl StoreFault {
             Self::Damaged(_) => "`clstash cache verify --repair` resets it",
             Self::Busy => "use the dir store to share a cache",
             Self::OtherWriter(_) => {
-                "make it yours or root's and `chmod -R go-w` it, or set CLSTASH_SHARED=1"
+                "make it yours or root's and `chmod -R go-w` it (on Windows, use `icacls`), or set \
+                 CLSTASH_SHARED=1"
             }
             Self::NodeLocalLocks(_) => "use the dir store, or a directory on a local disk",
         }

@@ -51,7 +51,7 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
     if let (0, Some(first)) = (tally.entries + tally.recipes, tally.refused.first()) {
         return Err(unfit(format!("every object was refused. {}: {}", first.object, first.reason)));
     }
-    file.persist(target).map_err(io::Error::from).at("write", path)?;
+    crate::sys::persist(file, &target).at("write", path)?;
     Ok(tally)
 }
 

@@ -91,18 +91,20 @@ impl Setting {
 }
 
 fn matches(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(name == pattern, |prefix| name.starts_with(prefix))
+    let pattern = sys::folded(pattern.as_bytes());
+    let name = sys::folded(name.as_bytes());
+    pattern.strip_suffix(b"*").map_or(name == pattern, |prefix| name.starts_with(prefix))
 }
 
 impl Variables {
     /// What `name` is to this family, where the user has asked for `further` variables to be keyed.
     pub fn role(&self, name: &str, further: &[String]) -> Role {
         let is_in = |patterns: &[&str]| patterns.iter().any(|pattern| matches(pattern, name));
-        let mut further = further.iter().flat_map(|list| list.split([',', ':']));
+        let mut further = further.iter().flat_map(|list| list.split([',', ':', ';']));
         let is_mixed_case =
             name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
 
-        if self.include_path == Some(name) {
+        if is_in(self.include_path.as_slice()) {
             Role::IncludePath
         } else if is_in(self.options) {
             Role::Options

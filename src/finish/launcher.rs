@@ -127,7 +127,7 @@ pub(super) fn start(cache: &Cache, identity: &Identity) -> Started {
         // The user's layers are for the application, and may write where it does.
         command.env_remove(spool::LAYERS);
         // An application may bring a loader of its own, which knows other drivers.
-        command.envs(library::loaded_library("libOpenCL").map(|it| ("OPENCL_DYLIB_PATH", it)));
+        command.envs(library::loaded_loader().map(|it| ("OPENCL_DYLIB_PATH", it)));
         match background::start(command, START_LIMIT) {
             Ok(supervisor::AT_WORK) => return Started::AtWork,
             Ok(supervisor::NO_SLOT) => return Started::NoSlot,

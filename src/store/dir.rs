@@ -53,9 +53,9 @@ impl DirStore {
 
     fn publish(&self, part: &Path, id: ObjectId) -> Result<()> {
         let path = self.path(id);
-        if if_present(fs::rename(part, &path)).at("write", &path)?.is_none() {
+        if if_present(sys::rename(part, &path)).at("write", &path)?.is_none() {
             self.root.create_dir(id.kind.directory())?;
-            fs::rename(part, &path).at("write", &path)?;
+            sys::rename(part, &path).at("write", &path)?;
         }
         Ok(())
     }
@@ -92,7 +92,7 @@ impl DirStore {
             let _ = self.root.remove_file(format!("pins/{}", id.key));
         }
         // Where there are no locks, another process may be evicting too.
-        if_present(fs::remove_file(self.path(id))).map(drop)
+        if_present(sys::remove_file(&self.path(id))).map(drop)
     }
 
     /// The one scan of the store, after a kill or a change made behind the ledger's back.

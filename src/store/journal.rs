@@ -7,7 +7,7 @@
 
 use super::records::{self, Mark};
 use std::collections::BTreeMap;
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
@@ -144,14 +144,15 @@ fn append_record(
     let full = (cache_limit.0 / 64).clamp(16 << 10, MAX_SIZE);
     let size = file.metadata().at("read", &path)?.len();
     // One writer rotates, and the others don't wait for it, unless it seems to have been stopped.
-    let my_turn = || !matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || size > 2 * full;
+    let my_turn =
+        || !matches!(sys::try_lock(&file), Err(TryLockError::WouldBlock)) || size > 2 * full;
     if size > full && my_turn() && sys::is_at(&file, &path) {
         let bytes = contents(root, old);
         let mut totals = dropped(&bytes);
         read(&bytes).for_each(|(event, _)| totals.count(&event));
         write(&file, TOTALS, &totals).at("write", &path)?;
         if sys::is_at(&file, &path) {
-            fs::rename(&path, root.path(old)).at("rename", &path)?;
+            sys::rename(&path, &root.path(old)).at("rename", &path)?;
         }
     }
     Ok(())
@@ -188,6 +189,8 @@ pub fn dropped(old: &[u8]) -> Totals {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
     use crate::base::outcome::Tier;
 

@@ -27,10 +27,12 @@ impl FileLock {
         let mut pause = Duration::from_micros(100);
         loop {
             let file = root.create_file(name, OpenOptions::new().read(true).write(true))?;
-            match file.try_lock() {
+            match sys::try_lock(&file) {
                 // A lock on a file that its last holder has just removed excludes nobody.
                 Ok(()) if !sys::is_at(&file, &path) && keep_waiting(&file) => {}
                 Err(TryLockError::WouldBlock) if keep_waiting(&file) => {
+                    // On Windows, the holder could not remove a file that stayed open.
+                    drop(file);
                     std::thread::sleep(pause);
                     pause = (pause * 2).min(Duration::from_millis(20));
                 }
@@ -60,17 +62,16 @@ impl FileLock {
 impl Drop for FileLock {
     fn drop(&mut self) {
         if self.temporary && sys::is_at(&self.file, &self.path) {
-            let _ = std::fs::remove_file(&self.path);
+            let _ = sys::remove_file(&self.path);
         }
-        // Closing is not enough: a child forked meanwhile shares the open file.
-        let _ = self.file.unlock();
+        sys::unlock(&self.file);
     }
 }
 
 /// Whether somebody holds the lock on the file at `path`.
 pub fn is_held(path: &std::path::Path) -> bool {
     File::open(path)
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        .is_ok_and(|file| matches!(sys::try_lock_shared(&file), Err(TryLockError::WouldBlock)))
 }
 
 /// The right to compile one key. Its file holds a digest that names the holder.

@@ -159,7 +159,7 @@ impl Root {
     pub fn remove_file(&self, name: impl AsRef<Path>) -> Result<()> {
         self.access()?;
         let path = self.path(name);
-        if_present(fs::remove_file(&path)).map(drop).at("remove", &path)
+        if_present(sys::remove_file(&path)).map(drop).at("remove", &path)
     }
 
     /// The files in the directory `name` that are named by a key. No other is clstash's.
@@ -226,12 +226,12 @@ fn remove_if_abandoned(entry: &DirEntry) -> io::Result<()> {
     }
     let path = entry.path();
     let file = OpenOptions::new().write(true).open(&path)?;
-    let abandoned = match file.try_lock() {
+    let abandoned = match sys::try_lock(&file) {
         Ok(()) => sys::is_at(&file, &path),
         Err(TryLockError::WouldBlock) => false,
         Err(_) => metadata.modified()?.elapsed().is_ok_and(|age| age > ABANDONED_AFTER),
     };
-    if abandoned { fs::remove_file(path) } else { Ok(()) }
+    if abandoned { sys::remove_file(&path) } else { Ok(()) }
 }
 
 impl fmt::Display for Root {

@@ -28,7 +28,7 @@ impl Scratch {
         let dir = super::private_temp_dir(parent)?;
         let in_use = File::create_new(dir.path().join(IN_USE))?;
         // Where there are no locks the file stays empty, and so the directory is never swept.
-        if in_use.lock().is_ok() {
+        if super::try_lock(&in_use).is_ok() {
             in_use.set_len(1)?;
         }
         let path = dir.path().join("files");
@@ -54,7 +54,7 @@ impl Scratch {
 
 fn is_left(dir: &Path) -> bool {
     let Some(in_use) = super::open_own_to_append(&dir.join(IN_USE)) else { return false };
-    in_use.metadata().is_ok_and(|it| it.len() == 1) && in_use.try_lock().is_ok()
+    in_use.metadata().is_ok_and(|it| it.len() == 1) && super::try_lock(&in_use).is_ok()
 }
 
 #[cfg(test)]
@@ -67,7 +67,7 @@ mod tests {
         let live = Scratch::new(parent.path()).unwrap();
         let Scratch { path: left, _in_use: in_use, _dir: dir } =
             Scratch::new(parent.path()).unwrap();
-        in_use.unlock().unwrap();
+        crate::sys::unlock(&in_use);
         drop((in_use, dir.keep()));
         let foreign = parent.path().join("clstash-notes");
         fs::create_dir(&foreign).unwrap();

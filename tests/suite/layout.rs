@@ -82,3 +82,44 @@ fn no_module_reaches_a_sibling_through_the_crate_root() {
         assert!(!code.lines().any(|it| it.starts_with(&to_root)), "{}", file.display());
     }
 }
+
+/// What shows that code knows the operating system, or does what Windows does otherwise.
+const OF_THE_SYSTEM: [&str; 16] = [
+    "cfg(unix",
+    "cfg(windows",
+    "cfg!(unix",
+    "cfg!(windows",
+    "target_os",
+    "std::os::",
+    "libc::",
+    "rustix::",
+    "windows_sys",
+    "\"/proc",
+    "\"/etc",
+    "LD_PRELOAD",
+    "libOpenCL",
+    "file.try_lock",
+    "file.lock()",
+    "file.unlock()",
+];
+
+/// Those of [`OF_THE_SYSTEM`] in a file, outside its comments and its tests.
+fn knowledge_of_the_system(file: &Path) -> Vec<&'static str> {
+    let text = fs::read_to_string(file).unwrap();
+    let lines = text.lines().take_while(|line| *line != "mod tests {");
+    let code: String = lines.filter(|line| !line.trim_start().starts_with("//")).collect();
+    OF_THE_SYSTEM.into_iter().filter(|sign| code.contains(sign)).collect()
+}
+
+#[test]
+fn only_sys_knows_the_operating_system() {
+    let source = repository().join("src");
+    let (inside, outside): (Vec<_>, Vec<_>) =
+        files_below(&source).into_iter().partition(|file| file.starts_with(source.join("sys")));
+    for file in outside {
+        let signs = knowledge_of_the_system(&file);
+        assert!(signs.is_empty(), "{} has {signs:?}", file.display());
+    }
+    let in_sys: Vec<_> = inside.iter().flat_map(|file| knowledge_of_the_system(file)).collect();
+    assert!(in_sys.contains(&"libc::") && in_sys.contains(&"windows_sys"));
+}

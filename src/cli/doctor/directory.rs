@@ -57,7 +57,7 @@ impl Finding {
                 return Self { problem, remedy: fault.remedy() };
             }
             Error::Io { source, .. } if source.kind() == ErrorKind::PermissionDenied => {
-                "have its owner run `chmod -R go+rX` on it"
+                sys::advice::MAKE_READABLE
             }
             Error::Io { source, .. } if source.kind() == ErrorKind::NotADirectory => NO_DIRECTORY,
             _ => "check its disk, and run `clstash cache verify --repair` on it",

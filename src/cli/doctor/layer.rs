@@ -6,12 +6,12 @@ use super::Check;
 use super::round_trip::Trip;
 use crate::cli::run;
 use crate::cli::run::Session;
-use crate::cli::run::loader::Loader;
+use crate::cli::run::loader::{self, Loader};
 use crate::config::Mode;
 use crate::finish::spool;
 use crate::opencl::DeviceInfo;
 use crate::opencl::entry_points::loader_variable;
-use crate::sys;
+use crate::sys::{self, advice};
 
 /// Builds on `device` as `clstash run` would have it built, with the layer `library`.
 pub(super) fn under_run(device: &DeviceInfo, library: &[u8]) -> Check {
@@ -19,7 +19,7 @@ pub(super) fn under_run(device: &DeviceInfo, library: &[u8]) -> Check {
     let (session, mut trip) = match Session::new(library).and_then(|it| Ok((it, Trip::new(None)?)))
     {
         Ok(both) => both,
-        Err(error) => return Check::failed(NAME, error, "set TMPDIR"),
+        Err(error) => return Check::failed(NAME, error, format!("set {}", advice::TEMP_VARIABLE)),
     };
     let loader = match &session.loader {
         Loader::Replaced { first, by } => {
@@ -35,7 +35,10 @@ pub(super) fn under_run(device: &DeviceInfo, library: &[u8]) -> Check {
         command.env_remove(spool::SWITCH);
     });
     let problem = session.loader.problem();
-    let remedy = "install ocl-icd 2.3 or later, and unset OPENCL_DYLIB_PATH if it names another";
+    let remedy = format!(
+        "{}; and unset OPENCL_DYLIB_PATH if it names another loader",
+        advice::INSTALL_CAPABLE_LOADER
+    );
     match (built.and(session.end()), problem) {
         (Ok(told), _) if !told.rows.is_empty() => {
             Check::ok(NAME, format!("it saw a build through {loader}"))
@@ -46,11 +49,27 @@ pub(super) fn under_run(device: &DeviceInfo, library: &[u8]) -> Check {
     }
 }
 
-/// Checks each path in `OPENCL_LAYERS` that is absent, or is a layer of clstash's.
+/// Checks each path in `OPENCL_LAYERS` that is absent, or is a layer of clstash's, and each
+/// layer of clstash's that is registered.
 pub(super) fn installed(library: &[u8]) -> Vec<Check> {
     let paths = loader_variable(spool::LAYERS).into_iter().flat_map(std::env::split_paths);
     // The dynamic linker searches for a bare name.
-    paths.filter(|it| it.is_absolute()).filter_map(|it| one_installed(&it, library)).collect()
+    let named = paths.filter(|it| it.is_absolute()).filter_map(|it| one_installed(&it, library));
+    named.chain(loader::registered().iter().map(|it| one_registered(it, library))).collect()
+}
+
+fn one_registered(path: &Path, library: &[u8]) -> Check {
+    const NAME: &str = "registered layer";
+    const REMEDY: &str =
+        "as administrator, run `clstash layer install --register` or `clstash layer uninstall`";
+    let shown = path.display();
+    if sys::has_contents(path, library) {
+        Check::ok(NAME, shown)
+    } else if path.exists() {
+        Check::warning(NAME, format!("{shown} is from another clstash"), REMEDY)
+    } else {
+        Check::failed(NAME, format!("{shown} does not exist"), REMEDY)
+    }
 }
 
 fn one_installed(path: &Path, library: &[u8]) -> Option<Check> {

@@ -15,6 +15,7 @@ use crate::object::envelope::{decode, encode};
 use crate::opencl::DeviceInfo;
 use crate::opencl::entry_points::loader_variables;
 use crate::sys::Scratch;
+use crate::sys::advice::TEMP_VARIABLE;
 use crate::{drivers, opencl, sys};
 
 /// The hidden subcommand that calls [`run`].
@@ -40,7 +41,7 @@ pub(super) fn examine(device: &DeviceInfo, config: Option<&Config>) -> Check {
     let name = format!("round trip on device {}", device.index);
     let trip = match Trip::new(config) {
         Ok(trip) => trip,
-        Err(error) => return Check::failed(name, error, "set TMPDIR"),
+        Err(error) => return Check::failed(name, error, format!("set {TEMP_VARIABLE}")),
     };
     let leg = |driver_cache| trip.leg(device, driver_cache, |_| {});
     if let Err(error) = leg("first") {
@@ -66,7 +67,8 @@ pub(super) struct Trip {
 impl Trip {
     pub fn new(like: Option<&Config>) -> Result<Self> {
         let desk = sys::temp_dirs().iter().find_map(|it| Scratch::new(it).ok());
-        let desk = desk.ok_or_else(|| Error::store("TMPDIR", "no directory can be made there"))?;
+        let desk =
+            desk.ok_or_else(|| Error::store(TEMP_VARIABLE, "no directory can be made there"))?;
         let mut config = Config { dir: Some(desk.path().join("cache")), ..Config::default() };
         config.store = like.map_or(config.store, |like| like.store);
         config.log = Some(crate::base::log::LogLevel::Warn);

@@ -2,15 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::ffi::OsString;
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use super::place;
 use crate::finish::spool;
 use crate::opencl::entry_points::loader_variable;
-use crate::sys;
-use crate::sys::library::LOADER;
+use crate::sys::advice;
+use crate::sys::library::{self, LOADER};
+use crate::sys::loaders::{self, Substitute};
+
+/// An installed layer's usual file name, without the system's prefix and extension.
+pub const INSTALLED_NAME: &str = "clstash_layer";
+
+/// Why an elevated process loads no layer, and what to do about it.
+const ELEVATED: &str = "this process is elevated, so OpenCL ignores OPENCL_LAYERS and nothing is \
+    cached. Run `clstash layer install --register` once, or use a prompt that is not elevated";
 
 /// The loader that a command gets, unless it brings its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,12 +25,12 @@ pub enum Loader {
     Absent,
     /// It takes layers.
     Capable(PathBuf),
-    /// It takes none, so another is preloaded.
+    /// It takes none, so it is given another.
     Replaced {
         /// The one in the search path.
         first: PathBuf,
         /// The one that takes layers.
-        by: PathBuf,
+        by: Substitute,
     },
     /// It takes none, and the system holds no other that does.
     Incapable(PathBuf),
@@ -34,22 +40,14 @@ impl Loader {
     /// Looks without starting a driver: loaders do that at their first call.
     pub fn find() -> Self {
         // SAFETY: opening an OpenCL loader runs only its own initialisers.
-        let library = unsafe { libloading::Library::new(LOADER) };
-        let Some(first) =
-            library.as_ref().ok().and_then(|_| sys::library::loaded_library("libOpenCL.so"))
-        else {
+        let opened = unsafe { libloading::Library::new(LOADER) };
+        let Some(first) = opened.as_ref().ok().and_then(|_| library::loaded_loader()) else {
             return Self::Absent;
         };
         if takes_layers(&first) {
             return Self::Capable(first);
         }
-        // LD_PRELOAD has no way to quote its separators.
-        let fits = |path: &PathBuf| {
-            !sys::bytes_of(path.as_ref()).iter().any(|byte| b": ".contains(byte))
-                && architecture(path) == architecture(&first)
-                && takes_layers(path)
-        };
-        match installed().find(fits) {
+        match Substitute::for_loader(&first).into_iter().find(|it| takes_layers(it)) {
             Some(by) => Self::Replaced { first, by },
             None => Self::Incapable(first),
         }
@@ -57,35 +55,45 @@ impl Loader {
 
     /// Why no layer can be loaded, and what to do about it.
     pub fn problem(&self) -> Option<String> {
-        let Self::Incapable(path) = self else { return None };
-        Some(format!(
-            "the OpenCL loader {} has no support for layers, and no other was found, so nothing is \
-             cached. Install ocl-icd 2.3 or later: on Debian and Ubuntu, \
-             `apt install ocl-icd-libopencl1`",
-            path.display()
-        ))
+        if let Self::Incapable(path) = self {
+            return Some(format!(
+                "the OpenCL loader {} has no support for layers, and no other was found, so \
+                 nothing is cached. To mend that, {}",
+                path.display(),
+                advice::INSTALL_CAPABLE_LOADER
+            ));
+        }
+        (loaders::ignore_variables() && !is_registered()).then(|| ELEVATED.to_owned())
     }
 }
 
-/// The variables under which ocl-icd, at `replacement`, lists the platforms that a loader of
+/// The layers of clstash's that are listed for every process, with any whose file has gone.
+pub fn registered() -> Vec<PathBuf> {
+    let has_usual_name = |path: &Path| path.file_stem().is_some_and(|it| it == INSTALLED_NAME);
+    let mut layers = loaders::registered_layers();
+    layers.retain(|it| if it.exists() { super::is_clstash(it) } else { has_usual_name(it) });
+    layers
+}
+
+/// Whether every process loads a layer of clstash's, with no variable.
+pub fn is_registered() -> bool {
+    registered().iter().any(|path| path.exists())
+}
+
+/// The variables under which ocl-icd, as `substitute`, lists the platforms that a loader of
 /// Khronos's would, in its order: those in `OCL_ICD_FILENAMES`, which ocl-icd may not read, and then
 /// those in the vendors directory.
-pub fn same_platforms(replacement: &Path) -> Vec<(&'static str, OsString)> {
+pub fn same_platforms(substitute: &Substitute) -> Vec<(&'static str, OsString)> {
     let mut variables = Vec::new();
     if std::env::var_os("OCL_ICD_PLATFORM_SORT").is_none() {
         variables.push(("OCL_ICD_PLATFORM_SORT", "none".into()));
     }
     let named = loader_variable("OCL_ICD_FILENAMES").cloned().unwrap_or_default();
-    if named.is_empty() || super::holds(replacement, "OCL_ICD_FILENAMES") {
+    if named.is_empty() || super::holds(substitute, "OCL_ICD_FILENAMES") {
         return variables;
     }
-    let vendors = std::env::var_os("OCL_ICD_VENDORS").unwrap_or("/etc/OpenCL/vendors".into());
-    let files = fs::read_dir(vendors).into_iter().flatten().flatten().map(|file| file.path());
-    let registered = files.filter(|file| file.extension().is_some_and(|it| it == "icd"));
-    let registered =
-        registered.filter_map(|file| Some(fs::read_to_string(file).ok()?.trim().into()));
     let mut drivers = Vec::<PathBuf>::new();
-    for driver in std::env::split_paths(&named).chain(registered) {
+    for driver in std::env::split_paths(&named).chain(substitute.listed_drivers()) {
         if driver.file_name().is_some() && !drivers.iter().any(|it| same_library(it, &driver)) {
             drivers.push(driver);
         }
@@ -105,27 +113,4 @@ fn same_library(a: &Path, b: &Path) -> bool {
 
 fn takes_layers(loader: &Path) -> bool {
     super::holds(loader, spool::LAYERS)
-}
-
-/// An ELF file's word size and machine.
-fn architecture(path: &Path) -> Option<[u8; 3]> {
-    let mut header = [0; 20];
-    sys::read_at(&File::open(path).ok()?, &mut header, 0).ok()?;
-    Some([header[4], header[18], header[19]])
-}
-
-/// Every loader that the dynamic linker knows, in its order.
-fn installed() -> impl Iterator<Item = PathBuf> {
-    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let searched = std::env::split_paths(&search_path).filter(|dir| dir.is_absolute());
-    let searched: Vec<_> = searched.map(|dir| dir.join(LOADER)).collect();
-    let listing = Command::new("/sbin/ldconfig").arg("-p").stderr(Stdio::null()).output();
-    let listing =
-        String::from_utf8_lossy(&listing.map(|it| it.stdout).unwrap_or_default()).into_owned();
-    let listed = listing.lines().filter(|line| line.trim_start().starts_with(LOADER));
-    let listed: Vec<_> =
-        listed.filter_map(|line| Some(line.split_once(" => ")?.1.into())).collect();
-    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    let usual = [&multiarch, "/usr/lib64", "/usr/lib"].map(|dir| Path::new(dir).join(LOADER));
-    searched.into_iter().chain(listed).chain(usual)
 }

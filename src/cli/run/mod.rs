@@ -4,11 +4,10 @@ pub mod loader;
 mod place;
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use place::{publish, sweep_leftovers};
+pub use place::sweep_leftovers;
 
 use self::loader::Loader;
 use self::place::Placed;
@@ -58,11 +57,10 @@ impl Session {
     pub fn attach(&self, command: &mut Command) {
         let users = loader_variable(spool::LAYERS);
         let users = users.into_iter().flat_map(std::env::split_paths);
+        let users = users.filter(|path| !path.as_os_str().is_empty() && !is_clstash(path));
         // The first is next to the driver, so the user's see the application's own calls.
-        let mut layers = OsString::from(self.layer.path());
-        for other in users.filter(|path| !path.as_os_str().is_empty() && !is_clstash(path)) {
-            layers.extend([":".as_ref(), other.as_os_str()]);
-        }
+        let own = (!loader::is_registered()).then(|| self.layer.path().to_owned());
+        let layers = std::env::join_paths(own.into_iter().chain(users)).unwrap_or_default();
         command.env(spool::LAYERS, &layers).env(spool::ALL_LAYERS, layers);
         command.env(spool::VARIABLE, self.spool.path());
         // With its own cache on, PyOpenCL makes each source unique.
@@ -70,9 +68,8 @@ impl Session {
             command.env("PYOPENCL_NO_CACHE", "1");
         }
         if let Loader::Replaced { by, .. } = &self.loader {
-            let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-            preloads.extend([if preloads.is_empty() { "" } else { ":" }.as_ref(), by.as_os_str()]);
-            command.env("LD_PRELOAD", preloads).envs(loader::same_platforms(by));
+            by.give_to(command);
+            command.envs(loader::same_platforms(by));
         }
     }
 

@@ -3,19 +3,16 @@
 //! The command's children may outlive it, and then still look for both. So they lie in a directory
 //! that stays its user's alone, and never at a path that someone else could take over.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{MemfdFlags, SealFlags};
-use tempfile::NamedTempFile;
-
-use crate::base::error::{Error, IoContext, Result};
+use crate::base::error::{Error, Result};
 use crate::finish::spool;
-use crate::sys::{self, Scratch};
+use crate::sys::advice::TEMP_VARIABLE;
+use crate::sys::{self, Changes, Scratch, Users, loaders};
 
 /// Other releases' layers and spools go after this long unused.
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -26,7 +23,7 @@ pub enum Placed {
     Lasting(PathBuf),
     /// One that is removed when dropped, with the directory that it lies in.
     Temporary(File, PathBuf, #[expect(dead_code, reason = "kept for its drop")] Scratch),
-    /// Where no directory will do: one in this process's memory, by its path in `/proc`.
+    /// Where no directory will do: one in this process's memory, and its path.
     Memory(File, PathBuf),
 }
 
@@ -56,37 +53,29 @@ impl Placed {
         file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
     }
 
-    fn in_memory(contents: &[u8], seals: SealFlags) -> io::Result<Self> {
-        let file = memory_file(contents)?;
-        rustix::fs::fcntl_add_seals(&file, seals)?;
-        let path = PathBuf::from(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
-        path.metadata().map(|_| Self::Memory(file, path))
+    fn in_memory(contents: &[u8], changes: Changes) -> io::Result<Self> {
+        sys::memory_file(contents, changes).map(|(file, path)| Self::Memory(file, path))
     }
-}
-
-/// A file that needs no directory, open at its start.
-fn memory_file(contents: &[u8]) -> io::Result<File> {
-    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-    let mut file = File::from(rustix::fs::memfd_create("clstash", flags)?);
-    file.write_all(contents).and_then(|()| file.rewind()).map(|()| file)
 }
 
 /// A file that holds exactly `library`, and that can be run.
 pub fn layer(library: &[u8]) -> Result<Placed> {
-    let name = format!("libclstash-{:032x}.so", twox_hash::XxHash3_128::oneshot(library));
+    let hash = twox_hash::XxHash3_128::oneshot(library);
+    let name = format!("{DLL_PREFIX}clstash-{hash:032x}{DLL_SUFFIX}");
     let unpack = |dir: PathBuf| {
         let path = dir.join(&name);
         if sys::has_contents(&path, library) {
             let _ = sys::touch(&path);
         } else {
             sweep(&dir);
-            publish(&path, library, 0o500).ok()?;
+            sys::publish_library(&path, library, Users::ThisOne).ok()?;
         }
         Some(Placed::Lasting(path))
     };
     let mut dirs = private_dirs().filter(|dir| sys::allows_execution(dir));
-    let sealed = SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW;
-    dirs.find_map(unpack).map_or_else(|| Placed::in_memory(library, sealed), Ok).map_err(nowhere)
+    dirs.find_map(unpack)
+        .map_or_else(|| Placed::in_memory(library, Changes::None), Ok)
+        .map_err(nowhere)
 }
 
 /// An empty file. The temporary directory comes first, since appending is unsound over NFS.
@@ -97,8 +86,11 @@ pub fn spool() -> Result<Placed> {
         File::create_new(spool::seal(&path))?;
         Ok(Placed::Temporary(File::create_new(&path)?, path, dir))
     };
-    let file = private_dir(std::env::temp_dir()).and_then(|parent| create(parent).ok());
-    file.map_or_else(|| Placed::in_memory(&[], SealFlags::SHRINK), Ok).map_err(nowhere)
+    if let Some(Ok(file)) = private_dir(std::env::temp_dir()).map(create) {
+        return Ok(file);
+    }
+    let elsewhere = || private_dirs().find_map(|parent| create(parent).ok());
+    Placed::in_memory(&[], Changes::Growth).or_else(|error| elsewhere().ok_or(nowhere(error)))
 }
 
 /// Removes what commands that were killed have left in the temporary directories.
@@ -108,7 +100,7 @@ pub fn sweep_leftovers() {
 }
 
 fn private_dir_name() -> String {
-    format!("clstash-run-{}", rustix::process::geteuid().as_raw())
+    format!("clstash-run-{}", sys::user_number())
 }
 
 /// A vendors directory in which a loader finds `drivers`, in that order.
@@ -147,31 +139,13 @@ fn private_dirs() -> impl Iterator<Item = PathBuf> {
 }
 
 fn nowhere(error: io::Error) -> Error {
-    let problem = format!("no file can be made there or in memory ({error}); set TMPDIR");
+    let problem = format!("no file can be made there or in memory ({error}); set {TEMP_VARIABLE}");
     Error::store(std::env::temp_dir().display(), problem)
 }
 
-/// This user's directory in `parent`, unless anyone else could change or replace it.
+/// This user's directory in `parent`, if it is safe and loaders can take its path.
 fn private_dir(parent: PathBuf) -> Option<PathBuf> {
-    let me = rustix::process::geteuid().as_raw();
-    let create = |dir: &Path| drop(fs::DirBuilder::new().mode(0o700).create(dir));
-    let is_safe = |dir: &Path| {
-        dir.metadata().is_ok_and(|it| {
-            let is_sticky = it.mode() & 0o1000 != 0 && [0, me].contains(&it.uid());
-            is_sticky || sys::other_writer(dir, &it).is_none()
-        })
-    };
-    // A new home has no `.cache` yet.
-    if parent.parent().is_some_and(is_safe) {
-        create(&parent);
-    }
-    // Loaders split their list of layers at colons.
-    let parent =
-        parent.canonicalize().ok().filter(|it| !sys::bytes_of(it.as_ref()).contains(&b':'))?;
-    let dir = parent.ancestors().all(is_safe).then(|| parent.join(private_dir_name()))?;
-    create(&dir);
-    let found = dir.symlink_metadata().ok()?;
-    (found.is_dir() && found.uid() == me && found.mode() & 0o077 == 0).then_some(dir)
+    loaders::spelling(&sys::private_dir(&parent, &private_dir_name())?).ok()
 }
 
 fn sweep(dir: &Path) {
@@ -182,15 +156,4 @@ fn sweep(dir: &Path) {
             let _ = fs::remove_file(file.path());
         }
     }
-}
-
-/// Puts a file in place by renaming, so that processes that have the old one mapped go on.
-pub fn publish(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
-    let write = || {
-        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(contents)?;
-        file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    write().at("write", path)
 }

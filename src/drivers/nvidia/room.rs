@@ -6,8 +6,7 @@ use std::ptr::null_mut;
 
 use libloading::Library;
 
-/// NVIDIA's management library, which comes with the driver.
-const NVML: &str = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
+use crate::sys::library::NVML;
 
 /// `NVML_COMPUTEMODE_DEFAULT`: any number of processes may have contexts.
 const SHARED_MODE: c_int = 0;

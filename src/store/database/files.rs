@@ -13,6 +13,7 @@ use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::units::Size;
 use crate::sys;
 use crate::sys::Scratch;
+use crate::sys::advice::TEMP_VARIABLE;
 
 /// sled hangs on a full disk, so it isn't let near one.
 const RESERVE: u64 = 4 << 20;
@@ -50,7 +51,7 @@ pub(super) fn scratch(size: u64) -> Result<Scratch> {
     let mut roomy = sys::temp_dirs().into_iter().filter(|dir| check_room(dir, size).is_ok());
     roomy.find_map(|dir| Scratch::new(&dir).ok()).ok_or_else(|| {
         let problem = format!(
-            "the database needs {} of working space; point TMPDIR at a disk that has it, or run \
+            "the database needs {} of working space; point {TEMP_VARIABLE} at a disk that has it, or run \
              `clstash cache clear`",
             Size(RESERVE.saturating_add(size + size / 4))
         );
@@ -110,12 +111,12 @@ pub(super) fn close(db: sled::Db, path: &Path) {
 fn await_release(path: &Path) {
     let Ok(file) = File::open(path.join(LOG)) else { return };
     let start = Instant::now();
-    while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+    while matches!(sys::try_lock(&file), Err(fs::TryLockError::WouldBlock))
         && start.elapsed() < HOLDER_PATIENCE
     {
         std::thread::sleep(Duration::from_millis(1));
     }
-    let _ = file.unlock();
+    sys::unlock(&file);
 }
 
 /// The numbers of the large values. Later ones have higher numbers.

@@ -15,8 +15,8 @@ use super::files::{self, Blobs, check_room, guarded, remove_tree};
 use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::sync::locked;
 use crate::store::{Durability, Root};
-use crate::sys::Access;
 use crate::sys::Scratch;
+use crate::sys::{self, Access};
 
 /// What each of the two parts of a rewrite may hold in memory.
 const COPY_MEMORY: u64 = 48 << 20;
@@ -74,7 +74,7 @@ pub(super) fn exists(path: &Path) -> bool {
 pub(super) fn recover(path: &Path) -> Result<()> {
     let next = path.with_extension("new");
     if !path.exists() {
-        if_present(fs::rename(&next, path)).at("recover", path)?;
+        if_present(sys::rename(&next, path)).at("recover", path)?;
     }
     remove_tree(&next).and_then(|()| remove_tree(&path.with_extension("old"))).at("recover", path)
 }
@@ -222,7 +222,7 @@ impl Part {
     pub(super) fn set_aside(&self) -> Result<()> {
         let mut state = self.exclusive();
         self.reset_in(&mut state);
-        let moved = fs::rename(&self.path, self.path.with_extension("old"));
+        let moved = sys::rename(&self.path, &self.path.with_extension("old"));
         if_present(moved).map(drop).at("remove", &self.path)
     }
 
@@ -324,7 +324,7 @@ impl Part {
             Replaced::Deleted => self.path.with_extension("old"),
             Replaced::MovedTo(path) => path,
         };
-        let moved = if_present(fs::rename(&self.path, &previous)).at("replace", &self.path)?;
+        let moved = if_present(sys::rename(&self.path, &previous)).at("replace", &self.path)?;
         if is_durable && moved.is_some() {
             self.setting.root.sync_dirs(&previous)?;
         }

@@ -1,8 +1,8 @@
 //! Files and file systems.
 
 use std::ffi::OsStr;
-use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
-use std::io::{self, Read};
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
@@ -33,21 +33,9 @@ pub fn free_space(path: &Path) -> io::Result<u64> {
     Ok(if stats.f_blocks == 0 { u64::MAX } else { stats.f_bavail.saturating_mul(stats.f_frsize) })
 }
 
-/// Reads a regular file of at most `limit` bytes. A FIFO or a device is an error, not a wait.
-pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> {
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
-    }
-    if metadata.len() > limit {
-        let problem = format!("it is larger than the limit of {}", crate::base::units::Size(limit));
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
-    }
-    let mut bytes = vec![0; metadata.len() as usize];
-    prefault(&mut bytes);
-    (&file).read_exact(&mut bytes)?;
-    Ok((bytes, metadata))
+/// Opens a file for reading. A FIFO is no reason to wait.
+pub fn open_to_read(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
 /// Has the system provide a new buffer's pages at once. A fault for each costs more than the read.
@@ -62,11 +50,6 @@ pub fn prefault<T>(buffer: &mut [T]) {
         // lacks this advice, or has larger pages, refuses it.
         unsafe { libc::madvise(start.add(before).cast(), length, libc::MADV_POPULATE_WRITE) };
     }
-}
-
-/// Whether `path` is a regular file with exactly these contents.
-pub fn has_contents(path: &Path, contents: &[u8]) -> bool {
-    read_regular(path, contents.len() as u64).is_ok_and(|(found, _)| found == contents)
 }
 
 /// Fills `buffer` from `offset`.

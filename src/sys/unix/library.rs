@@ -18,6 +18,14 @@ pub const LOADER: &str = "libOpenCL.so.1";
 /// The file name of NVIDIA's CUDA driver.
 pub const CUDA: &str = "libcuda.so.1";
 
+/// The file name of NVIDIA's management library.
+pub const NVML: &str = "libnvidia-ml.so.1";
+
+/// The path of the OpenCL loader that this process has loaded, even one that a package has renamed.
+pub fn loaded_loader() -> Option<PathBuf> {
+    loaded_library("libOpenCL")
+}
+
 /// The path of the library in this process whose file name starts with `name`.
 pub fn loaded_library(name: &str) -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;

@@ -1,21 +1,29 @@
 //! Linux.
 
 mod access;
+pub mod advice;
 pub mod background;
 mod dirs;
 mod environment;
 mod files;
 pub mod headers;
 pub mod library;
+pub mod loaders;
+mod locks;
 mod memory;
 mod mounts;
+mod placing;
 mod process;
+mod replacing;
 pub mod signals;
 
 pub use access::*;
 pub use dirs::*;
 pub use environment::*;
 pub use files::*;
+pub use locks::*;
 pub use memory::*;
 pub use mounts::*;
+pub use placing::*;
 pub use process::*;
+pub use replacing::*;

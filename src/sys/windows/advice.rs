@@ -17,4 +17,5 @@ Examples:
   clstash layer install --register             As administrator: cache every application, even
                                                an elevated one, which ignores OPENCL_LAYERS
 
-Install it again after upgrading clstash.";
+The default directory is %LOCALAPPDATA%\\Programs\\clstash, or with --register,
+%ProgramFiles%\\clstash. Install it again after upgrading clstash.";

@@ -26,6 +26,9 @@ pub const LOADER: &str = "OpenCL.dll";
 /// The file name of NVIDIA's CUDA driver.
 pub const CUDA: &str = "nvcuda.dll";
 
+/// The file name of NVIDIA's management library.
+pub const NVML: &str = "nvml.dll";
+
 /// A library's headers lie in its first page.
 const PAGE: usize = 4096;
 

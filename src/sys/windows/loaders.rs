@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -68,24 +69,31 @@ pub fn unregister(layer: &Path) -> io::Result<()> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Substitute {}
 
+impl Deref for Substitute {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        match *self {}
+    }
+}
+
 impl Substitute {
     /// None.
     pub fn for_loader(_first: &Path) -> Vec<Self> {
         Vec::new()
     }
 
-    pub fn path(&self) -> &Path {
-        match *self {}
-    }
-
+    /// Is never called.
     pub fn give_to(&self, _command: &mut Command) {
         match *self {}
     }
 
+    /// Is never called.
     pub fn listed_drivers(&self) -> Vec<PathBuf> {
         match *self {}
     }
 
+    /// Is never called.
     pub fn advice(&self) -> String {
         match *self {}
     }

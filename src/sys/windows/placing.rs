@@ -10,14 +10,19 @@ use crate::sys::{Changes, Users};
 /// What a library is renamed to end with, when it is replaced or removed while it is loaded.
 const SET_ASIDE: &str = ".clstash-old";
 
+/// A number that tells this user's directories from those of the machine's other users.
+pub fn user_number() -> u32 {
+    let last_part = token::user().ok().and_then(|user| user.rsplit('-').next());
+    last_part.and_then(|part| part.parse().ok()).unwrap_or_default()
+}
+
 /// This user's directory `name` in `parent`, unless anyone else could change or replace it.
 pub fn private_dir(parent: &Path, name: &str) -> Option<PathBuf> {
     let parent = std::path::absolute(parent).ok()?;
     if parent.ancestors().any(access::can_be_rearranged) {
         return None;
     }
-    let user = token::user().ok()?.rsplit('-').next()?;
-    let dir = parent.join(format!("{name}-{user}"));
+    let dir = parent.join(name);
     let _ = access::create_private_dir(&dir);
     let found = dir.symlink_metadata().ok()?;
     (found.is_dir() && access::other_writer(&dir, &found).is_none()).then_some(dir)

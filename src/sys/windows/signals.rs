@@ -5,6 +5,7 @@ use std::io;
 use std::os::windows::io::AsRawHandle;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::JobObjects::JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
@@ -40,16 +41,25 @@ impl Relay {
         Self(())
     }
 
-    /// Whether this process has been asked to end.
-    pub fn asked_to_end(&self) -> bool {
-        ASKED_TO_END.load(Ordering::Relaxed)
+    /// None: a process can't become another user.
+    pub fn other_user(&self) -> Option<u32> {
+        None
+    }
+
+    /// For after the command has ended: waits for `pause`, and says whether Ctrl-C came meanwhile.
+    pub fn is_asked_to_end_within(&self, pause: Duration) -> bool {
+        std::thread::sleep(pause);
+        ASKED_TO_END.swap(false, Ordering::Relaxed)
     }
 
     /// Runs `command` to its end. If this process is killed, so is that, but not what it has started.
     pub fn run(&mut self, command: &mut Command) -> io::Result<ExitStatus> {
         let mut child = command.spawn()?;
         let _job = fatal_job(child.as_raw_handle(), JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK);
-        child.wait()
+        let status = child.wait();
+        // That one was meant for the command.
+        ASKED_TO_END.store(false, Ordering::Relaxed);
+        status
     }
 }
 

@@ -1,0 +1,19 @@
+//! What users are told to do, in this system's terms.
+
+/// The variable that names the temporary directory.
+pub const TEMP_VARIABLE: &str = "TMPDIR";
+
+/// How to let other users read a directory.
+pub const MAKE_READABLE: &str = "have its owner run `chmod -R go+rX` on it";
+
+/// How to get a loader that takes layers.
+pub const INSTALL_CAPABLE_LOADER: &str =
+    "install ocl-icd 2.3 or later: on Debian and Ubuntu, `apt install ocl-icd-libopencl1`";
+
+/// Ways to use `clstash layer install`.
+pub const LAYER_EXAMPLES: &str = "\
+Examples:
+  export OPENCL_LAYERS=\"$(clstash layer install)\"   Cache everything started from this shell
+  clstash layer install /usr/local/lib              For a Dockerfile or a service unit
+
+The default directory is ~/.local/lib. Install it again after upgrading clstash.";

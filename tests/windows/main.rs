@@ -1,0 +1,13 @@
+//! clstash on Windows, with a real driver. `scripts/test-windows` runs these under Wine.
+//!
+//! On Windows itself they need an elevated prompt, and they register the layer for a moment.
+#![cfg(windows)]
+#![allow(unsafe_code)]
+
+mod access;
+mod commands;
+mod files;
+mod headers;
+mod layer;
+mod processes;
+mod sandbox;
