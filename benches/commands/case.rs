@@ -194,7 +194,9 @@ impl<'a> Case<'a> {
         if !printed.contains(self.bench.device.trim()) {
             return Err(format!("it did not run on {}: {printed}", self.bench.device).into());
         }
-        let result = printed.lines().find(|line| line.starts_with(self.workload.result_label()));
+        // hashcat overwrites its prompt with its result.
+        let mut lines = printed.split(['\r', '\n']);
+        let result = lines.find(|line| line.starts_with(self.workload.result_label()));
         let result = result.ok_or_else(|| format!("it printed no result: {printed}"))?;
         let expected = self.result.get_or_insert_with(|| result.to_owned());
         if result != expected {
