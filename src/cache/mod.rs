@@ -7,6 +7,7 @@
 //!     no key:                      compile -> bypass
 //! ```
 
+mod ahead;
 mod devices;
 mod miss;
 mod open;
@@ -128,6 +129,9 @@ impl Cache {
         if storing.is_counted() {
             self.0.note(&event);
         }
+        if let Storing::Later(_) = storing {
+            self.note_in_profile(request.recipe_key, &served, start.elapsed());
+        }
         Ok((program, served))
     }
 
@@ -137,7 +141,11 @@ impl Cache {
         storing: Storing,
         binary: Binary,
     ) -> Result<(D::Program, Served)> {
-        let mut found = self.0.find(request.key, request.recipe_key);
+        let Request { key, recipe_key, identity, .. } = *request;
+        let mut found = match storing {
+            Storing::Later(_) => self.0.find_and_fetch_ahead(key, recipe_key, identity),
+            _ => self.0.find(key, recipe_key),
+        };
         if let Err(MissReason::Absent) = found
             && let Some(hit) = self.load_former(request)
         {
@@ -172,6 +180,11 @@ impl Cache {
                 Turn::Compile(lock) => break Miss { reason, lock },
             }
         };
+        if let (Storing::Later(workers), MissReason::Absent, Ok(_)) =
+            (storing, &miss.reason, &miss.lock)
+        {
+            self.compile_ahead(request, workers);
+        }
         self.compile_and_keep(request, miss, storing, binary)
     }
 
@@ -191,7 +204,7 @@ impl Cache {
         storing: Storing,
         refused: Option<&Entry>,
     ) -> Turn {
-        let deadline = self.deadline();
+        let deadline = self.deadline_for(request);
         loop {
             let lock = self.0.lock(request.key, deadline.saturating_duration_since(Instant::now()));
             let stored = self.0.find_again(request.key);

@@ -43,6 +43,9 @@ pub trait Workers {
 
     /// Whether one of them is making the entry `key`, or is about to.
     fn are_making(&self, key: Key, identity: &Identity) -> bool;
+
+    /// Has them compile the recipes with these keys, in this order, while the application runs.
+    fn compile_ahead(&self, identity: &Identity, recipes: Vec<Key>);
 }
 
 /// When a job is to be done.

@@ -1,5 +1,6 @@
 //! What can be configured.
 
+mod app;
 mod settings;
 mod toml_file;
 mod typos;
@@ -36,6 +37,9 @@ pub struct Config {
     pub shared: bool,
     /// Whether a miss records its recipe, which holds its source code.
     pub record: bool,
+    /// The name that the application's profile is kept under: by default its executable's, or its
+    /// script's. With `none`, it has no profile.
+    pub app: Option<String>,
     /// Compiler options that are left out of keys, such as `-DBUILD_ID=*`. Whoever sets this
     /// vouches that they have no effect.
     pub ignore_options: Vec<String>,
@@ -84,6 +88,7 @@ impl Default for Config {
             read_dirs: Vec::new(),
             shared: false,
             record: true,
+            app: None,
             ignore_options: Vec::new(),
             key_variables: Vec::new(),
             machine_code: true,

@@ -85,7 +85,7 @@ settings! {
     dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack, finish,
     worker,
     lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log,
-    ignore_options, key_variables, startup_files
+    ignore_options, key_variables, app, startup_files
 }
 
 fn variable(name: &str) -> String {
@@ -283,6 +283,16 @@ impl Setting for Vec<PathBuf> {
 
     fn text(&self) -> OsString {
         env::join_paths(self).unwrap_or_default()
+    }
+}
+
+impl Setting for String {
+    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
+        Ok(text.to_str().ok_or("it is not UTF-8")?.to_owned())
+    }
+
+    fn text(&self) -> OsString {
+        self.into()
     }
 }
 

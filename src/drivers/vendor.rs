@@ -52,7 +52,6 @@ pub trait Vendor: Sync {
     }
 
     /// Whether an application gains if workers compile its next programs.
-    #[allow(dead_code)]
     fn compiles_ahead(&self) -> bool {
         false
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Once};
 
 use super::launcher::{self, Started};
 use super::spool::{self, Notice};
+use super::supervisor::plans;
 use super::{Absent, Waiter, entry};
 use crate::base::error::Result;
 use crate::base::key::{Digest, Key};
@@ -19,6 +20,7 @@ use crate::object::entry::{Entry, State};
 use crate::recipe::explain::Description;
 use crate::recipe::identity::Identity;
 use crate::recipe::{Launch, Recipe};
+use crate::store::queue::Plan;
 use crate::store::queue::{Note, Queue, Stage};
 use crate::sys::background::{self, Process};
 use crate::sys::signals::QuietWrites;
@@ -223,6 +225,21 @@ impl Workers for Application<'_> {
         let is_pending =
             queue.get(key).is_some_and(|job| job.stage() == Stage::Pending && !job.is_done());
         is_pending && queue.has_worker(identity)
+    }
+
+    fn compile_ahead(&self, identity: &Identity, recipes: Vec<Key>) {
+        let Some(queue) = self.cache.root().map(|root| Queue(root)) else { return };
+        if plans::most_workers(identity) == 0 || !self.may_have_workers(identity) {
+            return;
+        }
+        let plan = Plan {
+            application: Process::this(),
+            identity: identity.clone(),
+            recipes: recipes.into(),
+        };
+        if queue.add_plan(&plan).is_ok() && self.start(identity) != Started::AtWork {
+            queue.take_plans(Key(identity.digest()));
+        }
     }
 }
 

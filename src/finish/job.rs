@@ -114,6 +114,9 @@ pub enum Goal {
     Queued,
     /// As `Queued`, but only if the device has room beside the applications that are running.
     QueuedIfRoom,
+    /// As `QueuedIfRoom`, for a program that an application has yet to build. It is passed over if
+    /// somebody is compiling it.
+    Ahead,
 }
 
 /// What came of a job.

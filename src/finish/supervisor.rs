@@ -3,10 +3,13 @@
 //! It opens no driver itself. It has the environment of the application that started it, which is
 //! how its workers come to see that application's device.
 
+pub(super) mod plans;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::{Duration, Instant, SystemTime};
 
+use self::plans::Plans;
 use super::report::Verdict;
 use super::slots::{self, Slot};
 use super::watch::Watches;
@@ -56,7 +59,8 @@ pub(super) fn run(cache: &Cache, identity: Key, starter: u32) -> Result<()> {
         supervisor.drain()?;
         drop(held);
         // An application that added a job just now may have seen the lock still held.
-        let has_more = supervisor.jobs().iter().any(|job| supervisor.is_due(job));
+        let has_more =
+            queue.has_plans(identity) || supervisor.jobs().iter().any(|job| supervisor.is_due(job));
         claim = if has_more { queue.claim(identity)? } else { None };
     }
     Ok(())
@@ -64,8 +68,10 @@ pub(super) fn run(cache: &Cache, identity: Key, starter: u32) -> Result<()> {
 
 /// A job that a worker has.
 struct Running {
-    /// As it was when the worker got it.
-    job: Queued,
+    /// Its entry's key.
+    key: Key,
+    /// As it was when the worker got it. A program that is compiled ahead is in no queue.
+    job: Option<Queued>,
     _slot: Slot,
 }
 
@@ -76,6 +82,7 @@ struct Supervisor<'a> {
     starter: u32,
     pool: Pool<Running>,
     watches: Watches,
+    plans: Plans,
     /// How often each job's worker has been killed.
     kills: BTreeMap<Key, u32>,
     /// Whether the device has had no room for a worker, so that only one at a time is tried.
@@ -93,6 +100,7 @@ impl<'a> Supervisor<'a> {
             starter,
             pool: Pool::new(cache.config())?,
             watches: Watches::default(),
+            plans: Plans::default(),
             kills: BTreeMap::new(),
             is_crowded: false,
             last: None,
@@ -115,6 +123,7 @@ impl<'a> Supervisor<'a> {
     fn drain(&mut self) -> Result<()> {
         let mut busy_at = Instant::now();
         while self.queue.exists() {
+            self.compile_ahead()?;
             let start = Instant::now();
             let jobs = self.jobs();
             for job in &jobs {
@@ -131,7 +140,8 @@ impl<'a> Supervisor<'a> {
             }
             let is_watching = busy_at.elapsed() < WATCH_LIMIT
                 && jobs.iter().any(|it| it.stage() == Stage::Watched);
-            let has_work = is_working || jobs.iter().any(|job| self.is_due(job));
+            let has_work =
+                is_working || !self.plans.is_empty() || jobs.iter().any(|job| self.is_due(job));
             if !(has_work || expects_more || is_watching || background::is_child_of(self.starter)) {
                 break;
             }
@@ -140,10 +150,39 @@ impl<'a> Supervisor<'a> {
             let pause = (busy_at.elapsed() / 20)
                 .clamp(Duration::from_millis(10), Duration::from_millis(250));
             for (running, done) in self.wait(pause.max(start.elapsed() * 10)) {
-                self.conclude(running.job, &done)?;
+                match (running.job, done.trouble) {
+                    (Some(job), _) => self.conclude(job, &done)?,
+                    (None, Some(Trouble::NoRoom | Trouble::NoDevice | Trouble::Killed)) => {
+                        self.plans.clear()
+                    }
+                    // Whatever else went wrong, the application compiles the program if it wants it.
+                    (None, _) => {}
+                }
             }
         }
         Ok(())
+    }
+
+    /// Starts as many of the programs that applications are expected to build as there is room for.
+    fn compile_ahead(&mut self) -> Result<()> {
+        self.plans.update(self.cache, self.queue, self.identity);
+        if self.is_crowded {
+            self.plans.clear();
+        }
+        while !self.pool.is_full()
+            && self.plans.wants_worker(self.pool.running().filter(|it| it.job.is_none()).count())
+            && let Some(slot) = slots::for_worker()?
+            && let Some((key, job)) = self.plans.next(self.cache, self.queue)
+        {
+            if !self.is_running(key) {
+                self.pool.start(Running { key, job: None, _slot: slot }, &job, Goal::Ahead)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_running(&self, key: Key) -> bool {
+        self.pool.running().any(|running| running.key == key)
     }
 
     /// Whether the application whose job ended last may be about to add another.
@@ -156,7 +195,7 @@ impl<'a> Supervisor<'a> {
     /// Takes `job` one step further, if it can be.
     fn advance(&mut self, job: &Queued) -> Result<()> {
         let key = job.description.key();
-        if self.pool.running().any(|running| running.job.description.key() == key) {
+        if self.is_running(key) {
             return Ok(());
         }
         match job.stage() {
@@ -184,8 +223,9 @@ impl<'a> Supervisor<'a> {
         }
         let goal =
             if self.is_crowded && job.may_crowd() { Goal::Queued } else { Goal::QueuedIfRoom };
-        self.watches.forget(job.description.key());
-        self.pool.start(Running { job: job.clone(), _slot: slot }, &Job::from(job), goal)
+        let key = job.description.key();
+        self.watches.forget(key);
+        self.pool.start(Running { key, job: Some(job.clone()), _slot: slot }, &Job::from(job), goal)
     }
 
     /// The jobs that have ended, as soon as there are any, or none after `pause`.

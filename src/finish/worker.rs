@@ -2,18 +2,19 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use opencl3::context::Context;
 use serde::{Deserialize, Serialize};
 
-use super::report::Verdict;
-use super::{Done, Goal, Job, Trouble, entry};
+use super::report::{Row, Verdict};
+use super::{Done, Goal, Job, Origin, Trouble, entry};
 use crate::base::error::{Error, IoContext, Result};
 use crate::cache::Cache;
 use crate::config::Config;
 use crate::object::envelope::{decode, encode};
+use crate::store::lock::KeyLock;
 use crate::{drivers, opencl, sys};
 
 /// The argument that has [`run`] called.
@@ -28,7 +29,7 @@ const HEADERS: &str = "headers";
 const MAX_COMPILES: u32 = 32;
 
 /// What a worker is told.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Order {
     pub job: Job,
     pub goal: Goal,
@@ -93,7 +94,27 @@ fn carry_out(cache: &Cache, order: &Order, context: &mut Option<Context>, dir: &
             Err(error) => return failed(error),
         },
     };
-    entry::make(cache, order, context, &dir.join(HEADERS)).unwrap_or_else(failed)
+    let make = if order.goal == Goal::Ahead { make_ahead } else { entry::make };
+    make(cache, order, context, &dir.join(HEADERS)).unwrap_or_else(failed)
+}
+
+/// Makes an entry that nobody else is making. Its key stays locked until it is finished, so that an
+/// application which waits for it loads the finished one.
+fn make_ahead(cache: &Cache, order: &Order, context: &Context, scratch: &Path) -> Result<Done> {
+    let job = &order.job;
+    let (Origin::Recorded(recipe), Some(root)) = (&job.origin, cache.root()) else {
+        return Err(Error::invalid(&job.name, "only a recorded program is compiled ahead"));
+    };
+    let Some(_lock) = KeyLock::acquire(root, job.identity.key(*recipe), Duration::ZERO)? else {
+        let reason = "another process is compiling it";
+        return Ok(Done::new(Row::failed(
+            &job.name,
+            job.identity.device(),
+            reason,
+            Duration::ZERO,
+        )));
+    };
+    entry::make(cache, &Order { goal: Goal::QueuedIfRoom, ..order.clone() }, context, scratch)
 }
 
 /// A context for a device with the job's identity, unless the order is to leave a crowded one alone.
@@ -105,7 +126,7 @@ fn open(Order { job, goal, .. }: &Order, config: &Config) -> Result<Option<Conte
         identity.is_ok_and(|it| it.with_former().any(|own| *own == job.identity))
     });
     let first = devices.first().ok_or(Error::NoDevice)?;
-    if *goal != Goal::QueuedIfRoom {
+    if !matches!(goal, Goal::QueuedIfRoom | Goal::Ahead) {
         return first.context().map(Some);
     }
     let vendor = drivers::of(&job.identity);

@@ -1,9 +1,10 @@
 //! The in-memory tier, for repeat builds in one process.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use crate::base::key::Key;
+use crate::base::sync::locked_soon;
 use crate::base::units::Size;
 use crate::object::entry::Entry;
 
@@ -43,15 +44,9 @@ impl Memory {
         Self { limit, contents: Mutex::default() }
     }
 
-    /// Gives up rather than block: after `fork`, the thread that holds the lock may not exist.
-    fn contents(&self) -> Option<MutexGuard<'_, Contents>> {
-        (0..1000)
-            .find_map(|_| self.contents.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
-    }
-
     /// The entry for `key`, which now counts as the most recently used.
     pub fn get(&self, key: Key) -> Option<Arc<Entry>> {
-        let mut contents = self.contents()?;
+        let mut contents = locked_soon(&self.contents)?;
         let entry = contents.remove(key)?;
         contents.insert(entry.clone());
         Some(entry)
@@ -59,7 +54,7 @@ impl Memory {
 
     /// Keeps `entry` if it fits, in place of any other for its key.
     pub fn put(&self, entry: &Arc<Entry>) {
-        let Some(mut contents) = self.contents() else { return };
+        let Some(mut contents) = locked_soon(&self.contents) else { return };
         contents.remove(entry.key());
         if entry.bytes().len() as u64 <= self.limit.0 {
             contents.insert(entry.clone());

@@ -2,6 +2,9 @@
 
 #[cfg(feature = "remote")]
 mod budget;
+#[cfg(feature = "remote")]
+mod fetch_ahead;
+mod profile;
 mod read_only;
 mod recipes;
 #[cfg(feature = "remote")]
@@ -13,6 +16,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use super::ahead::CompilingAhead;
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::log;
@@ -37,6 +41,10 @@ pub struct Tiers {
     read_only: Vec<Arc<dyn LocalStore>>,
     #[cfg(feature = "remote")]
     remote: Option<remote::RemoteTier>,
+    #[cfg(feature = "remote")]
+    fetched_ahead: fetch_ahead::FetchedAhead,
+    pub(super) compiling_ahead: CompilingAhead,
+    app: Option<profile::App>,
     trust: Trust,
     /// The keys of objects in use that nobody vouches for. What is made from them is marked too.
     unvouched: OnceLock<Mutex<BTreeSet<Key>>>,
@@ -58,6 +66,10 @@ impl Tiers {
             read_only: Vec::new(),
             #[cfg(feature = "remote")]
             remote: remote::RemoteTier::new(&config)?,
+            #[cfg(feature = "remote")]
+            fetched_ahead: Default::default(),
+            compiling_ahead: CompilingAhead::default(),
+            app: profile::App::new(&config)?,
             trust: Trust::new(&config)?,
             unvouched: OnceLock::new(),
             fault: OnceLock::new(),
@@ -165,13 +177,23 @@ impl Tiers {
     /// The first sound entry for `key`, or else the most telling reason why there is none. The
     /// entry and its `recipe` count as used.
     pub(super) fn find(&self, key: Key, recipe: Key) -> Result<(Arc<Entry>, Tier), MissReason> {
+        self.find_or(key, recipe, || self.fetch(key))
+    }
+
+    /// As [`Tiers::find`], with `fetch` to ask the remote.
+    fn find_or(
+        &self,
+        key: Key,
+        recipe: Key,
+        fetch: impl FnOnce() -> Result<Arc<Entry>, MissReason>,
+    ) -> Result<(Arc<Entry>, Tier), MissReason> {
         if self.config.mode == Mode::Refresh {
             return Err(MissReason::Refresh);
         }
         let mut reason = MissReason::Absent;
         let (entry, tier) = match self.find_here(key, recipe, &mut reason) {
             Some(found) => found,
-            None => match self.fetch(key) {
+            None => match fetch() {
                 Ok(entry) => (entry, Tier::Remote),
                 // The remote's newer entry is no reason to keep this machine's out of the local store.
                 Err(MissReason::NewerFormat(_)) => return Err(reason),
@@ -209,10 +231,12 @@ impl Tiers {
             touch();
             return Some((entry, Tier::Memory));
         }
-        for (store, tier) in self.on_disk() {
+        for (index, (store, tier)) in self.on_disk().enumerate() {
             if tier == Tier::Local && held.is_err() {
                 continue;
             }
+            let _held = (tier == Tier::ReadOnly).then(|| store.hold());
+            self.read_profile(index, store);
             match self.read(store, key) {
                 Ok(entry) => {
                     if tier == Tier::Local {
@@ -236,6 +260,19 @@ impl Tiers {
                 || self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))))
         };
         !is_here(current) && (is_here(former) || self.fetch(former).is_ok())
+    }
+
+    /// The first of `ids`, up to `most`, that no store on this machine has anything under.
+    pub(super) fn lacking(
+        &self,
+        ids: impl Iterator<Item = ObjectId>,
+        most: usize,
+    ) -> Vec<ObjectId> {
+        let mut ids = ids.peekable();
+        let stores = self.on_disk().map(|(store, _)| store);
+        let _held = ids.peek().map(|_| Vec::from_iter(stores.map(|store| store.hold())));
+        let is_here = |id| self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))));
+        ids.filter(|id| !is_here(*id)).take(most).collect()
     }
 
     /// The sound entry for `key` in the cache directory, if there is one.
@@ -268,17 +305,20 @@ impl Tiers {
     }
 
     fn put_local(&self, id: ObjectId, bytes: &[u8]) -> Result<(), String> {
-        let store = self.local().filter(|_| self.config.mode.writes());
-        store
-            .ok_or("there is no cache directory to write")?
-            .put(id, bytes)
-            .map_err(|it| self.warn(it))
+        let local = self.local.as_ref().filter(|_| self.config.mode.writes());
+        let (root, store) = local.ok_or("there is no cache directory to write")?;
+        store.put(id, bytes).map_err(|it| self.warn(it))?;
+        store::index::add_stored(root, self.config.max_size, id, bytes);
+        Ok(())
+    }
+
+    fn is_unvouched(&self, key: Key) -> bool {
+        self.unvouched.get().is_some_and(|keys| locked(keys).contains(&key))
     }
 
     /// Stores an object that was made here, from the recipe whose key is `recipe`.
     fn put(&self, id: ObjectId, recipe: Key, bytes: &[u8]) -> Result<(), String> {
-        let derived = (self.unvouched.get().map(locked))
-            .is_some_and(|keys| keys.contains(&id.key) || keys.contains(&recipe));
+        let derived = self.is_unvouched(id.key) || self.is_unvouched(recipe);
         let marked = derived.then(|| signing::marked(id, bytes)).transpose();
         let marked = marked.map_err(|why| why.to_string())?;
         let bytes = marked.as_deref().unwrap_or(bytes);
@@ -319,4 +359,20 @@ impl Tiers {
         found.sort_by_key(|(used, _)| Reverse(*used));
         found.into_iter().map(|(_, description)| description).collect()
     }
+}
+
+#[cfg(not(feature = "remote"))]
+impl Tiers {
+    pub(super) fn find_and_fetch_ahead(
+        &self,
+        key: Key,
+        recipe: Key,
+        _: &crate::recipe::identity::Identity,
+    ) -> Result<(Arc<Entry>, Tier), MissReason> {
+        self.find(key, recipe)
+    }
+
+    pub(super) fn fetch_recipes(&self, _: &[Key]) {}
+
+    fn write_extra(&self, _: ObjectId, _: &[u8]) {}
 }

@@ -1,10 +1,12 @@
 //! The remote as builds use it: verified, and left alone for a while once it has cost one timeout.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::budget::{Pause, TimeBudget};
 use crate::base::error::Result;
+use crate::base::log;
 use crate::base::outcome::MissReason;
 use crate::config::Config;
 use crate::object::ObjectId;
@@ -19,6 +21,10 @@ pub(super) struct RemoteTier {
     writes_through: bool,
     /// Started by a failed write, which need not mean that reads fail.
     write_pause: Pause,
+    /// Whether an entry or recipe that was asked for early has failed to come.
+    fails_early: AtomicBool,
+    /// Whether it has not taken an extra, as an earlier release's service doesn't.
+    refuses_extras: AtomicBool,
 }
 
 impl RemoteTier {
@@ -27,6 +33,8 @@ impl RemoteTier {
             budget: TimeBudget::of(remote.to_string(), config.remote_timeout),
             writes_through: config.remote_write && config.mode.writes(),
             write_pause: Pause::new(config.remote_timeout),
+            fails_early: AtomicBool::new(false),
+            refuses_extras: AtomicBool::new(false),
             remote,
         }))
     }
@@ -34,6 +42,11 @@ impl RemoteTier {
     /// Why it is not asked just now, if it isn't.
     pub fn verdict(&self) -> Option<String> {
         self.budget.paused_for()
+    }
+
+    /// Whether one request must end before several are made at once.
+    pub fn has_to_fetch_keys(&self) -> bool {
+        self.remote.has_to_fetch_keys()
     }
 
     /// The object, verified and ready for a local store.
@@ -58,9 +71,45 @@ impl RemoteTier {
         found
     }
 
+    /// As [`RemoteTier::fetch`], for one of `sharing` objects that are fetched at once, before any is
+    /// wanted. A failure is not booked, so that a wrong profile can't cost a hit.
+    pub fn fetch_early(&self, trust: &Trust, id: ObjectId, sharing: usize) -> Option<Vec<u8>> {
+        if self.verdict().is_some() || self.fails_early.load(Ordering::Relaxed) {
+            return None;
+        }
+        let mut pace = self.budget.pace();
+        pace.bytes_per_second /= sharing as u32;
+        match self.remote.at(pace).get(id) {
+            Ok(found) => trust.admit(id, found?).ok(),
+            Err(error) => {
+                log::debug(format_args!("{id} is not fetched ahead: {error}"));
+                self.fails_early.fetch_or(!id.kind.is_extra(), Ordering::Relaxed);
+                None
+            }
+        }
+    }
+
+    /// As [`RemoteTier::write`]. A failure ends only the writing of extras.
+    pub fn write_extra(&self, trust: &Trust, id: ObjectId, stored: &[u8]) {
+        if !self.is_written_to() || self.refuses_extras.load(Ordering::Relaxed) {
+            return;
+        }
+        let Ok(new) = trust.release(id, stored.to_vec(), false) else { return };
+        let started = Instant::now();
+        if let Err(error) = self.remote.at(self.budget.pace()).offer(trust, id, &new, OnTie::Keep) {
+            log::debug(format_args!("{id} is not written: {error}"));
+            self.refuses_extras.store(true, Ordering::Relaxed);
+            self.budget.wasted(started, error.to_string());
+        }
+    }
+
+    fn is_written_to(&self) -> bool {
+        self.writes_through && !self.write_pause.is_on() && self.verdict().is_none()
+    }
+
     /// Writes an object through, if that is wanted and the remote has no better copy.
     pub fn write(&self, trust: &Trust, id: ObjectId, stored: &[u8]) -> Result<(), String> {
-        if !self.writes_through || self.write_pause.is_on() || self.verdict().is_some() {
+        if !self.is_written_to() {
             return Ok(());
         }
         let new = trust.release(id, stored.to_vec(), false).map_err(|why| why.to_string())?;

@@ -16,6 +16,7 @@ use serde::Serialize;
 use self::apps::Apps;
 use crate::base::error::Result;
 use crate::base::log;
+use crate::object::profile::Profile;
 
 use crate::object::{Kind, ObjectId, merge};
 use crate::recipe::Recipe;
@@ -33,6 +34,8 @@ pub struct Filter {
     pub devices: Option<DeviceTest>,
     /// Only programs whose names hold one of these, in any case.
     pub programs: Vec<String>,
+    /// Only programs in the profiles of these applications.
+    pub apps: Vec<String>,
 
     /// No recipes, and no source text in entries.
     pub binaries_only: bool,
@@ -56,8 +59,11 @@ impl Filter {
     }
 
     /// Programs that are chosen by name alone come with no profile.
-    fn takes_profile(&self, _: ObjectId) -> bool {
-        self.programs.is_empty()
+    fn takes_profile(&self, id: ObjectId) -> bool {
+        if self.apps.is_empty() {
+            return self.programs.is_empty();
+        }
+        self.apps.iter().any(|app| Profile::id(app) == id)
     }
 
     /// Whether it takes the object `id`, going by these bytes or this start of them. What it can't
@@ -77,14 +83,14 @@ impl Filter {
     }
 
     fn is_narrow(&self) -> bool {
-        self.devices.is_some() || !self.programs.is_empty()
+        self.devices.is_some() || !self.programs.is_empty() || !self.apps.is_empty()
     }
 
     /// The objects in `store` that it takes, in order: entries; their recipes and, unless it names
     /// devices, recipes that have no entry yet; and, if there are any of those, extras.
     pub fn select(&self, store: &dyn LocalStore) -> Result<BTreeSet<ObjectId>> {
         let _held = store.hold()?;
-        let apps = Apps::read(&[store], &[])?;
+        let apps = Apps::read(&[store], &self.apps)?;
         let all: BTreeSet<_> = store.list_all()?.into_iter().map(|object| object.id).collect();
         let mut taken = if self.is_narrow() { BTreeSet::new() } else { all.clone() };
         for &id in all.iter().filter(|_| self.is_narrow()) {

@@ -91,7 +91,7 @@ impl Link<'_> {
     pub fn pull(&self, filter: &Filter, into: Intake) -> Result<Tally> {
         let listed = self.list(filter.kinds())?;
         let remote = self.paced().for_listed();
-        let apps = Apps::read(&[&self.paced()], &[])?;
+        let apps = Apps::read(&[&self.paced()], &filter.apps)?;
         let takes = |id: ObjectId, bytes: &[u8]| filter.takes(&apps, id, bytes);
         let mut ids = Vec::from_iter(listed.keys().copied());
         ids.retain(|id| match id.kind {

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! v1/jobs/KEY              the notes on the entry KEY, as records
+//! v1/jobs/IDENTITY.plans   what is to be compiled ahead, until a supervisor takes it
 //! v1/tmp/IDENTITY.lock     held by the worker that drains the jobs for one identity
 //! ```
 //!
@@ -9,11 +10,14 @@
 //! a job twice is harmless.
 
 mod job;
+mod plan;
 
 use std::fs;
 use std::time::Duration;
 
 pub use job::{Failure, FailureKind, Note, Queued, Stage};
+
+pub use plan::Plan;
 
 use super::lock::{self, FileLock};
 use super::{Root, records};

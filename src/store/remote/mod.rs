@@ -1,4 +1,4 @@
-//! The `http(s)://` and `s3://` stores. Each holds `v1/entries/KEY` and `v1/recipes/KEY`.
+//! The `http(s)://` and `s3://` stores. Each holds `v1/entries/KEY`, and so for every kind.
 
 mod aws;
 mod client;
@@ -50,6 +50,11 @@ trait Dialect: Send + Sync {
     /// Whether `reply` says that what was asked for is not there, in a store that is.
     fn is_absent(&self, reply: &Reply) -> bool;
 
+    /// Whether the next request would first fetch keys to sign with.
+    fn has_to_fetch_keys(&self) -> bool {
+        false
+    }
+
     /// Learns what it can from a refusal. Says whether the request may succeed if it is made anew.
     fn adapt_to(&self, _: &Reply) -> bool {
         false
@@ -91,6 +96,11 @@ impl Remote {
         let host = &url[url::Position::BeforeHost..url::Position::AfterPath];
         let name = format!("{}://{}", url.scheme(), host.trim_end_matches('/'));
         Ok(Some(Self { name, dialect, client }))
+    }
+
+    /// Whether the next request would first fetch keys to sign with. Several at once would each do so.
+    pub fn has_to_fetch_keys(&self) -> bool {
+        self.dialect.has_to_fetch_keys()
     }
 
     /// The store, with each exchange held to `pace`.

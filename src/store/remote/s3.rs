@@ -141,6 +141,10 @@ impl Dialect for S3 {
         reply.status == StatusCode::NOT_FOUND && error_code(&reply.body) != Some("NoSuchBucket")
     }
 
+    fn has_to_fetch_keys(&self) -> bool {
+        self.credentials.are_to_be_fetched()
+    }
+
     fn adapt_to(&self, reply: &Reply) -> bool {
         if error_code(&reply.body) == Some("ExpiredToken") {
             return self.credentials.discard();

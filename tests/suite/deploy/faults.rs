@@ -82,7 +82,8 @@ fn a_faulty_remote_is_left_alone_by_the_whole_process() {
                 built.outcome().clone()
             };
             let outcomes = [(); 5].map(|()| build());
-            assert!(server.count() <= most + pauses_since(started), "fault {number}");
+            // Each cache asks for the profile beside its first entry.
+            assert!(server.count() <= 2 * (most + pauses_since(started)), "fault {number}");
             assert!(
                 matches!(outcomes[4], Outcome::Miss(MissReason::Unavailable(_))),
                 "{outcomes:?}"

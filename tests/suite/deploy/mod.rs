@@ -2,13 +2,16 @@
 
 mod buckets;
 mod bundles;
+mod compile_ahead;
 mod credentials;
 mod faults;
+mod fetch_ahead;
 mod images;
 mod kubernetes;
 mod mock;
 mod objects;
 mod pages;
+mod profiles;
 mod proxies;
 mod relay;
 mod remotes;

@@ -43,7 +43,7 @@ fn check(sandbox: &Sandbox, text: &str, join: impl for<'a> Fn(Node<'a>) -> Node<
     assert!(!sandbox.path("probe").exists());
 
     assert_eq!(node.clstash("cache pull --pin --json").ok().moved(), [1, 1, 0, 0]);
-    assert_eq!(files_below(&sandbox.path("node/v1/pins")).len(), 2);
+    assert_eq!(files_below(&sandbox.path("node/v1/pins")).len(), 3);
     assert_eq!(node.clstash("cache pull --json").ok().moved(), [0, 0, 2, 0]);
     assert_eq!(
         mirror.clstash("cache pull --device acme --binaries-only --json").ok().moved(),
@@ -56,7 +56,7 @@ fn check(sandbox: &Sandbox, text: &str, join: impl for<'a> Fn(Node<'a>) -> Node<
     assert_eq!(ci.put([&finished]).clstash("cache push --json").ok().moved(), [1, 0, 2, 0]);
     assert_eq!(mirror.clstash("cache push --json").ok().moved(), [0, 0, 1, 0]);
     mirror.clstash("cache pull --device all").ok();
-    assert!(mirror.has(&finished) && mirror.objects().len() == 3);
+    assert!(mirror.has(&finished) && mirror.objects().len() == 4);
 }
 
 /// A sandbox for [`check`]. The application is this test run again, so this comes first.
@@ -218,7 +218,7 @@ fn whoever_can_write_to_the_remote_cannot_have_code_loaded() {
     let is_refused = |why| {
         assert_has(&outcome().to_string(), why);
         assert_has(&node.clstash("cache pull --binaries-only").exits(1).stderr, why);
-        assert!(node.objects().is_empty());
+        assert!(node.objects().keys().all(|id| id.kind.is_extra()));
     };
     for line in ["keygen ours", "keygen theirs", "cache push"] {
         ci.clstash(line).ok();

@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   clstash cache pull --remote s3://bucket/kernels --pin   For this machine's devices
   clstash cache pull --device H100                        For a device that is elsewhere
+  clstash cache pull --app darktable                      Only what that application builds
   clstash cache pull --device all";
 
 /// Copy from the remote what the cache lacks, by default for this machine's devices

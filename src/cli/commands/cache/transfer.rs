@@ -30,11 +30,15 @@ pub struct Choice {
     /// Only programs with this in their name
     #[arg(long, value_name = "TEXT")]
     program: Vec<String>,
+    /// Only programs that this application builds; see `cache list --apps`
+    #[arg(long, value_name = "NAME")]
+    app: Vec<String>,
 }
 
 impl Choice {
     pub fn filter(self, binaries_only: bool) -> Result<Filter> {
-        let mut filter = Filter { devices: None, programs: self.program, binaries_only };
+        let mut filter =
+            Filter { devices: None, programs: self.program, apps: self.app, binaries_only };
         if !self.device.is_empty() {
             // The entries may be for devices elsewhere, so this machine need have none.
             let here = crate::opencl::devices().unwrap_or_default();
@@ -141,7 +145,12 @@ pub fn print_refusals(tally: &Tally) {
 }
 
 pub fn print_totals(verb: &str, tally: &Tally) {
-    let rest = [(tally.present, "already there"), (tally.refused.len(), "refused")];
+    let profiles = if tally.profiles == 1 { "profile" } else { "profiles" };
+    let rest = [
+        (tally.profiles, profiles),
+        (tally.present, "already there"),
+        (tally.refused.len(), "refused"),
+    ];
     let rest = rest.iter().filter(|it| it.0 > 0).map(|(count, what)| format!(", {count} {what}"));
     let (copied, size) = (amounts(tally.entries, tally.recipes), Size(tally.bytes));
     out!("{verb} {copied} ({size}){}", String::from_iter(rest));

@@ -60,6 +60,11 @@ impl Credentials {
         }
     }
 
+    /// Whether keys would have to be fetched for the first time.
+    pub fn are_to_be_fetched(&self) -> bool {
+        matches!(self, Self::Temporary(temporary) if locked(&temporary.held.0).is_none())
+    }
+
     /// Drops keys that the server calls expired. Says whether new ones can be had.
     pub fn discard(&self) -> bool {
         let Self::Temporary(temporary) = self else { return false };
