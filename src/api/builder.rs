@@ -256,9 +256,9 @@ impl<'a> ProgramBuilder<'a> {
         let code = match (self.source, self.il, self.objects.is_empty(), &step) {
             (Some(text), None, true, _) if self.constants.is_empty() => Code::Source(text),
             (None, Some(module), true, _) => Code::Il { module, constants: self.constants },
-            (None, None, false, Step::Build) => {
-                Code::Link(self.objects.iter().map(|it| it.recipe().clone()).collect())
-            }
+            (None, None, false, Step::Build) => Code::Link(
+                self.objects.iter().map(|it| it.recipe().to_object(it.outcomes())).collect(),
+            ),
             _ => {
                 let problem =
                     "give it exactly one of: sources, IL with any constants, or objects to link";

@@ -4,7 +4,9 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_KERNEL_NAME, CL_PROGRAM_DEVICES};
+use opencl_sys::{
+    CL_INVALID_BINARY, CL_INVALID_KERNEL_NAME, CL_INVALID_PROGRAM_EXECUTABLE, CL_PROGRAM_DEVICES,
+};
 use opencl3::context::Context;
 use opencl3::kernel::Kernel;
 use opencl3::types::{cl_device_id, cl_program};
@@ -87,11 +89,29 @@ impl BuiltProgram {
         if self.raw().context()?.id() != context.id() {
             return refuse("an object is from another context");
         }
+        if self.is_executable() {
+            return refuse("only objects and libraries can be linked");
+        }
         let own = self.devices();
         if !devices.iter().all(|device| own.contains(&device.id())) {
             return refuse("an object was not compiled for all of the devices");
         }
         Ok(())
+    }
+
+    fn is_executable(&self) -> bool {
+        let recipe = self.recipe();
+        let is_library = recipe.options.words().iter().any(|option| option == b"-create-library");
+        matches!(recipe.step, Step::Build) && !is_library
+    }
+
+    /// The program, for its kernels. Some drivers would hand out an object's, which have no code.
+    fn executable(&self, call: &'static str) -> Result<&RawProgram> {
+        if self.is_executable() {
+            Ok(self.raw())
+        } else {
+            Err(failure(call, CL_INVALID_PROGRAM_EXECUTABLE))
+        }
     }
 
     pub(super) fn recipe(&self) -> &Recipe {
@@ -180,7 +200,7 @@ impl BuiltProgram {
     /// # Errors
     /// It is an object or a library.
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        self.raw().kernel_names()
+        self.executable("clGetProgramInfo")?.kernel_names()
     }
 
     /// A new instance of the kernel `name`.
@@ -188,7 +208,7 @@ impl BuiltProgram {
     /// # Errors
     /// [`Error::NoKernel`], which lists the kernels there are.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        match self.raw().kernel(name) {
+        match self.executable("clCreateKernel")?.kernel(name) {
             Ok(kernel) => Ok(Kernel::new(kernel.into_id())),
             Err(error) if error.code().is_some_and(|code| code.value == CL_INVALID_KERNEL_NAME) => {
                 Err(Error::NoKernel { name: name.to_owned(), available: self.kernel_names()? })

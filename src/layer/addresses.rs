@@ -97,5 +97,6 @@ const HARMLESS: [&str; 9] = [
      EnqueueReleaseDX9MediaSurfaces GetSupportedDX9MediaSurfaceFormats",
     // Intel's accelerators and tracing.
     "CreateAccelerator RetainAccelerator ReleaseAccelerator GetAcceleratorInfo CreateTracingHandle
-     DestroyTracingHandle EnableTracing DisableTracing GetTracingState SetTracingPoint",
+     DestroyTracingHandle EnableTracing DisableTracing GetTracingState SetTracingPoint
+     AddComment",
 ];

@@ -94,6 +94,11 @@ impl Built {
         })
     }
 
+    /// Its recipe as an input to a link.
+    pub fn to_object(&self) -> Recipe {
+        self.recipe.to_object(self.served.iter().map(|served| &served.outcome))
+    }
+
     /// The handle of the program that stands in for the application's, if any.
     pub fn stand_in(&self) -> Option<cl_program> {
         self.hidden.as_ref().map(|hidden| hidden.program.id())

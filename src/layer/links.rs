@@ -84,7 +84,7 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
         return None;
     }
 
-    let code = Code::Link(builds.iter().map(|built| built.recipe.clone()).collect());
+    let code = Code::Link(builds.iter().map(|built| built.to_object()).collect());
     let mut recipe = Recipe::new(code, Step::Build, request.options());
     recipe.ensure_name();
     let name = recipe.name.clone();

@@ -21,7 +21,7 @@ use serde_bytes::ByteBuf;
 use self::includes::{EmbeddedHeader, Headers, Unit};
 use crate::base::error::{Error, IoContext};
 use crate::base::key::{FieldHasher, Key};
-use crate::base::outcome::BypassReason;
+use crate::base::outcome::{BypassReason, Outcome};
 use crate::base::text::without_bom;
 use crate::base::units::Size;
 
@@ -72,21 +72,24 @@ pub struct Recipe {
     /// For a recorded recipe, the same program as it can be compiled now, and in which directory.
     #[serde(skip)]
     staged: Option<Box<(Recipe, PathBuf)>>,
+    /// For an object to link, why its own build bypassed the cache, if it did.
+    #[serde(skip)]
+    bypass: Option<BypassReason>,
 }
 
 impl Recipe {
     /// A recipe whose includes are yet to be followed.
     pub fn new(code: Code, step: Step, options: Options) -> Self {
         let (name, launches) = Default::default();
-        Self { name, code, step, options, launches, headers: None, staged: None }
+        Self { name, code, step, options, launches, headers: None, staged: None, bypass: None }
     }
 
     /// Follows the includes, as a driver that adds `driver_options` might, and gives the key.
     pub fn resolve(&mut self, driver_options: &Options) -> Result<Key, BypassReason> {
         if let Code::Link(objects) = &self.code
-            && objects.iter().any(|object| object.headers.is_none())
+            && let Some(unkeyed) = objects.iter().find(|object| object.headers.is_none())
         {
-            return Err(BypassReason::CallerBinaries);
+            return Err(unkeyed.bypass.clone().unwrap_or(BypassReason::CallerBinaries));
         }
         if self.headers.is_none() {
             let directory = std::env::current_dir().ok();
@@ -105,6 +108,15 @@ impl Recipe {
     /// Drops what is known of the headers, so that nothing linked from this program is cached.
     pub fn forget_headers(&mut self) {
         self.headers = None;
+    }
+
+    /// This recipe as an input to a link, given its own build's outcome on each device.
+    pub fn to_object<'a>(&self, outcomes: impl IntoIterator<Item = &'a Outcome>) -> Self {
+        let bypass = outcomes.into_iter().find_map(|outcome| match outcome {
+            Outcome::Bypass(reason) => Some(reason.clone()),
+            _ => None,
+        });
+        Self { bypass, ..self.clone() }
     }
 
     /// The headers, once resolved.

@@ -6,6 +6,14 @@
  *     objects   also compile and link
  *     once      build no program twice
  *     sub       use sub-devices of the first device
+ *     swapped   give null options for empty ones, and the other way round
+ *     il        also make programs from ant.spv, and set its specialisation constant
+ *     addresses make every other call through the function's address, if the platform gives one
+ *     unknown   from half way on, also call extension_layer.c's function
+ *     held      keep each program until its kernels are released
+ *     in-range  ask only about arguments that a kernel has
+ *     no-NAME   leave out clCloneKernel, or a query such as CL_KERNEL_ATTRIBUTES
+ *     NAME=A    set the variable NAME to A half way, and unset it after three quarters
  */
 #include "common.h"
 #include <stdatomic.h>
@@ -46,9 +54,33 @@ static cl_command_queue queues[MAX_DEVICES];
 static cl_uint device_count;
 static cl_context context;
 static cl_mem out;
-static int errors, subsets, objects, once;
+static int errors, subsets, objects, once, swapped, il, addresses, unknown, held, in_range;
+static char *assignment, **words;
+static cl_int (*count_kernels)(cl_program);
 static uint64_t state;
 static atomic_int notified;
+
+/* `function` and the one that the platform gives for `name`, in turn. */
+static void *either(void *function, const char *name) {
+    static atomic_uint calls;
+    return (addresses && calls++ % 2 ? fetch(devices[0], name) : NULL) ?: function;
+}
+#define EITHER(function, name) ((__typeof__(function) *)either(function, name))
+#define clBuildProgram EITHER(clBuildProgram, "clBuildProgram")
+#define clCompileProgram EITHER(clCompileProgram, "clCompileProgram")
+#define clCreateKernel EITHER(clCreateKernel, "clCreateKernel")
+#define clCreateProgramWithIL EITHER(clCreateProgramWithIL, "clCreateProgramWithILKHR")
+#define clCreateProgramWithSource EITHER(clCreateProgramWithSource, "clCreateProgramWithSource")
+#define clGetProgramInfo EITHER(clGetProgramInfo, "clGetProgramInfo")
+#define clLinkProgram EITHER(clLinkProgram, "clLinkProgram")
+#define clReleaseProgram EITHER(clReleaseProgram, "clReleaseProgram")
+#define clSetProgramSpecializationConstant \
+    EITHER(clSetProgramSpecializationConstant, "clSetProgramSpecializationConstant")
+
+static const char *spelled(const char *options) {
+    if (!swapped || (options && *options)) return options;
+    return options ? NULL : "";
+}
 
 static unsigned pick(unsigned bound) {
     state = state * 6364136223846793005u + 1442695040888963407u;
@@ -74,14 +106,21 @@ static void print_answer(Form form, char *value, size_t size) {
     for (size_t i = 0; form == BYTES && i < size; i++) printf(" %02x", (unsigned char)value[i]);
     for (size_t i = 0; form == HANDLES && i < size / sizeof(void *); i++) print_handle(((void **)value)[i]);
     for (size_t i = 0; form == SIZES && i < size / sizeof(size_t); i++) printf(" %d", ((size_t *)value)[i] > 0);
-    /* Logs name the driver's temporary files. */
+    /* Logs name the driver's temporary files, or number the process's programs. */
     for (char *word = form == LOG ? strtok(value, " \n") : NULL; word; word = strtok(NULL, " \n"))
-        if (!strchr(word, '/')) printf(" %s", word);
+        if (!strchr(word, '/')) printf(" %s", word + strspn(word, "0123456789"));
+}
+
+static int has_word(const char *wanted) {
+    for (char **word = words; *word; word++)
+        if (!strcmp(*word, wanted)) return 1;
+    return 0;
 }
 
 /* Asks for the size, the value, and the value with too little room. */
 #define ASK(form, name, get, ...)                                                        \
     do {                                                                                 \
+        if (has_word("no-" #name)) break;                                                \
         _Alignas(8) char value[8192] = {0};                                              \
         size_t size = 0;                                                                 \
         cl_int sized = get(__VA_ARGS__, name, 0, NULL, &size);                           \
@@ -106,6 +145,7 @@ static void ask_program(Program *program) {
         ASK(BYTES, CL_PROGRAM_NUM_KERNELS, clGetProgramInfo, id);
         ASK(TEXT, CL_PROGRAM_KERNEL_NAMES, clGetProgramInfo, id);
         ASK(SIZES, CL_PROGRAM_BINARY_SIZES, clGetProgramInfo, id);
+        if (count_kernels) printf("  counted %d\n", count_kernels(id));
     }
     for (unsigned i = 0; i < device_count; i++) {
         ASK(BYTES, CL_PROGRAM_BUILD_STATUS, clGetProgramBuildInfo, id, devices[i]);
@@ -126,7 +166,9 @@ static unsigned ready_device(Kernel *kernel) {
 static void ask_kernel(Kernel *kernel) {
     cl_kernel id = kernel->id;
     cl_device_id device = devices[ready_device(kernel)];
-    cl_uint argument = pick(4);
+    cl_uint argument = pick(4), arguments;
+    CHECK(clGetKernelInfo(id, CL_KERNEL_NUM_ARGS, sizeof arguments, &arguments, NULL));
+    if (in_range) argument %= arguments;
     ASK(TEXT, CL_KERNEL_FUNCTION_NAME, clGetKernelInfo, id);
     ASK(BYTES, CL_KERNEL_NUM_ARGS, clGetKernelInfo, id);
     ASK(BYTES, CL_KERNEL_REFERENCE_COUNT, clGetKernelInfo, id);
@@ -153,7 +195,22 @@ static void CL_CALLBACK notify(cl_program id, void *data) {
     notified = 1;
 }
 
+static void create_from_il(Program *program) {
+    char module[4096];
+    cl_int status, constant = 40 + pick(2);
+    FILE *file = fopen("ant.spv", "rb");
+    CHECK(!file);
+    size_t size = fread(module, 1, sizeof module, file);
+    fclose(file);
+    cl_program id = clCreateProgramWithIL(context, module, size, &status);
+    CHECK(status);
+    CHECK(clSetProgramSpecializationConstant(id, 1, sizeof constant, &constant));
+    *program = (Program){.id = id, .references = 1};
+    printf("create from IL with %d\n", constant);
+}
+
 static void create(Program *program) {
+    if (il && pick(2)) return create_from_il(program);
     cl_int status;
     unsigned source = choose(COUNT(SOURCES));
     size_t lengths[] = {0, strlen(SOURCES[source][1])};
@@ -165,7 +222,7 @@ static void create(Program *program) {
 
 static void build(Program *program, int compiling) {
     unsigned all = (1u << device_count) - 1, set = subsets ? 1 + pick(all) : all;
-    const char *options = OPTIONS[choose(COUNT(OPTIONS))];
+    const char *options = spelled(OPTIONS[choose(COUNT(OPTIONS))]);
     int calls_back = pick(3) == 0;
     if (program->is_linked || (once && program->asked) || (!errors && program->kernels)) return;
     if (!errors) set |= program->asked;
@@ -195,7 +252,7 @@ static void link_into(Program *program, Program *object) {
     int calls_back = pick(2);
     notified = 0;
     printf("link\n");
-    cl_program id = clLinkProgram(context, 0, NULL, NULL, 1, &object->id, calls_back ? notify : NULL,
+    cl_program id = clLinkProgram(context, 0, NULL, spelled(NULL), 1, &object->id, calls_back ? notify : NULL,
                                   calls_back ? program : NULL, &status);
     CHECK(status);
     for (int i = 0; calls_back && !notified && i < 60000; i++) usleep(1000);
@@ -262,6 +319,7 @@ static void program_step(Program *program, Kernel *kernel) {
         printf("retain program: %d\n", clRetainProgram(program->id));
         program->references++;
     } else if (what <= 2) {
+        if (held && program->references == 1 && program->kernels) return;
         printf("release program: %d\n", clReleaseProgram(program->id));
         program->references--;
         forget_if_unused(program);
@@ -290,7 +348,7 @@ static void kernel_step(Kernel *kernel) {
         kernel->program->kernels--;
         forget_if_unused(kernel->program);
         *kernel = (Kernel){0};
-    } else if (what == 5 && !other->id) {
+    } else if (what == 5 && !other->id && !has_word("no-clCloneKernel")) {
         adopt(other, clCloneKernel(kernel->id, &status), kernel->program, &status);
     } else {
         launch(kernel);
@@ -303,15 +361,16 @@ int main(int argc, char **argv) {
     if (argc < 3) return 2;
     state = strtoull(argv[1], NULL, 10);
     device_count = find_devices(devices);
-    for (int i = 3; i < argc; i++) {
-        errors |= !strcmp(argv[i], "errors");
-        subsets |= !strcmp(argv[i], "subsets");
-        once |= !strcmp(argv[i], "once");
-        objects |= !strcmp(argv[i], "objects");
-        if (!strcmp(argv[i], "sub")) {
-            cl_device_partition_property equally[] = {CL_DEVICE_PARTITION_EQUALLY, 1, 0};
-            CHECK(clCreateSubDevices(devices[0], equally, MAX_DEVICES, devices, &device_count));
-        }
+    words = argv + 3;
+    errors = has_word("errors"), subsets = has_word("subsets"), objects = has_word("objects");
+    once = has_word("once"), swapped = has_word("swapped"), il = has_word("il");
+    addresses = has_word("addresses"), unknown = has_word("unknown");
+    held = has_word("held"), in_range = has_word("in-range");
+    for (char **word = words; *word; word++)
+        if (strchr(*word, '=')) assignment = *word;
+    if (has_word("sub")) {
+        cl_device_partition_property equally[] = {CL_DEVICE_PARTITION_EQUALLY, 1, 0};
+        CHECK(clCreateSubDevices(devices[0], equally, MAX_DEVICES, devices, &device_count));
     }
     cl_int status, zero = 0;
     context = clCreateContext(NULL, device_count, devices, NULL, NULL, &status);
@@ -322,7 +381,10 @@ int main(int argc, char **argv) {
     }
     out = buffer_of(context, &zero, sizeof zero);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    for (int step = 0; step < atoi(argv[2]); step++) {
+    for (int step = 0, steps = atoi(argv[2]); step < steps; step++) {
+        if (unknown && step == steps / 2) count_kernels = fetch(devices[0], "clCountKernelsTEST");
+        if (assignment && step == steps / 2) putenv(strdup(assignment));
+        if (assignment && step == steps * 3 / 4) unsetenv(strtok(assignment, "="));
         Program *program = &programs[pick(SLOTS)];
         Kernel *kernel = &kernels[pick(SLOTS)];
         kernel->id && pick(2) ? kernel_step(kernel) : program_step(program, kernel);

@@ -1,4 +1,5 @@
-/* A layer that, below clstash's, stands for a driver with an extension that clstash doesn't know. */
+/* A layer that, below clstash's, stands for a driver with an extension that clstash doesn't know,
+ * and that gives core functions by address too. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_layer.h>
 #include <string.h>
@@ -14,6 +15,14 @@ static cl_int count_kernels(cl_program program) {
 
 static void *fetch(cl_platform_id platform, const char *name) {
     if (!strcmp(name, "clCountKernelsTEST")) return count_kernels;
+#define GIVE(function) if (!strcmp(name, #function)) return below.function
+    GIVE(clBuildProgram);
+    GIVE(clCompileProgram);
+    GIVE(clCreateKernel);
+    GIVE(clCreateProgramWithSource);
+    GIVE(clGetProgramInfo);
+    GIVE(clLinkProgram);
+    GIVE(clReleaseProgram);
     return below.clGetExtensionFunctionAddressForPlatform(platform, name);
 }
 

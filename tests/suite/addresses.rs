@@ -90,9 +90,9 @@ fn fetching_every_function_of_a_driver_costs_no_hit() {
 
 #[test]
 fn loaders_that_are_closed_and_opened_again_are_still_cached() {
-    let sandbox = Sandbox::new().driver(Driver::Pocl7);
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu).khronos_loader();
     let khronos = dependency("khronos/libOpenCL.so.1");
-    let [system, khronos] = ["libOpenCL.so.1", khronos.to_str().unwrap()];
+    let [system, khronos] = ["/usr/lib/x86_64-linux-gnu/libOpenCL.so.1", khronos.to_str().unwrap()];
     let line = sandbox.program("reopen", &[system, system, khronos, khronos]);
     for expected in [[0, 4, 0, 0], [4, 0, 0, 0]] {
         let run = sandbox.cached(&line);

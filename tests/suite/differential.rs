@@ -1,7 +1,7 @@
 //! An application can't tell a hit from a source build: seeded sequences of calls get the same
 //! answers natively, on a miss and on a hit. `CLSTASH_TEST_SEED` tries other sequences.
 
-use crate::common::{Driver, Run, Sandbox};
+use crate::common::{Driver, Run, Sandbox, assert_has, dependency};
 use crate::programs::Line;
 
 fn sequence(sandbox: &Sandbox, seed: &str, steps: &str, words: &[&str]) -> Line {
@@ -99,6 +99,82 @@ fn the_layer_alone_answers_alike() {
         "{}",
         second.stderr
     );
+}
+
+/// Intel's drivers add each build's log to the last, forget a program at its last release though
+/// its kernels live, and have their own error for an argument that isn't there.
+const INTEL: [&str; 3] = ["once", "held", "in-range"];
+
+/// Compares a run with the layers `below` alone to two with clstash's too. Gives their logs.
+fn compare_in_layers(sandbox: &Sandbox, line: &Line, below: &[&str]) -> [String; 2] {
+    let below = below.iter().map(|name| sandbox.library(name, &format!("{name}.so"), &[]));
+    let mut layers: Vec<_> = below.collect();
+    let list = |layers: &[std::path::PathBuf]| std::env::join_paths(layers).unwrap();
+    let native = sandbox.native(line).env("OPENCL_LAYERS", list(&layers)).ok().stdout;
+    assert!(native.contains("launch: 0"), "the sequence ran no kernel");
+    layers.push(sandbox.path("layer.so"));
+    ["miss", "hit"].map(|what| {
+        let ran = sandbox.layered(line).env("OPENCL_LAYERS", list(&layers)).ok();
+        assert_same(&native, &ran.stdout, what);
+        ran.stderr
+    })
+}
+
+#[test]
+fn intels_cpu_runtime_answers_alike_under_khronoss_loader() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu).khronos_loader();
+    compare(sandbox, "1", "200", &[&INTEL[..], &["objects"]].concat());
+}
+
+#[test]
+fn intels_gpu_driver_answers_alike() {
+    compare(Sandbox::new().driver(Driver::IntelGpu), "1", "40", &INTEL);
+}
+
+/// Oclgrind answers these queries with memory that it has freed, or never set.
+#[test]
+fn oclgrind_answers_alike() {
+    let sandbox = Sandbox::new().driver(Driver::Oclgrind);
+    let words = ["no-clCloneKernel", "no-CL_KERNEL_ATTRIBUTES", "no-CL_PROGRAM_BINARY_TYPE"];
+    compare_in_layers(&sandbox, &sequence(&sandbox, "1", "80", &words), &[]);
+}
+
+#[test]
+fn functions_fetched_by_address_answer_alike_before_and_after_an_unknown_one() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let module = std::fs::read_to_string(crate::programs::file("constant.spvasm")).unwrap();
+    sandbox.write("ant.spvasm", module.replace("\"k\"", "\"ant\""));
+    let mut assemble = sandbox.command(dependency("conda/bin/spirv-as"));
+    assemble.args(["--target-env", "spv1.0", "-o", "ant.spv", "ant.spvasm"]).ok();
+
+    let words = [&INTEL[..], &["objects", "il", "addresses", "unknown"]].concat();
+    let line = sequence(&sandbox, "3", "300", &words);
+    let [_, second] = compare_in_layers(&sandbox, &line, &["extension_layer"]);
+    assert_has(&second, "SPIR-V module: hit");
+    assert_has(&second, "the application fetched clCountKernelsTEST");
+    assert!(!second.contains(": miss"), "{second}");
+}
+
+#[test]
+fn a_variable_that_changes_in_the_process_has_the_effect_that_it_has_natively() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let words = [&INTEL[..], &["OPENCL_PROGRAM_COMPILE_OPTIONS=-DN=7"]].concat();
+    let [_, second] = compare_in_layers(&sandbox, &sequence(&sandbox, "2", "300", &words), &[]);
+    assert_has(&second, ": hit");
+    assert_has(&second, "OPENCL_PROGRAM_COMPILE_OPTIONS");
+}
+
+/// PoCL tells the two apart, though they share an entry.
+#[test]
+fn null_options_answer_alike_from_an_entry_of_empty_ones_and_the_other_way_round() {
+    let sandbox = Sandbox::new();
+    sandbox.layered(&sequence(&sandbox, "1", "40", &[])).ok();
+    let swapped = sequence(&sandbox, "1", "40", &["swapped"]);
+    let native = sandbox.native(&swapped).ok().stdout;
+    assert!(native.contains("with nothing\n") && native.contains("with \n"), "{native}");
+    let ran = sandbox.layered(&swapped).ok();
+    assert_same(&native, &ran.stdout, "hit");
+    assert!(ran.stderr.contains(": hit") && !ran.stderr.contains(": miss"), "{}", ran.stderr);
 }
 
 /// The driver's own cache drops the log, so that a program's second build would differ natively.

@@ -91,6 +91,21 @@ fn objects_and_links_are_keyed_by_their_embedded_headers() {
 }
 
 #[test]
+fn a_link_bypasses_the_cache_for_its_objects_reason() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let source = source("", "sizeof(__TIME__)");
+    sandbox.process(|| {
+        let context = crate::common::app::context();
+        let cache = clstash::Cache::from_env().unwrap();
+        let object = cache.program(&context).source(&source).compile().unwrap();
+        let linked = cache.program(&context).link(&object).build().unwrap();
+        assert_has(&linked.outcome().to_string(), "bypass: the program uses __TIME__");
+    });
+    let run = sandbox.cached(&sandbox.program("app", &["source", &source, "link", " "]));
+    assert_eq!(run.reasons().matches("uses __TIME__").count(), 2, "{}", run.reasons());
+}
+
+#[test]
 fn spirv_is_keyed_by_its_specialisation_constants() {
     let sandbox = Sandbox::new().driver(Driver::Pocl7);
     let mut assemble = sandbox.command(dependency("conda/bin/spirv-as"));

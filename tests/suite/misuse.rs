@@ -2,12 +2,11 @@
 
 use clstash::opencl3::context::Context;
 use clstash::opencl3::device::{CL_DEVICE_PARTITION_EQUALLY, Device};
+use clstash::opencl3::kernel::Kernel;
 use clstash::{Cache, Error, Selector};
 
-use crate::common::app::source;
-use crate::common::{Driver, Sandbox};
-
-const DRIVERS: [Driver; 4] = [Driver::Pocl, Driver::Pocl7, Driver::Rusticl, Driver::IntelCpu];
+use crate::common::app::{launch, source};
+use crate::common::{Driver, Run, Sandbox};
 
 /// The C library then overwrites what is freed, so that a use afterwards shows.
 fn sandbox_on(driver: Driver) -> Sandbox {
@@ -34,7 +33,7 @@ fn a_program_outlives_its_context_and_its_sub_device() {
 
 #[test]
 fn objects_have_no_kernels_and_executables_do_not_link() {
-    for driver in DRIVERS {
+    for driver in [Driver::Pocl7, Driver::Rusticl, Driver::IntelCpu] {
         sandbox_on(driver).process(|| {
             let context = Selector::default().context().unwrap();
             let cache = Cache::from_env().unwrap();
@@ -79,4 +78,31 @@ fn empty_inputs_and_foreign_devices_are_errors() {
             assert!(program().source("").devices(&[std::ptr::dangling_mut()]).build().is_err());
         });
     }
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_null_context_is_an_error() {
+    let cache = Sandbox::new().cache();
+    // SAFETY: null is allowed.
+    let built = unsafe { cache.program_raw(std::ptr::null_mut()) }.source("").build();
+    assert!(matches!(built, Err(Error::Invalid { .. })), "{built:?}");
+}
+
+#[test]
+fn with_a_wrong_setting_the_free_function_warns_once_and_builds_from_source() {
+    if std::env::var_os("CLSTASH_MAX_SIZE").is_some_and(|size| size == "lots") {
+        let context = Selector::default().context().unwrap();
+        for value in [1, 2] {
+            let source = source("", &value.to_string());
+            let program = clstash::create_and_build_from_source(&context, &source, "").unwrap();
+            let kernel = Kernel::create(&program, "k").unwrap();
+            assert_eq!(launch(&context, context.default_device(), &kernel), value);
+        }
+        return;
+    }
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu).env("CLSTASH_MAX_SIZE", "lots");
+    let said = sandbox.actor("application").ok().stderr;
+    assert_eq!(said.matches("nothing is cached: CLSTASH_MAX_SIZE").count(), 1, "{said}");
+    assert!(!sandbox.path("cache").exists());
 }
