@@ -89,9 +89,14 @@ pub fn tell_served(recipe: &Recipe, served: &[Served], took: Duration) {
 
 /// Tells of a build that the driver rejected.
 pub fn tell_failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) {
+    let notice = |device: &RawDevice| Notice::Built(failure(name, *device, error, took), None);
+    tell(|| devices.iter().map(notice));
+}
+
+/// The row for a build that the driver rejected.
+pub fn failure(name: &str, device: RawDevice, error: &Error, took: Duration) -> Row {
     let reason = error.code().map_or(error.to_string(), |code| format!("the build failed: {code}"));
-    let row = |device: &RawDevice| Row::failed(name, &device.name(), &reason, took);
-    tell(|| devices.iter().map(|device| Notice::Built(row(device), None)));
+    Row::failed(name, &device.name(), reason, took)
 }
 
 /// The notices in a spool, and whether that is all of it. A full disk can cut one short.

@@ -4,18 +4,18 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::built::Built;
+use super::history;
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::log::LogLevel;
-
 use crate::cache::{Build, Cache, Served};
 use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::finish::report::{Row, Verdict};
-
 use crate::finish::spool::{self, Notice, tell};
 use crate::finish::{self, Launches};
 use crate::opencl::handle::RawDevice;
+use crate::recipe::explain::Description;
 use crate::recipe::{Launch, Recipe};
 
 /// Says whether the layer is wanted in this process.
@@ -41,7 +41,7 @@ fn restore_layer_list() {
 }
 
 /// Fails if the configuration is wrong, which is said once and costs the application only its hits.
-fn cache() -> Result<&'static Cache, &'static str> {
+pub fn cache() -> Result<&'static Cache, &'static str> {
     static CACHE: OnceLock<Result<Cache, String>> = OnceLock::new();
     let open = || {
         Cache::from_env().map_err(|error| {
@@ -65,9 +65,16 @@ pub fn build<D: Driver<Device = RawDevice>>(
     Some(result)
 }
 
+fn report(row: Row, absent: Option<Description>) {
+    tell(|| [Notice::Built(row.clone(), absent.clone())]);
+    history::add((row, absent));
+}
+
 /// Reports a build that succeeded.
 pub fn served(built: &Built, took: Duration) {
-    spool::tell_served(&built.recipe, &built.served, took);
+    for served in &built.served {
+        report(Row::new(&built.recipe.name, served, took), served.absent(&built.recipe));
+    }
 }
 
 /// Reports a build that the driver rejected.
@@ -75,7 +82,9 @@ pub fn failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) 
     if let Ok(cache) = cache() {
         cache.note_failure(name, error);
     }
-    spool::tell_failed(name, devices, error, took);
+    for &device in devices {
+        report(spool::failure(name, device, error, took), None);
+    }
 }
 
 /// Reports a build that is left to the driver.
@@ -83,11 +92,10 @@ pub fn passed_over(name: &str, devices: &[RawDevice], why: &str) {
     // Opening the cache sets how much is printed.
     let _ = cache();
     log::info(format_args!("{name}: bypass: {why}"));
-    let row = |device: &RawDevice| Row {
-        outcome: Verdict::Bypass,
-        ..Row::failed(name, &device.name(), why, Duration::ZERO)
-    };
-    tell(|| devices.iter().map(|device| Notice::Built(row(device), None)));
+    for device in devices {
+        let row = Row::failed(name, &device.name(), why, Duration::ZERO);
+        report(Row { outcome: Verdict::Bypass, ..row }, None);
+    }
 }
 
 /// Reports a program that the application has made from binaries of its own.

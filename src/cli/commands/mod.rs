@@ -5,6 +5,7 @@ mod completions;
 mod config;
 mod devices;
 mod doctor;
+mod env;
 mod explain;
 mod hints;
 mod keygen;
@@ -50,6 +51,7 @@ enum Command {
     #[command(subcommand)]
     Cache(cache::Command),
     Run(run::Args),
+    Env(env::Args),
     /// Use the loader layer without `run`
     #[command(subcommand)]
     Layer(layer::Command),
@@ -72,6 +74,7 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cache(command) => command.run(&settings),
         Command::Run(args) => args.run(&settings),
+        Command::Env(args) => args.run(&settings),
         Command::Layer(command) => command.run(&settings),
 
         Command::Serve(args) => args.run(&settings),

@@ -1,0 +1,63 @@
+//! `clstash env`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::process::{Command, ExitCode};
+
+use crate::base::error::{Error, IoContext, Result};
+use crate::cli::commands::output::{self, out};
+use crate::cli::commands::settings::Settings;
+use crate::cli::run::Session;
+use crate::cli::run::loader::Loader;
+use crate::finish::spool;
+
+const EXAMPLES: &str = "\
+Examples:
+  eval \"$(clstash env)\"   Cache everything that is started from this shell";
+
+/// Print the variables under which applications are cached, as under `run`
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {}
+
+impl Args {
+    pub fn run(self, settings: &Settings) -> Result<ExitCode> {
+        let cache = settings.cache()?;
+        let session = Session::new(settings.layer)?;
+        if let Some(problem) = session.loader.problem() {
+            // An application may still bring a loader of its own.
+            output::err!("clstash: warning: {problem}");
+        }
+        let mut application = Command::new("");
+        session.attach(&mut application);
+        // Nobody stays to listen.
+        application.env_remove(spool::VARIABLE);
+        if cache.config().worker.is_none() {
+            application.env("CLSTASH_WORKER", std::env::current_exe().at("find", "clstash")?);
+        }
+
+        let mut variables = BTreeMap::new();
+        for (name, value) in application.get_envs() {
+            if let Some(value) = value {
+                variables.insert(text(name)?, text(value)?);
+            }
+        }
+        if settings.json {
+            let loader = match &session.loader {
+                Loader::Replaced { by, .. } => Some(text(by.as_os_str())?),
+                _ => None,
+            };
+            output::json(&serde_json::json!({ "variables": variables, "loader": loader }));
+        } else {
+            for (name, value) in variables {
+                let quoted = shlex::try_quote(value).map_err(|why| Error::invalid(name, why))?;
+                out!("export {name}={quoted}");
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn text(word: &OsStr) -> Result<&str> {
+    word.to_str().ok_or_else(|| Error::invalid(word.display(), "it is not UTF-8"))
+}
