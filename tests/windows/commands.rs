@@ -19,14 +19,14 @@ fn what_is_warmed_hits_and_every_cache_command_works_on_it() {
         let printed = |arguments| sandbox.clstash(arguments).ok().stdout;
         assert_eq!(printed("cache dir").trim(), sandbox.cache().to_str().unwrap());
         assert_has(&printed("cache list"), "seven");
-        assert_has(&printed("cache show seven --source"), "out[0] = N");
+        assert_has(&printed("cache show seven.cl --source"), "out[0] = N");
         assert_has(&printed("cache stats"), "hit");
-        for arguments in ["cache verify", "cache pin seven", "cache export all.tar.zst"] {
+        for arguments in ["cache verify", "cache pin seven.cl", "cache export all.tar.zst"] {
             printed(arguments);
         }
         printed("cache prune --max-size 1GiB");
         assert_has(&printed("cache list"), "seven");
-        printed("cache remove seven");
+        printed("cache remove seven.cl");
         assert!(!printed("cache list").contains("seven"));
         printed("cache import all.tar.zst");
         assert_eq!(sandbox.build(&text, "-DN=7"), ("hit", 7), "{store}");

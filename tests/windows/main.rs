@@ -1,7 +1,7 @@
 //! clstash on Windows, with a real driver. `scripts/test-windows` runs these under Wine.
 //!
 //! On Windows itself they need an elevated prompt, and they register the layer for a moment.
-#![cfg(windows)]
+#![cfg(all(windows, feature = "cli"))]
 #![allow(unsafe_code)]
 
 mod access;
