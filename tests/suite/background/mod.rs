@@ -1,6 +1,7 @@
 //! Finishing in the background: the queue, its workers, and what applications notice of them.
 
 mod failures;
+mod gpu;
 mod kills;
 mod launches;
 mod library;

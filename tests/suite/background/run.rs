@@ -69,13 +69,19 @@ fn no_wait_returns_at_once_holds_no_pipe_and_leaves_no_secret() {
     sandbox.under_run(&["--no-wait"], &script(search, sandbox.server(4, 1))).ok();
     assert_eq!(sandbox.stored(), [0, 1]);
     drop(slots);
-    wait_until("the entry is stored", || {
+    let assert_no_secret = || {
         for file in files_below(&sandbox.path("")) {
             let bytes = fs::read(&file).unwrap_or_default();
             assert!(memchr::memmem::find(&bytes, b"a-secret-of-mine").is_none(), "{file:?}");
         }
-        sandbox.stored() == [1, 1]
+    };
+    wait_until("a worker has started", || {
+        sandbox.background().len() > 1 || sandbox.stored()[0] == 1
     });
+    assert_no_secret();
+    sandbox.drain();
+    assert_no_secret();
+    assert_eq!(sandbox.stored(), [1, 1]);
 }
 
 #[test]
