@@ -63,7 +63,7 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
 
         let part = dir.join("result.part");
         fs::write(&part, encode(&done)).at("write", dir)?;
-        fs::rename(&part, dir.join(RESULT)).at("write", dir)?;
+        sys::rename(&part, &dir.join(RESULT)).at("write", dir)?;
     }
     Ok(())
 }

@@ -124,3 +124,11 @@ fn run_gives_all_32_bits_of_the_commands_status() {
     }
     assert_eq!(sandbox.clstash("run -- no-such-command").ran().status, 127);
 }
+
+#[test]
+fn env_prints_lines_for_powershell() {
+    let (sandbox, _registry) = sandbox();
+    let printed = sandbox.clstash("env").env("OPENCL_LAYERS", r"C:\o'brien’s $a.dll").ok().stdout;
+    let line = printed.lines().find(|line| line.starts_with("$env:OPENCL_LAYERS = 'C:"));
+    assert!(line.is_some_and(|it| it.ends_with(r";C:\o''brien’’s $a.dll'")), "{printed}");
+}

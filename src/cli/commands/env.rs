@@ -10,14 +10,11 @@ use crate::cli::commands::settings::Settings;
 use crate::cli::run::Session;
 use crate::cli::run::loader::Loader;
 use crate::finish::spool;
-
-const EXAMPLES: &str = "\
-Examples:
-  eval \"$(clstash env)\"   Cache everything that is started from this shell";
+use crate::sys::advice;
 
 /// Print the variables under which applications are cached, as under `run`
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = advice::ENV_EXAMPLES)]
 pub struct Args {}
 
 impl Args {
@@ -50,8 +47,7 @@ impl Args {
             output::json(&serde_json::json!({ "variables": variables, "loader": loader }));
         } else {
             for (name, value) in variables {
-                let quoted = shlex::try_quote(value).map_err(|why| Error::invalid(name, why))?;
-                out!("export {name}={quoted}");
+                out!("{}", advice::assignment(name, value));
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -12,7 +12,6 @@
 mod job;
 mod plan;
 
-use std::fs;
 use std::time::Duration;
 
 pub use job::{Failure, FailureKind, Note, Queued, Stage};
@@ -70,7 +69,7 @@ impl Queue<'_> {
 
     /// Removes `job`, unless it has got more notes since it was read.
     pub fn remove(self, job: &Queued) -> Result<()> {
-        self.if_unchanged(job, |lock| fs::remove_file(lock.path()).at("remove", lock.path()))
+        self.if_unchanged(job, |lock| sys::remove_file(lock.path()).at("remove", lock.path()))
     }
 
     fn if_unchanged(

@@ -17,3 +17,13 @@ Examples:
   clstash layer install /usr/local/lib              For a Dockerfile or a service unit
 
 The default directory is ~/.local/lib. Install it again after upgrading clstash.";
+
+/// How to use `clstash env`.
+pub const ENV_EXAMPLES: &str = "\
+Examples:
+  eval \"$(clstash env)\"   Cache everything that is started from this shell";
+
+/// The line that sets a variable in a POSIX shell.
+pub fn assignment(name: &str, value: &str) -> String {
+    format!("export {name}='{}'", value.replace('\'', r"'\''"))
+}

@@ -19,3 +19,14 @@ Examples:
 
 The default directory is %LOCALAPPDATA%\\Programs\\clstash, or with --register,
 %ProgramFiles%\\clstash. Install it again after upgrading clstash.";
+
+/// How to use `clstash env`.
+pub const ENV_EXAMPLES: &str = "\
+Examples:
+  clstash env | Invoke-Expression   Cache everything that is started from this PowerShell";
+
+/// The line that sets a variable in PowerShell, to which curly single quotes are quotes too.
+pub fn assignment(name: &str, value: &str) -> String {
+    let doubled = |text: String, quote: char| text.replace(quote, &format!("{quote}{quote}"));
+    format!("$env:{name} = '{}'", "'‘’‚‛".chars().fold(value.to_owned(), doubled))
+}
