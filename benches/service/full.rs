@@ -141,8 +141,12 @@ pub fn measure(from: &Path, limit: Size, arguments: &Arguments, scratch: &Path) 
         nginx.print("nginx", None);
     }
     of_service.print(&service.name, yardstick);
-    println!("\nEntries evicted: {}", evicted.count());
+    let evicted = evicted.count();
+    println!("\nEntries evicted: {evicted}");
     println!("Peak resident MiB: {:.0} for the service", service.peak_memory()?);
     println!("Peak resident MiB: {listing_memory:.0} for `cache list`");
+    if evicted == 0 {
+        return Err("too little was uploaded to make it evict; give more --seconds".into());
+    }
     Ok(())
 }

@@ -35,7 +35,7 @@ use crate::base::units::Size;
 use crate::config::Config;
 use crate::sys;
 
-/// The most requests that use the disk at once.
+/// The most reads that use the disk at once.
 const DISK_THREADS: usize = 8;
 
 /// Open files that connections leave to the store, which needs one for each of its databases.
@@ -89,9 +89,11 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     }
     sys::share_one_heap();
     let max_connections = allow_connections(options.max_connections);
-    let service = Arc::new(Service::new(Storage::open(config)?, tokens, options));
+    let storage = Storage::open(config)?;
 
     let cannot = |why| Error::store(address, format!("can't listen: {why}"));
+    let other_work = tokio::runtime::Builder::new_current_thread().build().map_err(cannot)?;
+    let service = Arc::new(Service::new(storage, tokens, other_work.handle().clone(), options));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
     let runtime =
         runtime.enable_all().max_blocking_threads(DISK_THREADS).build().map_err(cannot)?;
@@ -111,8 +113,9 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
         let _ = tokio::time::timeout(options.timeout, connections.shutdown()).await;
         Ok(())
     });
-    // This waits for writes that have begun.
     drop(runtime);
+    // This waits for writes that have begun.
+    drop(other_work);
     service.storage.record_uses();
     served.map_err(cannot)
 }

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use hyper::body::{Body, Incoming};
 use hyper::{Method, Request, StatusCode, header};
 use serde_json::json;
+use tokio::runtime::Handle;
 
 use super::access::{Right, Tokens};
 use super::budget::Budget;
@@ -35,7 +36,7 @@ const SMALL: u64 = 256 << 10;
 /// For this long after the store has failed a request, the service counts as unhealthy.
 const FAULT_LIFE: Duration = Duration::from_secs(10);
 
-/// Work of one kind takes turns here, rather than on the threads that reads need.
+/// Work of one kind takes turns here.
 type Queue = Arc<tokio::sync::Mutex<()>>;
 
 pub(super) struct Service {
@@ -47,6 +48,8 @@ pub(super) struct Service {
     /// Readers have their own, so that they can't starve writers.
     uploads: Budget,
     downloads: Budget,
+    /// The threads for all work but reads, which would otherwise wait behind hundreds of those.
+    other_work: Handle,
     writes: Queue,
     listings: Queue,
     checks: Queue,
@@ -62,7 +65,7 @@ enum Found {
 }
 
 impl Service {
-    pub fn new(storage: Storage, tokens: Tokens, options: &Options) -> Self {
+    pub fn new(storage: Storage, tokens: Tokens, other_work: Handle, options: &Options) -> Self {
         Self {
             max_body: options.max_body.min(storage.limit).min(Size(MAX_OBJECT_SIZE)),
             storage,
@@ -71,6 +74,7 @@ impl Service {
             tokens,
             uploads: Budget::new(),
             downloads: Budget::new(),
+            other_work,
             writes: Queue::default(),
             listings: Queue::default(),
             checks: Queue::default(),
@@ -139,8 +143,16 @@ impl Service {
         self: &Arc<Self>,
         work: impl FnOnce(&Storage) -> T + Send + 'static,
     ) -> Result<T, Refusal> {
+        self.on_thread(&Handle::current(), work).await
+    }
+
+    async fn on_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        threads: &Handle,
+        work: impl FnOnce(&Storage) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
         let service = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&service.storage)).await;
+        let done = threads.spawn_blocking(move || work(&service.storage)).await;
         done.map_err(|why| Error::store(self.storage.dir().display(), why).into())
     }
 
@@ -151,7 +163,7 @@ impl Service {
     ) -> Result<T, Refusal> {
         let turn = queue.clone().lock_owned().await;
         // The work keeps the turn, since it goes on if the client leaves.
-        self.on_disk(move |storage| {
+        self.on_thread(&self.other_work, move |storage| {
             let _turn = turn;
             work(storage)
         })
