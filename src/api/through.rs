@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::cache::{Build, Cache, Storing};
 use crate::config::Mode;
 use crate::drivers::driver::Driver;
-use crate::finish::{self, Launches, spool};
+use crate::finish::{self, Launches, spool, strict};
 use crate::opencl::aside::LayerAside;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Recipe;
@@ -41,6 +41,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     match &result {
         Ok(build) => {
             spool::tell_served(&build.recipe, &build.devices, start.elapsed());
+            strict::check_hits(cache, build, Launches::Unseen);
         }
         Err(error) => {
             cache.note_failure(&name, error);

@@ -158,6 +158,9 @@ pub enum BypassReason {
     /// The driver's binary would not behave as its source build does, for this reason.
     #[error("only a source build will do: {0}")]
     NeedsSourceBuild(String),
+    /// The layer left the build to the driver, for this reason.
+    #[error("{0}")]
+    LeftToDriver(String),
 }
 
 impl BypassReason {
@@ -173,6 +176,7 @@ impl BypassReason {
             Self::UnknownDevice(_) => "unknown-device",
             Self::NotReloadable(_) => "not-reloadable",
             Self::CallerBinaries => "caller-binaries",
+            Self::LeftToDriver(_) => "left-to-driver",
             Self::ChangedVariable(_) => "changed-variable",
             Self::NeedsSourceBuild(_) => "needs-source-build",
         }

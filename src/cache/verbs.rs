@@ -10,7 +10,7 @@ use crate::object::entry::Entry;
 use crate::object::signing::Trust;
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
-use crate::store::journal::{self, Failure};
+use crate::store::journal::{self, Event, Failure};
 use crate::store::{LocalStore, Root};
 
 #[doc(hidden)]
@@ -58,6 +58,11 @@ impl Cache {
     /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
     pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
         self.0.store(entry)
+    }
+
+    /// Reports a build that was made without this cache, and adds it to the journal.
+    pub(crate) fn note(&self, event: &Event) {
+        self.0.note(event);
     }
 
     /// Adds to the journal that the program `name` did not build, if the compiler rejected it.

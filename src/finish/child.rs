@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
 use super::worker::{self, Order};
 use super::{Done, Goal, Job, Trouble, launcher};
 use crate::base::error::{IoContext, Result};
 use crate::base::units::Size;
 use crate::config::Config;
 use crate::object::envelope::{decode, encode};
+use crate::sys::Scratch;
 use crate::{drivers, sys};
 
 const OUTPUT: &str = "output";
@@ -29,7 +28,7 @@ pub(super) struct Child {
     /// When it was given that.
     since: Instant,
     is_spent: bool,
-    dir: TempDir,
+    dir: Scratch,
 }
 
 impl Child {
@@ -146,11 +145,15 @@ impl Drop for Child {
 
 /// A directory for workers. A driver may run code from it, so where temporary files can't be run it
 /// lies in that driver's own cache.
-pub(super) fn private_dir() -> Result<TempDir> {
+pub(super) fn private_dir() -> Result<Scratch> {
     let temporary = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
     let is_usable = sys::allows_execution(&temporary) && sys::is_writable(&temporary);
     let parent = if is_usable { temporary } else { cache_that_runs_code().unwrap_or(temporary) };
-    sys::private_temp_dir(&parent).at("make a directory in", parent)
+    if !is_usable {
+        // Commands sweep only the temporary directories.
+        Scratch::sweep(&parent);
+    }
+    Scratch::new(&parent).at("make a directory in", parent)
 }
 
 fn cache_that_runs_code() -> Option<PathBuf> {

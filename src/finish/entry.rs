@@ -55,7 +55,11 @@ pub(super) fn make(
     }
     let is_queued = matches!(order.goal, Goal::Queued | Goal::QueuedIfRoom);
     let storing = if is_queued { Storing::ForJob } else { Storing::Warming };
-    let build = cache.build(&driver, recipe, &[device], storing)?;
+    let build = cache.build(&driver, recipe, &[device], storing).inspect_err(|error| {
+        if !is_queued {
+            cache.note_failure(&job.name, error);
+        }
+    })?;
     let mut recipe = build.recipe;
     let served = &build.devices[0];
     let mut done = described(&recipe, served);

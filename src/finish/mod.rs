@@ -16,6 +16,7 @@ pub mod report;
 mod shortfall;
 mod slots;
 pub mod spool;
+pub mod strict;
 mod supervisor;
 mod wait;
 mod watch;

@@ -7,14 +7,13 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
 use super::child::{self, Child};
 use super::{Done, Goal, Job};
 use crate::base::error::Result;
 use crate::base::log::LogLevel;
 use crate::base::units::Size;
 use crate::config::{Config, Mode};
+use crate::sys::Scratch;
 
 /// Once a worker has given up on the remote, new ones do without it for this long.
 const REMOTE_PAUSE: Duration = Duration::from_secs(300);
@@ -33,7 +32,7 @@ pub struct Pool<Tag> {
     running: Vec<(Tag, Child)>,
     idle: Vec<Child>,
     /// Last, so that it outlives the workers.
-    shared: TempDir,
+    shared: Scratch,
 }
 
 impl<Tag> Pool<Tag> {

@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char};
 
 use super::{guarded, history, session};
+use crate::api::Explainer;
 
 /// Calls `receive` with this process's builds: a JSON list of the rows of `run --report`.
 #[unsafe(no_mangle)]
@@ -15,12 +16,11 @@ unsafe extern "C" fn clstashOutcomes(receive: unsafe extern "C" fn(*const c_char
 
 fn outcomes() -> Option<CString> {
     let records = history::own();
-    let cache = session::cache().ok();
-    let cached = std::cell::LazyCell::new(|| cache.map(|it| it.descriptions()).unwrap_or_default());
+    let explainer = session::cache().ok().map(Explainer::new);
     let mut rows = Vec::new();
     for (mut row, absent) in records {
-        if let Some(absent) = absent {
-            row.explain(&absent, &cached);
+        if let (Some(absent), Some(explainer)) = (absent, &explainer) {
+            row.explain(&absent, &explainer.related(&absent, |_| true));
         }
         rows.push(row);
     }

@@ -8,15 +8,17 @@ use super::history;
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::log::LogLevel;
+use crate::base::outcome::{BypassReason, Outcome};
 use crate::cache::{Build, Cache, Served};
 use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::finish::report::{Row, Verdict};
 use crate::finish::spool::{self, Notice, tell};
-use crate::finish::{self, Launches};
+use crate::finish::{self, Launches, strict};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::explain::Description;
 use crate::recipe::{Launch, Recipe};
+use crate::store::journal::Event;
 
 /// Says whether the layer is wanted in this process.
 pub fn begin() -> bool {
@@ -62,7 +64,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     let cache = cache().map_err(|why| passed_over(&recipe.name, devices, why)).ok()?;
     let result =
         spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Reported));
-    Some(result)
+    Some(result.inspect(|build| strict::check_hits(cache, build, Launches::Reported)))
 }
 
 fn report(row: Row, absent: Option<Description>) {
@@ -89,9 +91,10 @@ pub fn failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) 
 
 /// Reports a build that is left to the driver.
 pub fn passed_over(name: &str, devices: &[RawDevice], why: &str) {
-    // Opening the cache sets how much is printed.
-    let _ = cache();
-    log::info(format_args!("{name}: bypass: {why}"));
+    if let Ok(cache) = cache() {
+        let reason = BypassReason::LeftToDriver(why.to_owned());
+        cache.note(&Event::now(name, None, Outcome::Bypass(reason)));
+    }
     for device in devices {
         let row = Row::failed(name, &device.name(), why, Duration::ZERO);
         report(Row { outcome: Verdict::Bypass, ..row }, None);
@@ -111,6 +114,7 @@ pub fn launched(built: &Built, launches: &[Launch]) {
         if !lacking.is_empty()
             && let Some(description) = served.description(&built.recipe)
         {
+            strict::lacks(&built.recipe.name, served, &lacking);
             finish::launched(cache, &built.recipe, &description, lacking);
         }
     }

@@ -1,10 +1,10 @@
 //! `run --require-hits` and `run --strict` pass only where they have seen that nothing compiled.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::common::app::source;
-use crate::common::{Driver, Ran, Run, Sandbox, assert_has};
+use crate::common::{Driver, Ran, Run, Sandbox, assert_has, files_below, wait_until};
 use crate::programs::Line;
 
 /// The application, set to build one program and then to do `more`.
@@ -98,6 +98,71 @@ fn a_run_that_builds_nothing_fails_strict() {
 }
 
 #[test]
+fn strict_needs_a_finished_entry_with_code_for_each_launch() {
+    let sandbox = Sandbox::new();
+    let read_only = |flag: &str, size| {
+        let mut run = sandbox.under_run(&[flag], &app(&sandbox, &["launch", size]));
+        run.env("CLSTASH_MODE", "read-only");
+        run
+    };
+    let line = app(&sandbox, &["launch", "1"]);
+    sandbox.under_run(&[], &line).env("CLSTASH_FINISH", "off").ok();
+    only_strict_fails(|flag| read_only(flag, "1"), "is cached, but not finished");
+
+    sandbox.cached(&line);
+    assert_eq!(sandbox.under_run(&["--strict"], &sandbox.traced(&line)).ok().stderr, "");
+    assert!(!sandbox.linker_ran());
+    only_strict_fails(|flag| read_only(flag, "2"), "has no code for k in groups of 2x1x1");
+}
+
+#[test]
+fn strict_sees_the_launches_of_an_application_that_uses_the_library() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.cl", source("", "7"));
+    sandbox.clstash(["cache", "warm", "k.cl"]).ok();
+    let executable = crate::common::executable();
+    let run = |flag: &str, mode| {
+        let wrapper = [executable.to_str().unwrap(), "run", flag, "--"];
+        let mut run = sandbox.through(&wrapper, &sandbox.app(&source("", "7"), ""));
+        run.env("CLSTASH_MODE", mode);
+        run
+    };
+    only_strict_fails(|flag| run(flag, "read-only"), "has no code for k in groups of 1x1x1");
+    run("--strict", "read-write").exits(1);
+    assert!(!run("--strict", "read-only").ok().reply().compiled_at_launch);
+}
+
+#[test]
+fn a_stated_launch_of_a_kernel_that_does_not_exist_fails_strict() {
+    crate::common::fake::act(|cache, _| {
+        let context = crate::common::app::context();
+        let launch = clstash::Launch::new("blurr", &[1], None);
+        cache.program(&context).source(source("", "7")).launch(launch).build().unwrap();
+    });
+    let sandbox = warmed();
+    let executable = crate::common::executable();
+    let run = |flag: &str| {
+        sandbox.through(&[executable.to_str().unwrap(), "run", flag, "--"], &sandbox.actor(""))
+    };
+    only_strict_fails(run, "has no kernel \"blurr\"");
+}
+
+#[test]
+fn pyopencl_can_keep_its_cache_of_generated_python_while_its_programs_are_cached() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let own = sandbox.path("own");
+    let sandbox = sandbox.env("XDG_CACHE_HOME", &own);
+    let page = include_str!("../../docs/run.md");
+    let mut blocks = page.split("```python\n").map(|rest| rest.split("```").next().unwrap());
+    let prelude = blocks.find(|block| block.contains("cache_dir = False")).unwrap();
+    let build =
+        "pyopencl.Program(pyopencl.create_some_context(False), 'kernel void k() {}').build().k";
+    let line = ["/usr/bin/python3", "-c", &format!("{prelude}{build}")];
+    assert_eq!([(); 2].map(|()| sandbox.cached(&line).counts()), [[0, 1, 0, 0], [1, 0, 0, 0]]);
+    assert!(files_below(&own).iter().any(|file| file.to_str().unwrap().contains("invoker")));
+}
+
+#[test]
 fn an_applications_own_binaries_are_counted_and_are_named_where_nothing_was_recorded() {
     let sandbox = Sandbox::new().driver(Driver::IntelCpu);
     let line = sandbox.program("own_cache", &[&source("", "7"), "own.bin"]);
@@ -115,6 +180,32 @@ fn an_applications_own_binaries_are_counted_and_are_named_where_nothing_was_reco
 }
 
 #[test]
+fn what_a_killed_command_left_in_the_temporary_directory_is_removed_by_the_next() {
+    let sandbox = warmed();
+    let temporary = sandbox.path("tmp");
+    let before = files_below(&temporary);
+    sandbox.write("k.cl", endless());
+    let start = |command: &mut Command, sign: &str| {
+        let child = command.stdin(Stdio::piped()).spawn().unwrap();
+        let is_sign = |file: &std::path::PathBuf| file.to_str().unwrap().contains(sign);
+        wait_until(sign, || files_below(&temporary).iter().any(is_sign));
+        child
+    };
+    let mut warm = start(&mut sandbox.clstash(["cache", "warm", "k.cl"]), "order");
+    let mut run = start(&mut sandbox.under_run(&[], &["cat"]), "spool");
+    let in_use = files_below(&temporary);
+    sandbox.clstash(["cache", "stats"]).ok();
+    assert!(in_use.iter().all(|file| file.exists()));
+
+    for child in [&mut warm, &mut run] {
+        child.kill().unwrap();
+        child.wait().unwrap();
+    }
+    sandbox.clstash(["cache", "stats"]).ok();
+    assert_eq!(files_below(&temporary), before);
+}
+
+#[test]
 fn sources_that_are_too_large_together_are_refused_unread() {
     let sandbox = Sandbox::new();
     // It is sparse, and five hundred of it would fit in no memory.
@@ -129,6 +220,17 @@ fn sources_that_are_too_large_together_are_refused_unread() {
         let builder = cache.program(&context).source(vec![b' '; 57 << 20]).file("part.cl");
         assert_has(&builder.build().unwrap_err().to_string(), "past the limit of 256 MiB in all");
     });
+}
+
+#[test]
+fn a_source_that_pyopencl_made_unique_is_named_in_the_report_and_in_explain() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let unique = source("__constant int pyopencl_defeat_cache_0123 = 0;", "1");
+    let run = sandbox.cached(&sandbox.program("app", &["source", &unique, "build", ""]));
+    assert_eq!((run.counts(), &run.report["programs"][0]["name"]), ([0, 0, 1, 0], &"k".into()));
+    let explained = sandbox.clstash(["explain"]).ok().stdout;
+    assert!(explained.starts_with("bypass   k, "), "{explained}");
+    assert_has(&explained, "set PYOPENCL_NO_CACHE=1");
 }
 
 #[test]

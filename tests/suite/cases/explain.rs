@@ -1,5 +1,8 @@
 //! `clstash explain`.
 
+use std::collections::BTreeSet;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::common::app::source;
@@ -141,6 +144,10 @@ fn a_failed_build_is_listed_in_its_turn_with_its_first_error() {
     assert_eq!([&listed[0][0], &listed[1][0], &listed[2][0]], ["miss", "failed", "miss"]);
     assert_has(listed[1][1][0].as_str().unwrap(), "CL_BUILD_PROGRAM_FAILURE");
     assert_has(listed[1][1][1].as_str().unwrap(), "undeclared identifier 'no_such_name'");
+
+    sandbox.write("warmed.cl", source("", "no_such_name"));
+    sandbox.clstash(["cache", "warm", "warmed.cl"]).exits(1);
+    assert!(sandbox.clstash(["explain"]).ok().stdout.starts_with("failed   warmed.cl on "));
 }
 
 #[test]
@@ -151,4 +158,40 @@ fn an_option_that_was_ignored_is_named() {
     assert_has(&sandbox.clstash(["explain"]).ok().stdout, "left -DJOB=1 out of the key");
     let text = sandbox.clstash(["explain", "k.cl", "--options", "-DV=1 -DJOB=2"]).ok().stdout;
     assert!(text.starts_with("hit") && text.contains("left -DJOB=2 out of the key"), "{text}");
+}
+
+#[test]
+fn only_related_entries_are_read_however_they_came_into_the_cache() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    for number in 0..50 {
+        sandbox.fake_build(&format!("kernel void other{number}() {{}}"));
+    }
+    sandbox.write("k.cl", source("", "N"));
+    sandbox.clstash(["cache", "warm", "k.cl", "--options", "-DN=1"]).ok();
+    sandbox.json("cache export bundle.tar.zst");
+    sandbox.json("cache import bundle.tar.zst --dir imported");
+
+    let entries_read = |command: &mut Command| {
+        let strace = ["strace", "-f", "--seccomp-bpf", "-z", "-e", "trace=openat", "-o", "opened"];
+        let ran = sandbox.through(&strace, command).ok();
+        assert_has(&(ran.stdout + &ran.stderr), "-DN=1 is now -DN=");
+        let opened = std::fs::read_to_string(sandbox.path("opened")).unwrap();
+        let keys = opened.split("/v1/entries/").skip(1).map(|rest| &rest[..64]);
+        keys.collect::<BTreeSet<_>>().len()
+    };
+    let explain = || sandbox.clstash(["explain", "k.cl", "--options", "-DN=2"]);
+    assert_eq!(entries_read(&mut explain()), 1);
+    assert_eq!(entries_read(explain().env("CLSTASH_DIR", "imported")), 1);
+    assert_eq!(
+        entries_read(explain().env("CLSTASH_DIR", "new").env("CLSTASH_READ_DIRS", "cache")),
+        1
+    );
+
+    // An earlier release wrote no labels.
+    std::fs::remove_file(sandbox.path("cache/v1/labels")).unwrap();
+    assert_eq!([(); 2].map(|()| entries_read(&mut explain())), [51, 1]);
+
+    let line = sandbox.program("app", &["source", &source("", "N"), "build", "-DN=3"]);
+    assert!(entries_read(&mut sandbox.under_run(&["--json"], &line)) <= 2);
+    assert!(entries_read(&mut sandbox.clstash(["explain", "--last", "1"])) <= 1);
 }

@@ -1,6 +1,5 @@
 //! Runs a batch of jobs, and prints what comes of each.
 
-use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,6 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::api::Explainer;
 use crate::base::error::Result;
 use crate::base::key::Key;
 use crate::base::text::one_line;
@@ -61,11 +61,11 @@ impl Warmer<'_> {
     pub fn run(&self, jobs: &[Job], mut each: impl FnMut(&Done)) -> Result<Vec<Done>> {
         let doing = if self.goal == Goal::Check { "checking" } else { "warming" };
         let bar = progress::bar(doing, jobs.len());
-        let cached = LazyCell::new(|| self.cache.descriptions());
+        let explainer = Explainer::new(self.cache);
         let mut warned = BTreeSet::new();
         let mut ended = |_: &Job, done: &mut Done| {
             if let Some(absent) = &done.absent {
-                done.row.explain(absent, &cached);
+                done.row.explain(absent, &explainer.related(absent, |_| true));
             }
             done.warning = done.warning.take().filter(|warning| warned.insert(warning.clone()));
             each(done);
