@@ -2,6 +2,7 @@
 
 mod builder;
 mod built;
+mod context;
 mod drop_in;
 mod explainer;
 mod through;

@@ -13,6 +13,7 @@ mod miss;
 mod open;
 mod request;
 mod served;
+mod startup;
 mod tiers;
 mod verbs;
 

@@ -14,8 +14,11 @@ mod oclgrind;
 mod pocl;
 mod processor;
 pub mod real;
+pub mod startup;
 pub mod variables;
 pub mod vendor;
+
+use std::path::PathBuf;
 
 pub use identify::{identify, identify_with, identity_for_build};
 use opencl_sys::CL_PLATFORM_NAME;
@@ -70,4 +73,9 @@ pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
 /// The family of `device`.
 pub fn of_device(device: RawDevice) -> Result<&'static dyn Vendor> {
     Ok(of_platform(&text(&device.platform_info(CL_PLATFORM_NAME)?)))
+}
+
+/// The cache of `device`'s driver, if start-up files would help there and it has nothing yet.
+pub fn unused_startup_dir(device: RawDevice) -> Option<PathBuf> {
+    of_device(device).ok()?.startup_dir().filter(|dir| startup::is_unused(dir))
 }

@@ -66,6 +66,11 @@ pub trait Vendor: Sync {
         None
     }
 
+    /// Where its first context leaves files that make later contexts quicker, if it does.
+    fn startup_dir(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// Where its source builds answer otherwise than the specification says.
     fn quirks(&self, _identity: &Identity) -> Quirks {
         Quirks::default()

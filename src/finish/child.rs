@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -32,8 +32,8 @@ pub(super) struct Child {
 }
 
 impl Child {
-    /// Starts a worker for jobs like `job`. The workers of a pool have the directory `shared`.
-    pub fn start(job: &Job, goal: Goal, config: &Config, shared: &Path) -> Result<Self> {
+    /// Starts a worker for jobs like `job`.
+    pub fn start(job: &Job, config: &Config) -> Result<Self> {
         let dir = private_dir()?;
         let output = File::options().create(true).append(true).open(dir.path().join(OUTPUT));
         let output = output.at("write", dir.path())?;
@@ -44,12 +44,7 @@ impl Child {
 
         // Finishing takes code from the driver's cache, where it must find only its own.
         if let Some(cache) = drivers::of(&job.identity).cache() {
-            if cache.runs_code {
-                command.env(cache.variable, dir.path().join(worker::DRIVER_CACHE));
-            } else if goal != Goal::Check {
-                // NVIDIA takes a while to fill an empty one with kernels of its own.
-                command.env(cache.variable, shared.join(cache.variable));
-            }
+            command.env(cache.variable, dir.path().join(worker::DRIVER_CACHE));
             if let Some(switch) = cache.switch {
                 command.env_remove(switch);
             }
@@ -145,7 +140,7 @@ impl Drop for Child {
 
 /// A directory for workers. A driver may run code from it, so where temporary files can't be run it
 /// lies in that driver's own cache.
-pub(super) fn private_dir() -> Result<Scratch> {
+fn private_dir() -> Result<Scratch> {
     let temporary = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
     let is_usable = sys::allows_execution(&temporary) && sys::is_writable(&temporary);
     let parent = if is_usable { temporary } else { cache_that_runs_code().unwrap_or(temporary) };

@@ -81,7 +81,6 @@ impl Job {
                 name: program.name.clone(),
                 origin: program.origin.clone(),
                 identity: identity.clone(),
-
                 device: Some(device.index),
             }));
         }
@@ -95,7 +94,6 @@ impl From<&Queued> for Job {
             name: queued.description.name.clone(),
             origin: Origin::Recorded(queued.description.recipe),
             identity: queued.description.identity.clone(),
-
             device: None,
         }
     }

@@ -7,13 +7,12 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::child::{self, Child};
+use super::child::Child;
 use super::{Done, Goal, Job};
 use crate::base::error::Result;
 use crate::base::log::LogLevel;
 use crate::base::units::Size;
 use crate::config::{Config, Mode};
-use crate::sys::Scratch;
 
 /// Once a worker has given up on the remote, new ones do without it for this long.
 const REMOTE_PAUSE: Duration = Duration::from_secs(300);
@@ -31,14 +30,12 @@ pub struct Pool<Tag> {
     remote_given_up: Option<Instant>,
     running: Vec<(Tag, Child)>,
     idle: Vec<Child>,
-    /// Last, so that it outlives the workers.
-    shared: Scratch,
 }
 
 impl<Tag> Pool<Tag> {
     /// A pool that compiles on every core, for ten minutes a program at most.
-    pub fn new(config: &Config) -> Result<Self> {
-        Ok(Self {
+    pub fn new(config: &Config) -> Self {
+        Self {
             size: std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
             time_limit: Duration::from_secs(600),
             // A hit must mean that the entry is on disk, not in the worker's memory.
@@ -47,8 +44,7 @@ impl<Tag> Pool<Tag> {
             remote_given_up: None,
             running: Vec::new(),
             idle: Vec::new(),
-            shared: child::private_dir()?,
-        })
+        }
     }
 
     /// The tags of the jobs that are running.
@@ -73,7 +69,7 @@ impl<Tag> Pool<Tag> {
                 if self.remote_given_up.is_some_and(|since| since.elapsed() < REMOTE_PAUSE) {
                     config.remote = None;
                 }
-                Child::start(job, goal, &config, self.shared.path())?
+                Child::start(job, &config)?
             }
         };
         child.give(job, goal)?;

@@ -49,7 +49,7 @@ pub(super) fn run(cache: &Cache, identity: Key, starter: u32) -> Result<()> {
         answer(NO_SLOT);
         return Ok(());
     };
-    let mut supervisor = Supervisor::new(cache, queue, identity, starter)?;
+    let mut supervisor = Supervisor::new(cache, queue, identity, starter);
     let mut claim = queue.claim(identity)?;
     answer(AT_WORK);
     background::lower_priority();
@@ -92,19 +92,19 @@ struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    fn new(cache: &'a Cache, queue: Queue<'a>, identity: Key, starter: u32) -> Result<Self> {
-        Ok(Self {
+    fn new(cache: &'a Cache, queue: Queue<'a>, identity: Key, starter: u32) -> Self {
+        Self {
             cache,
             queue,
             identity,
             starter,
-            pool: Pool::new(cache.config())?,
+            pool: Pool::new(cache.config()),
             watches: Watches::default(),
             plans: Plans::default(),
             kills: BTreeMap::new(),
             is_crowded: false,
             last: None,
-        })
+        }
     }
 
     fn jobs(&self) -> Vec<Queued> {

@@ -12,8 +12,9 @@ use super::report::{Row, Verdict};
 use super::{Done, Goal, Job, Origin, Trouble, entry};
 use crate::base::error::{Error, IoContext, Result};
 use crate::cache::Cache;
-use crate::config::Config;
+use crate::drivers::vendor::Vendor;
 use crate::object::envelope::{decode, encode};
+use crate::opencl::DeviceInfo;
 use crate::store::lock::KeyLock;
 use crate::{drivers, opencl, sys};
 
@@ -57,9 +58,10 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
         if order.goal != Goal::Check && !only_loaded {
             compiles += 1;
         }
+        let vendor = drivers::of(&order.job.identity);
         done.worker_is_spent |= compiles >= MAX_COMPILES
-            || drivers::of(&order.job.identity).has_spent_the_process()
-            || tidy(dir, home.as_deref()).is_err();
+            || vendor.has_spent_the_process()
+            || tidy(dir, home.as_deref(), vendor).is_err();
 
         let part = dir.join("result.part");
         fs::write(&part, encode(&done)).at("write", dir)?;
@@ -80,7 +82,7 @@ fn carry_out(cache: &Cache, order: &Order, context: &mut Option<Context>, dir: &
     };
     let context = match context {
         Some(context) => context,
-        None => match open(order, cache.config()) {
+        None => match open(order, cache) {
             Err(Error::NoDevice) => {
                 let reason = "the worker sees no such device";
                 return Done::failed(&order.job, reason, start.elapsed())
@@ -118,28 +120,42 @@ fn make_ahead(cache: &Cache, order: &Order, context: &Context, scratch: &Path) -
 }
 
 /// A context for a device with the job's identity, unless the order is to leave a crowded one alone.
-fn open(Order { job, goal, .. }: &Order, config: &Config) -> Result<Option<Context>> {
+fn open(Order { job, goal, .. }: &Order, cache: &Cache) -> Result<Option<Context>> {
     let mut devices = opencl::devices()?;
     devices.retain(|device| job.device.is_none_or(|index| index == device.index));
     devices.retain(|device| {
-        let identity = drivers::identify_with(device, config);
+        let identity = drivers::identify_with(device, cache.config());
         identity.is_ok_and(|it| it.with_former().any(|own| *own == job.identity))
     });
     let first = devices.first().ok_or(Error::NoDevice)?;
     if !matches!(goal, Goal::QueuedIfRoom | Goal::Ahead) {
-        return first.context().map(Some);
+        return context_for(first, cache).map(Some);
     }
     let vendor = drivers::of(&job.identity);
     let mut roomy = devices.iter().filter(|it| it.raw().is_ok_and(|raw| vendor.has_room(raw)));
-    Ok(roomy.find_map(|device| device.context().ok()))
+    Ok(roomy.find_map(|device| context_for(device, cache).ok()))
 }
 
-/// Leaves nothing of one job for the next to find.
-fn tidy(dir: &Path, home: Option<&Path>) -> io::Result<()> {
+/// Makes a context, with the driver's start-up files. If there were none, keeps those that it leaves.
+fn context_for(device: &DeviceInfo, cache: &Cache) -> Result<Context> {
+    cache.restore_startup_files(device.raw()?);
+    let unused = drivers::unused_startup_dir(device.raw()?);
+    let context = opencl::context_for(std::slice::from_ref(device))?;
+    if let Some(dir) = unused {
+        cache.keep_startup_files(&dir, &drivers::identify_with(device, cache.config())?);
+    }
+    Ok(context)
+}
+
+/// Leaves nothing of one job that the next could run, or include.
+fn tidy(dir: &Path, home: Option<&Path>, vendor: &dyn Vendor) -> io::Result<()> {
     if env::current_dir().ok().as_deref() != home {
         env::set_current_dir(home.ok_or(io::ErrorKind::NotFound)?)?;
     }
-    let cached = fs::read_dir(dir.join(DRIVER_CACHE)).into_iter().flatten().flatten();
-    let dirs = cached.map(|it| it.path()).chain([dir.join(HEADERS)]);
-    dirs.filter(|it| it.is_dir()).try_for_each(fs::remove_dir_all)
+    let mut dirs = vec![dir.join(HEADERS)];
+    if vendor.cache().is_some_and(|cache| cache.runs_code) {
+        let cached = fs::read_dir(dir.join(DRIVER_CACHE)).into_iter().flatten().flatten();
+        dirs.extend(cached.map(|it| it.path()));
+    }
+    dirs.iter().filter(|it| it.is_dir()).try_for_each(fs::remove_dir_all)
 }

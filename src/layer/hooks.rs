@@ -13,12 +13,18 @@ use opencl_sys::*;
 
 use super::call::Call;
 use super::request::{Callback, Request};
-use super::{Reply, addresses, builds, kernels, launches, links, programs, queries, retreat};
+use super::{
+    Reply, addresses, builds, contexts, kernels, launches, links, programs, queries, retreat,
+};
 use crate::sys;
 
 /// How many loaders and drivers may each have a function of one name. C has no closures, so each
 /// needs an entry point of its own, which knows by its number what to call.
 const COPIES: usize = 8;
+
+/// What a context reports its errors to.
+type ContextCallback =
+    Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *mut c_void)>;
 
 /// Makes a module for one row. Its `wrap` gives an entry point that stands in for a function.
 macro_rules! entry_point {
@@ -119,6 +125,17 @@ hooks! {
         clGetExtensionFunctionAddressForPlatform(platform: cl_platform_id, name: *const c_char)
             -> *mut c_void,
             varying () => addresses::fetch(name);
+
+        clCreateContext(
+            properties: *const cl_context_properties, count: cl_uint, devices: *const cl_device_id,
+            callback: ContextCallback, user_data: *mut c_void, status: *mut cl_int
+        ) -> cl_context,
+            varying () => contexts::create(count, devices);
+        clCreateContextFromType(
+            properties: *const cl_context_properties, kind: cl_device_type,
+            callback: ContextCallback, user_data: *mut c_void, status: *mut cl_int
+        ) -> cl_context,
+            varying () => contexts::create_from_type(properties, kind);
 
         clCreateProgramWithSource(
             context: cl_context, count: cl_uint, strings: *mut *const c_char, lengths: *const usize,

@@ -13,6 +13,7 @@ mod aside;
 mod builds;
 mod built;
 mod call;
+mod contexts;
 mod driver;
 mod embedded;
 mod exports;

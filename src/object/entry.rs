@@ -195,5 +195,6 @@ pub fn verify(id: ObjectId, bytes: &[u8]) -> Result<(), Rejection> {
         crate::object::Kind::Entry => Entry::open(id.key, bytes.to_vec())?.answers().map(drop),
         crate::object::Kind::Recipe => crate::recipe::Recipe::open(id.key, bytes).map(drop),
         crate::object::Kind::Profile => super::profile::Profile::open(id, bytes).map(drop),
+        crate::object::Kind::Startup => super::startup::Startup::open(id, bytes).map(drop),
     }
 }

@@ -18,11 +18,13 @@ pub enum Kind {
     Recipe = 2,
     /// A [`Profile`](crate::object::profile::Profile).
     Profile = 3,
+    /// A driver's [`Startup`](crate::object::startup::Startup) files.
+    Startup = 4,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 3] = [Self::Entry, Self::Recipe, Self::Profile];
+    pub const ALL: [Self; 4] = [Self::Entry, Self::Recipe, Self::Profile, Self::Startup];
 
     /// Whether it only saves time. Earlier releases and their services don't know such kinds, so no
     /// command fails for one that can't be copied.
@@ -36,6 +38,7 @@ impl Kind {
             Self::Entry => "entries",
             Self::Recipe => "recipes",
             Self::Profile => "profiles",
+            Self::Startup => "startup",
         }
     }
 

@@ -125,6 +125,7 @@ impl Progress {
                 let programs = Profile::open(id, bytes).ok()?.recipes().collect();
                 Some(Self { programs, ..Self::default() })
             }
+            Kind::Startup => None,
         }
     }
 

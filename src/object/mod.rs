@@ -7,5 +7,6 @@ pub mod merge;
 pub mod profile;
 mod recipe;
 pub mod signing;
+pub mod startup;
 
 pub use id::{Kind, MAX_OBJECT_SIZE, ObjectId};

@@ -77,14 +77,6 @@ impl DeviceInfo {
         // SAFETY: a platform's own devices live as long as the process.
         Ok(unsafe { RawDevice::new(Api::system()?, self.id as cl_device_id) })
     }
-
-    /// A context for this device alone.
-    ///
-    /// # Errors
-    /// The driver makes none.
-    pub fn context(&self) -> Result<Context> {
-        context_for(std::slice::from_ref(self))
-    }
 }
 
 impl fmt::Display for DeviceInfo {
@@ -131,7 +123,7 @@ fn enumerate() -> Vec<DeviceInfo> {
 }
 
 /// A context for those of `devices` that share the first one's platform.
-fn context_for(devices: &[DeviceInfo]) -> Result<Context> {
+pub fn context_for(devices: &[DeviceInfo]) -> Result<Context> {
     let platform = devices[0].platform_id;
     let same_platform = devices.iter().filter(|it| it.platform_id == platform);
     let ids: Vec<_> = same_platform.map(|it| it.id as cl_device_id).collect();
@@ -233,14 +225,6 @@ impl Selector {
     /// [`Error::NoMatch`] if there are none, or as for [`devices`].
     pub fn devices(&self) -> Result<Vec<DeviceInfo>> {
         Self::any_of(std::slice::from_ref(self))
-    }
-
-    /// A context for the devices that it chooses. A context has one platform: the first device's.
-    ///
-    /// # Errors
-    /// As for [`Selector::devices`], or the driver makes no context.
-    pub fn context(&self) -> Result<Context> {
-        context_for(&self.devices()?)
     }
 
     /// The devices that any of `selectors` chooses; all of them if there are no selectors.

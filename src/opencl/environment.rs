@@ -27,7 +27,6 @@ pub fn note_before_loader() {
 }
 
 /// Notes the environment from within the very call that starts the drivers.
-#[cfg(feature = "layer")]
 pub fn note_within_loader() {
     START
         .get_or_init(|| Moment { environment: std::env::vars_os().collect(), earlier: Vec::new() });

@@ -8,7 +8,7 @@ pub mod entry_points;
 pub mod environment;
 pub mod handle;
 
-pub use devices::{DeviceInfo, DeviceType, Selector, devices};
+pub use devices::{DeviceInfo, DeviceType, Selector, context_for, devices};
 use opencl3::context::Context;
 use opencl3::types::cl_device_id;
 

@@ -1,5 +1,6 @@
 /* An application that carries out its arguments in order.
  *
+ *     from-type            as the first word: make the context from the device's type
  *     source TEXT          create a program whose kernel `k` writes one int
  *     il FILE VALUE        create one from SPIR-V, with specialisation constant 1 set to VALUE
  *     by-address           from now on, fetch the functions for SPIR-V by address
@@ -154,10 +155,24 @@ static int tasks(void) {
     return count;
 }
 
+static Gear gear_from_type(cl_device_id device) {
+    cl_int status;
+    cl_device_type type;
+    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, 0, 0};
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL));
+    CHECK(clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof properties[1], &properties[1], NULL));
+    Gear made = {device, clCreateContextFromType(properties, type, NULL, NULL, &status), NULL};
+    CHECK(status);
+    made.queue = clCreateCommandQueue(made.context, device, 0, &status);
+    CHECK(status);
+    return made;
+}
+
 int main(int argc, char **argv) {
-    gear = gear_for(first_device());
+    int from_type = argc > 1 && !strcmp(argv[1], "from-type");
+    gear = from_type ? gear_from_type(first_device()) : gear_for(first_device());
     setvbuf(stdout, NULL, _IOLBF, 0);
-    for (char **word = argv + 1; word < argv + argc;) {
+    for (char **word = argv + 1 + from_type; word < argv + argc;) {
         const char *verb = *word++;
 #define IS(name) (!strcmp(verb, name))
         if (IS("source")) {

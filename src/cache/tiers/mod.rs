@@ -9,6 +9,7 @@ mod read_only;
 mod recipes;
 #[cfg(feature = "remote")]
 mod remote;
+mod startup;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

@@ -96,7 +96,7 @@ impl Args {
         }
 
         let stop = progress::interruption();
-        let mut pool = Pool::new(cache.config())?;
+        let mut pool = Pool::new(cache.config());
         pool.size = std::num::NonZero::<usize>::MIN;
         let results = pool.run(&jobs, Goal::Check, &stop, |_, _| ())?;
         if stop.load(Ordering::Relaxed) {

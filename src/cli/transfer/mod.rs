@@ -17,7 +17,7 @@ use self::apps::Apps;
 use crate::base::error::Result;
 use crate::base::log;
 use crate::object::profile::Profile;
-
+use crate::object::startup::Startup;
 use crate::object::{Kind, ObjectId, merge};
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
@@ -36,7 +36,6 @@ pub struct Filter {
     pub programs: Vec<String>,
     /// Only programs in the profiles of these applications.
     pub apps: Vec<String>,
-
     /// No recipes, and no source text in entries.
     pub binaries_only: bool,
 }
@@ -50,7 +49,11 @@ impl Filter {
     fn takes_entry(&self, apps: &Apps, entry: &Description) -> bool {
         apps.build(entry.recipe)
             && self.takes_program(&entry.name)
-            && self.devices.as_ref().is_none_or(|it| it(&entry.identity))
+            && self.takes_device(&entry.identity)
+    }
+
+    fn takes_device(&self, identity: &Identity) -> bool {
+        self.devices.as_ref().is_none_or(|is_wanted| is_wanted(identity))
     }
 
     fn takes_recipe(&self, apps: &Apps, id: ObjectId, bytes: &[u8]) -> bool {
@@ -75,6 +78,9 @@ impl Filter {
             }
             Kind::Recipe => self.takes_recipe(apps, id, bytes),
             Kind::Profile => self.takes_profile(id),
+            Kind::Startup => {
+                Startup::open(id, bytes).is_ok_and(|it| self.takes_device(&it.identity))
+            }
         }
     }
 
@@ -126,6 +132,8 @@ pub struct Tally {
     pub bytes: u64,
     /// Profiles copied.
     pub profiles: usize,
+    /// Sets of start-up files copied.
+    pub startup_files: usize,
     /// Entries and recipes that the other side had already.
     pub present: usize,
     /// Entries and recipes that were not copied, though they should have been.
@@ -180,6 +188,7 @@ impl Tally {
     fn add_extra(&mut self, id: ObjectId, outcome: CopyOutcome) {
         match outcome {
             CopyOutcome::Copied(_) if id.kind == Kind::Profile => self.profiles += 1,
+            CopyOutcome::Copied(_) => self.startup_files += 1,
             CopyOutcome::Refused(reason) => log::warn(format_args!("{id} is left out: {reason}")),
             _ => {}
         }

@@ -1,10 +1,14 @@
 //! Pushes each program as soon as it is warm, so that a warm that is killed loses little.
 
+use std::collections::BTreeSet;
+
 use super::Link;
 use crate::base::error::Result;
 use crate::base::key::Key;
 use crate::cli::transfer::{CopyOutcome, Filter, Outgoing, Tally};
+use crate::object::startup::Startup;
 use crate::object::{Kind, ObjectId, merge};
+use crate::recipe::identity::Identity;
 
 /// After this many failures in a row, the remote is taken to be down rather than to dislike one object.
 const MAX_FAILURES: usize = 3;
@@ -15,6 +19,8 @@ pub struct Pusher<'a> {
     vouch: bool,
     tally: Tally,
     unsent: Vec<ObjectId>,
+    /// The start-up files that have had their try.
+    offered: BTreeSet<ObjectId>,
     /// The errors since the last success.
     failures: Vec<String>,
 }
@@ -22,7 +28,14 @@ pub struct Pusher<'a> {
 impl<'a> Pusher<'a> {
     /// With `vouch`, it signs even what came from elsewhere with no trusted signature.
     pub fn new(link: &'a Link, vouch: bool) -> Self {
-        Self { link, vouch, tally: Tally::default(), unsent: Vec::new(), failures: Vec::new() }
+        Self {
+            link,
+            vouch,
+            tally: Tally::default(),
+            unsent: Vec::new(),
+            offered: BTreeSet::new(),
+            failures: Vec::new(),
+        }
     }
 
     /// Sends the entry `key`.
@@ -38,8 +51,17 @@ impl<'a> Pusher<'a> {
             stores.find_map(|(store, _)| merge::meta(&store.get(ObjectId::entry(key)).ok()??));
         if let Some(meta) = meta {
             self.push(ObjectId::recipe(meta.description.recipe));
+            self.push_startup_files(&meta.description.identity);
         }
         self.push_entry(key);
+    }
+
+    /// They get one try, and a remote that doesn't take them is not thereby down.
+    fn push_startup_files(&mut self, identity: &Identity) {
+        let id = Startup::id(identity);
+        if self.offered.insert(id) {
+            self.tally.add(id, self.send(id).unwrap_or_else(CopyOutcome::refused));
+        }
     }
 
     /// Tries once more what could not be sent, and gives the account of it all.

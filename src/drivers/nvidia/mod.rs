@@ -6,9 +6,8 @@ mod finish;
 mod room;
 mod variables;
 
-use crate::opencl::entry_points::number;
-use crate::opencl::handle::RawDevice;
 use std::num::NonZero;
+use std::path::PathBuf;
 
 use opencl_sys::CL_DEVICE_UUID_KHR;
 
@@ -16,15 +15,20 @@ use super::variables::Variables;
 use super::vendor::{DriverCache, Finishing, Unfinished, Vendor};
 use crate::config::Config;
 use crate::object::entry::State;
+use crate::opencl::entry_points::number;
+use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
+use crate::sys;
 
 /// The queries of `cl_nv_device_attribute_query` for the major and the minor number.
 const COMPUTE_CAPABILITY: [u32; 2] = [0x4000, 0x4001];
 
+const CACHE_SWITCH: &str = "CUDA_CACHE_DISABLE";
+
 const CACHE: DriverCache = DriverCache {
     variable: "CUDA_CACHE_PATH",
-    default: || Some(std::env::home_dir()?.join(".nv/ComputeCache")),
-    switch: Some("CUDA_CACHE_DISABLE"),
+    default: sys::nvidia_cache_dir,
+    switch: Some(CACHE_SWITCH),
     runs_code: false,
 };
 
@@ -66,6 +70,14 @@ impl Vendor for Nvidia {
 
     fn cache(&self) -> Option<DriverCache> {
         Some(CACHE)
+    }
+
+    /// The first context assembles a module of the driver's own.
+    fn startup_dir(&self) -> Option<PathBuf> {
+        if std::env::var_os(CACHE_SWITCH).is_some_and(|value| value != "0") {
+            return None;
+        }
+        CACHE.dir()
     }
 
     fn finishes(&self, _: &Identity, config: &Config) -> bool {

@@ -7,6 +7,11 @@ pub fn user_cache_dir() -> Option<PathBuf> {
     xdg_dir("XDG_CACHE_HOME", ".cache")
 }
 
+/// Where NVIDIA's driver keeps its own cache, unless it is told otherwise.
+pub fn nvidia_cache_dir() -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(".nv/ComputeCache"))
+}
+
 /// Where a configuration file may be, the user's own first.
 pub fn config_files() -> impl Iterator<Item = PathBuf> {
     let dirs = xdg_dir("XDG_CONFIG_HOME", ".config").into_iter().chain([PathBuf::from("/etc")]);

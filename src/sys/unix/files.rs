@@ -121,10 +121,15 @@ pub fn ordinary_temp_file(dir: &Path) -> io::Result<tempfile::NamedTempFile> {
     builder.prefix(".clstash-").permissions(Permissions::from_mode(0o666)).tempfile_in(dir)
 }
 
+/// Makes `dir` and those above it, where they are absent, for their user alone.
+pub fn create_private_dirs(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
 /// Replaces a file by rename, without syncing it. It and any directory made are their user's alone.
 pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    create_private_dirs(dir)?;
     let mut file = tempfile::NamedTempFile::new_in(dir)?;
     io::Write::write_all(&mut file, contents)?;
     file.persist(path).map(drop).map_err(|it| it.error)

@@ -9,6 +9,11 @@ pub fn user_cache_dir() -> Option<PathBuf> {
     named_by("LOCALAPPDATA")
 }
 
+/// Where NVIDIA's driver keeps its own cache, unless it is told otherwise.
+pub fn nvidia_cache_dir() -> Option<PathBuf> {
+    Some(named_by("APPDATA")?.join(r"NVIDIA\ComputeCache"))
+}
+
 /// Where a configuration file may be, the user's own first.
 pub fn config_files() -> impl Iterator<Item = PathBuf> {
     let file_in = |variable| Some(named_by(variable)?.join(r"clstash\config.toml"));

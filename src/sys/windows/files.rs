@@ -150,10 +150,15 @@ pub fn ordinary_temp_file(dir: &Path) -> io::Result<NamedTempFile> {
 /// Replaces a file by rename, without syncing it. It has its directory's access list.
 pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let dir = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    fs::create_dir_all(dir)?;
+    create_private_dirs(dir)?;
     let mut file = NamedTempFile::new_in(dir)?;
     io::Write::write_all(&mut file, contents)?;
     replacing::persist(file, path)
+}
+
+/// Makes `dir` and those above it, where they are absent. Within a user's profile they are private.
+pub fn create_private_dirs(dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir)
 }
 
 /// None: a share's locks are kept by its server.

@@ -17,5 +17,6 @@ mod relay;
 mod remotes;
 mod servers;
 mod service;
+mod startup;
 mod trust;
 mod warming;

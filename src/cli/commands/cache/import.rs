@@ -40,6 +40,7 @@ impl Args {
         let bundle = Bundle::open(file, &self.bundle, limit)?;
         let into = Intake::new(root, store, cache.trust(), self.pin)?;
         let (tally, devices) = transfer::with_bar("importing", |it| bundle.import(into, it))?;
+        transfer::restore_startup_files(&cache);
 
         // An image is often built where there is no GPU.
         let machine = transfer::machine().unwrap_or_default();

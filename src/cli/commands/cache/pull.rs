@@ -47,6 +47,7 @@ impl Args {
             }
             link.pull(&filter, Intake::new(root, store, cache.trust(), self.pin)?)
         })?;
+        transfer::restore_startup_files(&cache);
         if tally.entries + tally.present + tally.refused.len() == 0 {
             err!("clstash: the remote lists no entry for these devices and programs");
         }

@@ -14,7 +14,7 @@ use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings};
 use crate::cli::transfer::sync::Link;
 use crate::cli::transfer::{Filter, Outgoing, Tally};
-use crate::opencl::Selector;
+use crate::opencl::{DeviceInfo, Selector};
 use crate::recipe::identity::Identity;
 use crate::store::remote::Remote;
 
@@ -58,6 +58,15 @@ impl Choice {
 /// The identities of this machine's devices.
 pub fn machine() -> Result<Vec<Identity>> {
     crate::opencl::devices()?.iter().map(crate::drivers::identify).collect()
+}
+
+/// Gives this machine's drivers their start-up files, so that even an application which makes its
+/// own context finds them.
+pub fn restore_startup_files(cache: &Cache) {
+    let devices = crate::opencl::devices().unwrap_or_default();
+    for device in devices.iter().flat_map(DeviceInfo::raw) {
+        cache.restore_startup_files(device);
+    }
 }
 
 #[derive(clap::Args)]
@@ -146,8 +155,11 @@ pub fn print_refusals(tally: &Tally) {
 
 pub fn print_totals(verb: &str, tally: &Tally) {
     let profiles = if tally.profiles == 1 { "profile" } else { "profiles" };
+    let sets =
+        if tally.startup_files == 1 { "set of start-up files" } else { "sets of start-up files" };
     let rest = [
         (tally.profiles, profiles),
+        (tally.startup_files, sets),
         (tally.present, "already there"),
         (tally.refused.len(), "refused"),
     ];

@@ -86,7 +86,7 @@ impl Warmer<'_> {
         jobs: &[Job],
         each: impl FnMut(&Job, &mut Done),
     ) -> Result<Vec<Done>> {
-        let mut pool = Pool::new(self.cache.config())?;
+        let mut pool = Pool::new(self.cache.config());
         if let Some(most) = drivers::of(&jobs[0].identity).most_workers() {
             pool.size = pool.size.min(most);
         }
