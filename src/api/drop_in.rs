@@ -1,8 +1,10 @@
 //! The replacement for opencl3's `Program::create_and_build_from_source`.
 #![allow(unsafe_code)]
 
+use std::ffi::CStr;
 use std::sync::OnceLock;
 
+use opencl_sys::CL_SUCCESS;
 use opencl3::context::Context;
 use opencl3::program::Program;
 
@@ -83,10 +85,18 @@ impl Creator for Opencl3Driver<'_> {
         created.map_err(|error| entry_points::failure("clCreateProgramWithBinary", error.0))
     }
 
-    fn raw(program: &Program) -> Result<RawProgram> {
-        // SAFETY: `program` keeps its handle alive, and opencl3 uses the system's loader.
-        unsafe { RawProgram::retain(Api::system()?, program.get()) }
+    /// Only opencl3's own build fills in `Program::kernel_names`.
+    fn build(program: &mut Program, devices: &[RawDevice], options: Option<&CStr>) -> Result<()> {
+        let ids = Vec::from_iter(devices.iter().map(|device| device.id()));
+        let built = program.build(&ids, &options.unwrap_or_default().to_string_lossy());
+        let status = built.err().map_or(CL_SUCCESS, |error| error.0);
+        raw(program)?.built("clBuildProgram", status, devices)
     }
+}
+
+fn raw(program: &Program) -> Result<RawProgram> {
+    // SAFETY: `program` keeps its handle alive, and opencl3 uses the system's loader.
+    unsafe { RawProgram::retain(Api::system()?, program.get()) }
 }
 
 impl Driver for Opencl3Driver<'_> {
@@ -103,14 +113,15 @@ impl Driver for Opencl3Driver<'_> {
         };
         // opencl3 reads past the end of an empty string.
         let source = String::from_utf8_lossy(if source.is_empty() { b"\n" } else { source });
-        let program = Program::create_from_source(self.context, &source)
+        let mut program = Program::create_from_source(self.context, &source)
             .map_err(|error| entry_points::failure("clCreateProgramWithSource", error.0))?;
-        self.raw.run_step(&Self::raw(&program)?, recipe, devices)?;
+        let options = c_string("options", recipe.options.as_bytes())?;
+        Self::build(&mut program, devices, Some(&options))?;
         Ok(program)
     }
 
     fn extract(&self, program: &Program, device: RawDevice) -> Result<Artifact> {
-        self.raw.extract(&Self::raw(program)?, device)
+        self.raw.extract(&raw(program)?, device)
     }
 
     fn load(

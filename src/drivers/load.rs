@@ -1,11 +1,11 @@
 //! The one way that a binary becomes a program.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 
 use crate::base::error::Result;
 use crate::config::Config;
 use crate::object::entry::Verified;
-use crate::opencl::handle::{RawDevice, RawProgram, c_string};
+use crate::opencl::handle::{RawDevice, c_string};
 use crate::recipe::{Code, Recipe, Step};
 
 /// How a caller that has no options says so. PoCL tells the two apart.
@@ -35,8 +35,12 @@ pub trait Creator {
     /// `clCreateProgramWithBinary`.
     fn create(&self, binaries: &[(RawDevice, Verified)]) -> Result<Self::Program>;
 
-    /// A reference to the program's handle.
-    fn raw(program: &Self::Program) -> Result<RawProgram>;
+    /// `clBuildProgram`.
+    fn build(
+        program: &mut Self::Program,
+        devices: &[RawDevice],
+        options: Option<&CStr>,
+    ) -> Result<()>;
 }
 
 /// Builds `recipe` from a binary for each device.
@@ -55,13 +59,13 @@ pub fn load<C: Creator>(
     for (device, binary) in binaries {
         prepared.push((*device, vendor.before_load(binary.clone(), config)?));
     }
-    let program = creator.create(&prepared)?;
+    let mut program = creator.create(&prepared)?;
     for (_, binary) in &prepared {
         vendor.after_load(binary, config)?;
     }
 
     if let Some(options) = build_options(recipe) {
-        C::raw(&program)?.build(&devices, no_options.spell(options)?.as_deref())?;
+        C::build(&mut program, &devices, no_options.spell(options)?.as_deref())?;
     }
     Ok(program)
 }

@@ -1,5 +1,7 @@
 //! The [`Driver`] for a real OpenCL context.
 
+use std::ffi::CStr;
+
 use opencl_sys::{CL_INVALID_BINARY, CL_PROGRAM_BUILD_LOG};
 
 use super::load::{self, Creator, NoOptions};
@@ -121,7 +123,11 @@ impl Creator for RawContext {
         self.program_from_binaries(binaries)
     }
 
-    fn raw(program: &RawProgram) -> Result<RawProgram> {
-        program.share()
+    fn build(
+        program: &mut RawProgram,
+        devices: &[RawDevice],
+        options: Option<&CStr>,
+    ) -> Result<()> {
+        program.build(devices, options)
     }
 }

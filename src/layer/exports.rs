@@ -96,6 +96,5 @@ fn hooked(below: cl_icd_dispatch) -> Option<cl_icd_dispatch> {
     }
     let mut table = below;
     hooks::install(&mut table);
-
     Some(table)
 }

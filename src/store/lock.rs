@@ -88,7 +88,6 @@ impl KeyLock {
             if sys::read_at(file, &mut holder, 0).is_ok() && holder == me {
                 return false;
             }
-
             start.elapsed() < patience
         })?;
         if let Some(lock) = &lock {

@@ -75,7 +75,10 @@ impl Driver {
             Self::Rusticl => {
                 vec![("OCL_ICD_VENDORS", system("rusticl")), ("RUSTICL_ENABLE", "llvmpipe".into())]
             }
-            Self::IntelCpu => vec![("OCL_ICD_VENDORS", dependency("intel/vendors").into())],
+            Self::IntelCpu => vec![
+                ("OCL_ICD_VENDORS", dependency("intel/vendors").into()),
+                ("LD_LIBRARY_PATH", dependency("intel/cxx").into()),
+            ],
             Self::IntelGpu => vec![
                 ("OCL_ICD_VENDORS", dependency("intel-gpu/vendors").into()),
                 ("LD_LIBRARY_PATH", dependency("intel-gpu/usr/lib/x86_64-linux-gnu").into()),

@@ -155,8 +155,8 @@ fn pyopencl_can_keep_its_cache_of_generated_python_while_its_programs_are_cached
     let page = include_str!("../../docs/run.md");
     let mut blocks = page.split("```python\n").map(|rest| rest.split("```").next().unwrap());
     let prelude = blocks.find(|block| block.contains("cache_dir = False")).unwrap();
-    let build =
-        "pyopencl.Program(pyopencl.create_some_context(False), 'kernel void k() {}').build().k";
+    let build = "context = pyopencl.create_some_context(False)\n\
+                 pyopencl.Program(context, 'kernel void k() {}').build().k";
     let line = ["/usr/bin/python3", "-c", &format!("{prelude}{build}")];
     assert_eq!([(); 2].map(|()| sandbox.cached(&line).counts()), [[0, 1, 0, 0], [1, 0, 0, 0]]);
     assert!(files_below(&own).iter().any(|file| file.to_str().unwrap().contains("invoker")));

@@ -13,12 +13,13 @@ fn second_run_compiles_nothing(sandbox: &Sandbox, line: &Line) {
     assert!(sandbox.linker_ran());
 
     let first = sandbox.cached(&line);
-    let [0, built @ (1..), 0, 0] = first.counts() else { panic!("{first:#?}") };
+    let [repeats, built @ (1..), 0, 0] = first.counts() else { panic!("{first:#?}") };
     assert_eq!(checksum(&first.ran), checksum(&native));
     let stored = sandbox.stored();
+    assert_eq!(stored, [built as usize; 2], "each program is compiled once");
 
     let second = sandbox.cached(&line);
-    assert_eq!(second.counts(), [built, 0, 0, 0]);
+    assert_eq!(second.counts(), [repeats + built, 0, 0, 0]);
     assert_eq!(checksum(&second.ran), checksum(&native));
     assert!(!sandbox.linker_ran());
     assert_eq!(sandbox.stored(), stored);

@@ -6,19 +6,16 @@ mod probe;
 mod unpack;
 mod variant;
 
-use super::processor;
-use super::vendor::LaunchWatch;
-use crate::opencl::handle::RawDevice;
-
 use std::path::Path;
 
 use self::binary::{Binary, Kernel};
+use super::processor;
 use super::variables::Variables;
-use super::vendor::{DriverCache, Finishing, Quirks, Unfinished, Vendor};
+use super::vendor::{DriverCache, Finishing, LaunchWatch, Quirks, Unfinished, Vendor};
 use crate::base::error::{Error, Result};
 use crate::config::Config;
 use crate::object::entry::{Entry, Verified};
-
+use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
 use crate::sys;
 
@@ -46,7 +43,7 @@ impl Vendor for Pocl {
 
     fn variables(&self) -> Variables {
         Variables {
-            keyed: &["POCL_*"],
+            keyed: &["POCL_*", "CLANG_NO_DEFAULT_CONFIG"],
             harmless: &[
                 "POCL_AFFINITY",
                 "POCL_BINARY_SPECIALIZE_WG",
@@ -67,6 +64,11 @@ impl Vendor for Pocl {
                 "POCL_SIGUSR2_HANDLER",
                 "POCL_STARTUP_DELAY",
                 "POCL_TRACING*",
+                // Clang reads these to find the system's linker and its libraries.
+                "COMPILER_PATH",
+                "CONDA_BUILD_SYSROOT",
+                "LIBRARY_PATH",
+                "ROCM_PATH",
             ],
             options: &["POCL_EXTRA_BUILD_FLAGS"],
             ..Variables::default()

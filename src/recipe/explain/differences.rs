@@ -127,6 +127,11 @@ fn of_identities(old: &Identity, new: &Identity) -> Vec<Difference> {
     let names: BTreeSet<_> = old.facts.keys().chain(new.facts.keys()).map(String::as_str).collect();
     let mut differing: Vec<_> =
         names.into_iter().filter(|it| old.facts.get(*it) != new.facts.get(*it)).collect();
+    if old.model.is_none() && new.model.as_deref() == Some(old.device()) {
+        // Release 0.1.0 named this same device otherwise, and knew fewer facts of it.
+        let was_known = |name: &str| name != Identity::DEVICE && old.facts.contains_key(name);
+        differing.retain(|name| name.starts_with('$') || was_known(name));
+    }
     // Another driver or device brings other versions and extensions with it.
     let headline = [Identity::PLATFORM, Identity::DRIVER, Identity::DEVICE];
     if let Some(cause) = headline.iter().find(|name| differing.contains(name)) {

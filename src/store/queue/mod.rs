@@ -15,7 +15,6 @@ mod plan;
 use std::time::Duration;
 
 pub use job::{Failure, FailureKind, Note, Queued, Stage};
-
 pub use plan::Plan;
 
 use super::lock::{self, FileLock};

@@ -81,8 +81,8 @@ fn five_hundred_kills_damage_nothing_and_lose_no_job() {
         }
         for process in sandbox.background() {
             let (kind, least, most) = match process.is_supervisor {
-                true => ("supervisors", 2.0, 200.0),
-                false => ("workers", 5.0, 1500.0),
+                true => ("supervisors", 2.0, 100.0),
+                false => ("workers", 5.0, 600.0),
             };
             let fuse = *fuses.entry(process).or_insert_with(|| fuse(&mut random, least, most));
             if time_used(process.id).is_some_and(|used| used > fuse)

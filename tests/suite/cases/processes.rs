@@ -68,6 +68,17 @@ fn holder(sandbox: &Sandbox) -> Running {
     holder
 }
 
+/// How often its threads have slept, as one does between two tries for a lock.
+fn times_asleep(process: &Running) -> u32 {
+    let of_thread = |thread: fs::DirEntry| {
+        let status = fs::read_to_string(thread.path().join("status")).ok()?;
+        let count = status.lines().find_map(|it| it.strip_prefix("voluntary_ctxt_switches:"))?;
+        count.trim().parse::<u32>().ok()
+    };
+    let threads = fs::read_dir(format!("/proc/{}/task", process.0.id())).unwrap();
+    threads.flatten().filter_map(of_thread).sum()
+}
+
 fn finish(mut process: Running) -> String {
     wait_until("it ends", || process.0.try_wait().unwrap().is_some());
     process.finish()
@@ -80,7 +91,7 @@ fn waiters_go_on_at_once_when_the_holder_of_a_key_is_killed() {
         let holder = holder(&sandbox);
         let mut waiter = Running::start(&mut sandbox.actor("slow"));
         let locks = || files_below(&sandbox.path("cache/v1/tmp"));
-        wait_until("it waits", || locks().iter().any(|it| it.metadata().unwrap().len() > 32));
+        wait_until("it waits", || times_asleep(&waiter) > 50);
         assert!(waiter.0.try_wait().unwrap().is_none());
         drop(holder);
         assert_has(&finish(waiter), "miss: ");

@@ -53,7 +53,7 @@ fn googles_listings_are_read_and_a_throttled_page_is_asked_for_again() {
     let started = Instant::now();
     assert_eq!(client(&sandbox, &bucket).clstash(PULL).ok().moved(), [2, 0, 0, 0]);
     assert!(started.elapsed() >= Duration::from_secs(2), "Retry-After is kept to");
-    assert_eq!(bucket.count(), 5);
+    assert_eq!(bucket.count(), 7, "three for pages of entries, two of extras, two for objects");
 }
 
 #[test]

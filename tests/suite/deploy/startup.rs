@@ -64,7 +64,7 @@ fn unsigned_or_damaged_start_up_files_are_left_out_and_fail_no_command() {
     let stranger = of(sandbox.node("stranger"), &server.url);
     fill(&stranger);
     let mut damaged = files_of("Zed 2");
-    damaged.bytes[200] ^= 1;
+    damaged.bytes[170] ^= 1;
     let pushed = stranger.put([&damaged]).clstash("cache push --json").ok();
     assert_eq!(pushed.json()["startup_files"], 1);
     assert_has(&pushed.stderr, &format!("{} is left out", damaged.id));

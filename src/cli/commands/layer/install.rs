@@ -62,6 +62,7 @@ impl Install {
 
 /// Remove an installed layer, and print its path
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  clstash layer uninstall   Undo `clstash layer install`")]
 pub struct Uninstall {
     /// As it was given to `install` [default: the usual place, and any layer that is registered]
     path: Option<PathBuf>,

@@ -13,8 +13,8 @@ use memchr::memmem;
 use crate::common::app::source;
 use crate::common::{Driver, Run, Sandbox};
 
-/// What the system's own code, LLVM, hwloc and TBB read within any driver. None changes a binary.
-const COMMON: [&str; 17] = [
+/// What the system's own code, Rust's, LLVM, hwloc and TBB read within any driver. None changes a binary.
+const COMMON: [&str; 18] = [
     "AS_SECURE_LOG_FILE",
     "HOME",
     "HWLOC_",
@@ -26,6 +26,7 @@ const COMMON: [&str; 17] = [
     "LLVM_OVERRIDE_PRODUCER",
     "PATH",
     "PWD",
+    "RUST_MIN_STACK",
     "TBB_",
     "TEMP",
     "TMP",

@@ -166,8 +166,10 @@ fn the_settings_of_intels_gpu_driver_count_in_every_spelling_and_in_its_file() {
         assert_has(&explain().env(name, "1").ok().stdout, &format!("{name} is now set to 1"));
     }
     let harmless = explain().arg("--json").env("ZE_AFFINITY_MASK", "0").ok();
-    assert_eq!(harmless.counts(), [1, 0, 0, 0]);
-    sandbox.write("igdrcl.config", "InjectApiBuildOptions = -DV=2\n");
+    assert_eq!(harmless.json()["programs"][0]["outcome"], "hit");
+    // Once there is a file, the driver takes all of its settings from there.
+    let simulation = "SetCommandStreamReceiver = 1\nProductFamilyOverride = tgllp";
+    sandbox.write("igdrcl.config", format!("{simulation}\nInjectApiBuildOptions = -DV=2\n"));
     assert_has(
         &explain().ok().stdout,
         "InjectApiBuildOptions in igdrcl.config is now set to -DV=2",
