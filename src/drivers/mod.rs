@@ -67,7 +67,16 @@ pub fn of(identity: &Identity) -> &'static dyn Vendor {
 
 /// Why no binary can stand for a source build of `recipe` on this device, if none can.
 pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
-    of(identity).objection(recipe, identity).map(BypassReason::NeedsSourceBuild)
+    let vendor = of(identity);
+    let mut separators = recipe.options.separators();
+    let doubtful = separators.find(|byte| !vendor.option_separators().contains(byte));
+    let why = match doubtful {
+        Some(byte) => {
+            Some(format!("this driver may not take {} to part two options", byte.escape_ascii()))
+        }
+        None => vendor.objection(recipe, identity),
+    };
+    why.map(BypassReason::NeedsSourceBuild)
 }
 
 /// The family of `device`.

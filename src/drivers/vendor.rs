@@ -46,6 +46,11 @@ pub trait Vendor: Sync {
         false
     }
 
+    /// The white space that it takes to part two options. It may take any other as text.
+    fn option_separators(&self) -> &'static [u8] {
+        b" "
+    }
+
     /// Why none of its binaries can stand for a source build of `recipe`, if none can.
     fn objection(&self, _recipe: &Recipe, _identity: &Identity) -> Option<String> {
         None

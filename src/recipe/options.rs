@@ -65,6 +65,13 @@ impl Options {
         words
     }
 
+    /// The white space before and between the options, which the key leaves out.
+    pub fn separators(&self) -> impl Iterator<Item = u8> {
+        let mut quoting = Quoting::default();
+        let bytes = self.text.trim_ascii_end().iter().copied();
+        bytes.filter(move |&byte| quoting.step(Reading::QuotesKept, byte) == Role::Separator)
+    }
+
     /// The options that the driver gets but the key leaves out.
     pub fn ignored(&self) -> &[Vec<u8>] {
         &self.ignored
@@ -314,6 +321,12 @@ mod tests {
     fn spelling_and_spacing_of_definitions_do_not_count() {
         assert_eq!(keyed("  -D N=4\t-U  M\r\n-w "), ["-DN=4", "-UM", "-w"]);
         assert_eq!(keyed("-DN=4 -UM -w"), ["-DN=4", "-UM", "-w"]);
+    }
+
+    #[test]
+    fn white_space_in_quotes_or_at_the_end_parts_no_options() {
+        let options = Options::new("\t-DA=\"1\r2\"\n-D B\r\n");
+        assert_eq!(Vec::from_iter(options.separators()), b"\t\n ");
     }
 
     #[test]

@@ -288,7 +288,8 @@ fn a_gpu_has_room_for_a_worker_until_its_memory_is_short() {
         // SAFETY: there is no host pointer, and each fill stays within its buffer.
         let take = |_| unsafe {
             let mut buffer = Buffer::<u8>::create(&context, 0, tenth, null_mut()).unwrap();
-            queue.enqueue_fill_buffer(&mut buffer, &[1], 0, tenth, &[]).unwrap().wait().unwrap();
+            // The driver takes a buffer's memory at its first use.
+            queue.enqueue_fill_buffer(&mut buffer, &[1], 0, 1, &[]).unwrap().wait().unwrap();
             buffer
         };
         let _taken: Vec<_> = (0..9).map(take).collect();

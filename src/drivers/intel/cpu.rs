@@ -66,6 +66,10 @@ impl Vendor for IntelCpu {
         super::add_chip(device, identity);
     }
 
+    fn option_separators(&self) -> &'static [u8] {
+        b" \t"
+    }
+
     fn compiles_ahead(&self) -> bool {
         true
     }

@@ -87,6 +87,10 @@ impl Vendor for Pocl {
         }
     }
 
+    fn option_separators(&self) -> &'static [u8] {
+        b" \t\n\x0b\x0c\r"
+    }
+
     fn trusts_former_entries(&self) -> bool {
         true
     }

@@ -10,7 +10,7 @@ use clstash::{BypassReason, Cache, Outcome};
 use opencl3::command_queue::CommandQueue;
 
 use crate::common::app::{Reply, context, source};
-use crate::common::{Driver, Run, Sandbox, assert_has};
+use crate::common::{Driver, Ran, Run, Sandbox, assert_has};
 
 /// A miss, a hit, each kind of change, damage, the layer with a link, and `warm`. A driver that
 /// runs no kernel leaves `runs_kernels` off.
@@ -60,6 +60,52 @@ fn the_core_holds_on_intels_gpu_driver() {
 #[test]
 fn the_core_holds_under_khronoss_loader() {
     serves_and_notices_changes(&Sandbox::new().driver(Driver::IntelCpu).khronos_loader(), true);
+}
+
+/// The key takes any white space as parting two options, which not every driver does.
+fn white_space_gives_what_a_source_build_gives(driver: Driver) {
+    let sandbox = Sandbox::new().driver(driver);
+    let program = source("#ifndef B\n#define B 7\n#endif", "B");
+    assert_eq!(sandbox.build(&program, "-DA=1 -DB=2").value, 2);
+    let value = |options: &str, mode| {
+        let output = sandbox.app(&program, options).env("CLSTASH_MODE", mode).output().unwrap();
+        output.status.success().then(|| Ran::expect(output, 0).reply().value)
+    };
+    let mut wrong = Vec::new();
+    for space in ["\t", "\n", "\r", "\x0b", "\x0c", " \t", "\r\n "] {
+        let options = format!("-DA=1{space}-DB=2");
+        let [native, cached] = ["off", "read-only"].map(|mode| value(&options, mode));
+        if native != cached {
+            wrong.push(format!("{options:?} gives {cached:?}, not {native:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{driver:?}: {wrong:#?}");
+}
+
+#[test]
+fn white_space_in_options_is_read_as_pocl_reads_it() {
+    white_space_gives_what_a_source_build_gives(Driver::Pocl);
+}
+
+#[test]
+fn white_space_in_options_is_read_as_pocl_7_reads_it() {
+    white_space_gives_what_a_source_build_gives(Driver::Pocl7);
+}
+
+#[test]
+fn white_space_in_options_is_read_as_rusticl_reads_it() {
+    white_space_gives_what_a_source_build_gives(Driver::Rusticl);
+}
+
+#[test]
+fn white_space_in_options_is_read_as_intel_reads_it() {
+    white_space_gives_what_a_source_build_gives(Driver::IntelCpu);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn white_space_in_options_is_read_as_nvidia_reads_it() {
+    white_space_gives_what_a_source_build_gives(Driver::Nvidia);
 }
 
 #[test]

@@ -64,7 +64,8 @@ fn what_the_release_stored_hits(driver: Driver, device: &str) {
     let program = source("#include <v.h>", "V + N");
     sandbox.write("k.cl", &program);
     sandbox.write("inc/v.h", "#define V 10\n");
-    former(&format!("cache warm k.cl --device {device} --options -Iinc\t-DN=1"));
+    let warm = ["cache", "warm", "k.cl", "--device", device, "--options"];
+    sandbox.command(&executable).args(warm).arg("-Iinc -DN=1").ok();
     former("cache export old.tar.zst");
 
     let tier = |name: &str, value: &str| {
@@ -79,7 +80,7 @@ fn what_the_release_stored_hits(driver: Driver, device: &str) {
     assert_eq!(tier("CLSTASH_DIR", "imported"), Outcome::Hit(Tier::Local));
 
     // And the release finds nothing wrong with what is stored today.
-    sandbox.clstash(["cache", "warm", "k.cl", "--device", device, "--options", "-Iinc -DN=2"]).ok();
+    sandbox.clstash(warm).arg("-Iinc -DN=2").ok();
     sandbox.clstash(["cache", "export", "new.tar.zst"]).ok();
     former("cache verify");
     former("cache import new.tar.zst");

@@ -74,6 +74,8 @@ impl Search {
         // The driver was run with its debug keys on, though this process wasn't.
         variables.mixed_case = self.driver == Driver::IntelGpu;
         names.retain(|name| variables.role(name, &[]) == Role::Foreign);
+        // NVIDIA asks for one name that is no text.
+        names.retain(|name| name.is_ascii());
         names.retain(|name| !COMMON.iter().any(|start| name.starts_with(start)));
         if self.driver == Driver::Rusticl {
             // Mesa's options for OpenGL, which may also be given as variables.
