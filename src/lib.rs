@@ -25,6 +25,7 @@
     not(all(feature = "cli", feature = "layer")),
     allow(dead_code, reason = "the executable and the layer use the rest")
 )]
+#![cfg_attr(not(feature = "cli"), allow(unused_imports, reason = "the executable uses the rest"))]
 
 // docs/architecture.md gives the order in which these may import each other.
 mod api;

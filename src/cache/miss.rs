@@ -94,7 +94,7 @@ impl<D: Driver> Compiled<'_, D> {
         }
 
         let is_recorded = cache.record(request.recipe, request.recipe_key);
-        let is_costly = drivers::of(request.identity).taking_is_costly();
+        let is_costly = drivers::of(request.identity).taking_is_costly(request.recipe);
         let (Storing::Later(workers), Some(root), true) = (storing, cache.root(), is_costly) else {
             return self.store(missed, self.take(&miss.reason));
         };

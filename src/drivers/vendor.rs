@@ -91,8 +91,8 @@ pub trait Vendor: Sync {
         Ok(())
     }
 
-    /// Whether asking a built program for its binary is slow, or may crash.
-    fn taking_is_costly(&self) -> bool {
+    /// Whether asking `recipe`'s program for its binary and its kernels is slow, or may crash.
+    fn taking_is_costly(&self, _recipe: &Recipe) -> bool {
         false
     }
 

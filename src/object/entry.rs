@@ -1,6 +1,6 @@
 //! One device's binary for one key, with what loading it would lose.
 //!
-//! An entry's [envelope](crate::envelope) has five sections: [`Meta`] and [`Answers`] in bincode,
+//! An entry's [envelope](super::envelope) has five sections: [`Meta`] and [`Answers`] in bincode,
 //! then the build log, the binary, and the binary to fall back on.
 
 use std::borrow::Cow;

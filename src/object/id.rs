@@ -12,7 +12,7 @@ pub const MAX_OBJECT_SIZE: u64 = 512 << 20;
 /// What a stored object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
-    /// An [`Entry`](crate::entry::Entry).
+    /// An [`Entry`](super::entry::Entry).
     Entry = 1,
     /// A [`Recipe`](crate::recipe::Recipe).
     Recipe = 2,

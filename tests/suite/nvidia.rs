@@ -253,25 +253,38 @@ fn assembled() -> usize {
 #[ignore = "needs an NVIDIA GPU"]
 fn a_linked_program_is_finished_so_that_a_new_machine_assembles_nothing() {
     let sandbox = Sandbox::new().driver(Driver::Nvidia);
-    let file = crate::common::repository().join("tests/kernels/argument_kinds.cl");
-    let link = |context: &Context, caching| {
+    let program = source("float f(float x) { return sin(x) + sqrt(x); }", "10 * f(get_work_dim())");
+    let link = |context: &Context| {
         let cache = Cache::from_env().unwrap();
-        let object = cache.program(context).file(&file).caching(caching).compile().unwrap();
-        cache.program(context).link(&object).caching(caching).build().unwrap()
+        let object = cache.program(context).source(&program).compile().unwrap();
+        let linked = cache.program(context).link(&object).build().unwrap();
+        let kernel = linked.kernel("k").unwrap();
+        assert_eq!(crate::common::app::launch(context, context.default_device(), &kernel), 18);
+        linked
     };
-    sandbox.process(|| assert!(link(&context(), true).outcome().is_miss()));
+    sandbox.process(|| assert!(link(&context()).outcome().is_miss()));
     if !crate::common::is_child() {
         assert_eq!(warm(&sandbox, &["--recorded"]).counts(), [2, 0, 0, 0]);
     }
     sandbox.process(|| {
         let context = context();
         let before = assembled();
-        let hit = link(&context, true);
-        let from_cache = observe(&context, &hit);
-        assert!(hit.outcome().is_hit() && from_cache.len() == 8);
+        assert!(link(&context).outcome().is_hit());
         assert_eq!(assembled(), before);
-        assert_eq!(from_cache, observe(&context, &link(&context, false)));
     });
+}
+
+/// Driver 580 links this file, but crashes when it is asked for the kernels.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn a_link_whose_kernels_crash_the_driver_is_left_to_a_worker() {
+    let sandbox = Sandbox::new().driver(Driver::Nvidia);
+    let file = crate::common::repository().join("tests/kernels/argument_kinds.cl");
+    let text = std::fs::read_to_string(file).unwrap();
+    let line = sandbox.program("app", &["source", &text, "link", "#define UNUSED"]);
+    sandbox.native(&line).ok();
+    assert_eq!(sandbox.cached(&line).counts(), [0, 2, 0, 0]);
+    assert_eq!(sandbox.cached(&line).counts(), [1, 0, 1, 0]);
 }
 
 #[test]

@@ -18,6 +18,7 @@ use crate::object::entry::State;
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
+use crate::recipe::{Code, Recipe};
 use crate::sys;
 
 /// The queries of `cl_nv_device_attribute_query` for the major and the minor number.
@@ -78,6 +79,11 @@ impl Vendor for Nvidia {
             return None;
         }
         CACHE.dir()
+    }
+
+    /// Creating the kernels of some linked programs crashes it.
+    fn taking_is_costly(&self, recipe: &Recipe) -> bool {
+        matches!(recipe.code, Code::Link(_))
     }
 
     fn finishes(&self, _: &Identity, config: &Config) -> bool {

@@ -16,6 +16,7 @@ use crate::base::error::{Error, Result};
 use crate::config::Config;
 use crate::object::entry::{Entry, Verified};
 use crate::opencl::handle::RawDevice;
+use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 use crate::sys;
 
@@ -119,7 +120,7 @@ impl Vendor for Pocl {
     }
 
     /// The first query of a binary generates code for every kernel.
-    fn taking_is_costly(&self) -> bool {
+    fn taking_is_costly(&self, _: &Recipe) -> bool {
         true
     }
 

@@ -11,7 +11,7 @@
 //! order, and their names are only ever parsed, never used as paths.
 //!
 //! Release 0.1.0 refuses any other member, and anything but zeros in the 64 KiB after the first tar.
-//! So other kinds of object, and the [index], come after those.
+//! So other kinds of object, and the index, come after those.
 
 mod in_place;
 mod index;

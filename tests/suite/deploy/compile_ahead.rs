@@ -148,7 +148,8 @@ fn check_compiles_ahead(sandbox: &Sandbox) {
     let gone = profile(sandbox, "app").unwrap().programs[2].recipe;
     fs::remove_file(sandbox.path(format!("cache/v1/recipes/{gone}"))).unwrap();
 
-    let app = Paused::start(sandbox, &mut sandbox.layered(&application(sandbox, "1 pause 2 3 4")));
+    let mut command = sandbox.under_run(&[], &application(sandbox, "1 pause 2 3 4"));
+    let app = Paused::start(sandbox, command.env("CLSTASH_LOG", "info"));
     wait_until("workers have compiled the rest", || sandbox.stored()[0] == 3);
     assert_eq!(seen(&app.resume()), (vec!["miss", "hit", "miss", "hit"], "1 2 3 4".into()));
     let stats = sandbox.clstash(["cache", "stats", "--json"]).ok().json();

@@ -64,8 +64,8 @@ fn what_the_release_stored_hits(driver: Driver, device: &str) {
     let program = source("#include <v.h>", "V + N");
     sandbox.write("k.cl", &program);
     sandbox.write("inc/v.h", "#define V 10\n");
-    let warm = ["cache", "warm", "k.cl", "--device", device, "--options"];
-    sandbox.command(&executable).args(warm).arg("-Iinc -DN=1").ok();
+    let warm = |options| ["cache", "warm", "k.cl", "--device", device, "--options", options];
+    sandbox.command(&executable).args(warm("-Iinc -DN=1")).ok();
     former("cache export old.tar.zst");
 
     let tier = |name: &str, value: &str| {
@@ -80,7 +80,7 @@ fn what_the_release_stored_hits(driver: Driver, device: &str) {
     assert_eq!(tier("CLSTASH_DIR", "imported"), Outcome::Hit(Tier::Local));
 
     // And the release finds nothing wrong with what is stored today.
-    sandbox.clstash(warm).arg("-Iinc -DN=2").ok();
+    sandbox.clstash(warm("-Iinc -DN=2")).ok();
     sandbox.clstash(["cache", "export", "new.tar.zst"]).ok();
     former("cache verify");
     former("cache import new.tar.zst");
