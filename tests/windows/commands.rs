@@ -21,7 +21,7 @@ fn what_is_warmed_hits_and_every_cache_command_works_on_it() {
         assert_has(&printed("cache list"), "seven");
         assert_has(&printed("cache show seven.cl --source"), "out[0] = N");
         assert_has(&printed("cache stats"), "hit");
-        for arguments in ["cache verify", "cache pin seven.cl", "cache export all.tar.zst"] {
+        for arguments in ["cache verify", "cache pin --program seven", "cache export all.tar.zst"] {
             printed(arguments);
         }
         printed("cache prune --max-size 1GiB");
