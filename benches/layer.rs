@@ -85,12 +85,13 @@ fn enqueue_loop(sandbox: &Sandbox, samples: u16) {
 
 fn cycles(sandbox: &Sandbox) {
     sandbox.cached(&app(sandbox, &[]));
-    let line = app(sandbox, &["cycles", "1000", "cycles", "10000"]);
+    // The first set fills the layer's record of its latest builds.
+    let line = app(sandbox, &["cycles", "5000", "cycles", "10000"]);
     let [before, after] = printed(&mut hit(sandbox, &line), "heap")[..] else {
         panic!("the application prints its heap after each set of cycles");
     };
     println!(
-        "Heap after 1,000 create, build, launch and release cycles: {before} bytes. \
+        "Heap after 5,000 create, build, launch and release cycles: {before} bytes. \
          After 10,000 more: {after} bytes, {:.4} times as much",
         after / before
     );
