@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use opencl3::context::Context;
 
+use super::rebuild::Rebuild;
 use super::report::{Row, Verdict};
 use super::worker::Order;
 use super::{Done, Goal, Origin, Shortfall, origin};
@@ -46,16 +47,16 @@ pub(super) fn make(
         }
         return Ok(done);
     }
-    // An entry that is there can be finished even if its program can't be built again.
-    if let Origin::Recorded(_) = job.origin
-        && let Err(why) = recipe.stage(&job.identity.driver_options, scratch)
-        && !cache.probe(&driver, &mut recipe, device).outcome.is_hit()
-    {
-        return Err(Error::invalid("it can't be rebuilt from its recipe", why));
-    }
     let is_queued = matches!(order.goal, Goal::Queued | Goal::QueuedIfRoom);
     let storing = if is_queued { Storing::ForJob } else { Storing::Warming };
-    let build = cache.build(&driver, recipe, &[device], storing).inspect_err(|error| {
+    let build = match job.origin {
+        Origin::Files { .. } => cache.build(&driver, recipe, &[device], storing),
+        Origin::Recorded(_) => {
+            let driver_options = &job.identity.driver_options;
+            Rebuild { cache, driver, device, driver_options, storing }.run(&recipe, scratch)
+        }
+    };
+    let build = build.inspect_err(|error| {
         if !is_queued {
             cache.note_failure(&job.name, error);
         }

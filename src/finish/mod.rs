@@ -12,6 +12,7 @@ mod job;
 mod launcher;
 mod origin;
 mod pool;
+mod rebuild;
 pub mod report;
 mod shortfall;
 mod slots;

@@ -219,8 +219,7 @@ impl Recipe {
             Step::Compile(_) => Step::Compile(staged.embedded),
         };
         let mut recipe = Self::new(code, step, staged.options);
-        let headers = Headers::scan(recipe.unit(driver_options), Some(&staged.directory));
-        recipe.headers = Some(headers.map_err(io::Error::other)?);
+        recipe.headers = Some(staged.headers);
         self.staged = Some(Box::new((recipe, staged.directory)));
         Ok(())
     }

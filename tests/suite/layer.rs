@@ -79,6 +79,20 @@ fn a_header_that_the_application_removes_is_finished_from_the_record() {
 }
 
 #[test]
+fn a_header_that_is_removed_while_a_worker_compiles_is_finished_from_the_record() {
+    let sandbox = Sandbox::new();
+    // These macros keep the worker's preprocessor busy while the application sleeps.
+    let doubling = (1..=21).map(|n| format!("#define A{n} A{0} A{0}\n", n - 1));
+    let prelude = format!("#define A0\n{}A21\n#include \"n.h\"", String::from_iter(doubling));
+    let source = source(&prelude, "N");
+    let words = ["source", &source, "build", "-I inc", "system", "sleep 0.7; rm -r inc"];
+    for expected in [[0, 1, 0, 0], [1, 0, 0, 0]] {
+        sandbox.write("inc/n.h", "#define N 6\n");
+        assert_eq!(sandbox.cached(&sandbox.program("app", &words)).counts(), expected);
+    }
+}
+
+#[test]
 fn objects_and_links_are_keyed_by_their_embedded_headers() {
     let sandbox = Sandbox::new();
     let source = source("#include \"h.h\"", "H");

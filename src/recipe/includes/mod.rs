@@ -110,6 +110,8 @@ pub struct Staged {
     pub embedded: Vec<EmbeddedHeader>,
     /// The working directory to compile it in.
     pub directory: PathBuf,
+    /// The very scan that matched the record, so that any edit since then shows.
+    pub headers: Headers,
 }
 
 impl Headers {

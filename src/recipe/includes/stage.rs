@@ -13,7 +13,7 @@ use super::mirror::Mirror;
 use super::scan::{Look, scan};
 use super::texts::Texts;
 use super::tree::{FORCED, File, Lookup, SOURCE, Tree};
-use super::{Staged, Unit, lexer, limits, lossy};
+use super::{Headers, Staged, Unit, lexer, limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options};
 use crate::sys::headers;
@@ -26,9 +26,10 @@ pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> 
         options: unit.options.clone(),
         embedded: unit.embedded.to_vec(),
         directory: directory.to_owned(),
+        headers: Headers::default(),
     };
-    if scans_to(tree, unit, directory) == Ok(true) {
-        return Ok(staged);
+    if let Ok(Some(headers)) = scan_for(tree, unit, directory) {
+        return Ok(Staged { headers, ..staged });
     }
     if tree.paths.is_some() {
         return Err(refusal("its paths reach the binary, so it builds only where it was recorded"));
@@ -44,26 +45,31 @@ pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> 
     staged.directory = mirror.directory(working)?;
     staged.options = move_paths(unit.options, tree, &mirror, working);
 
-    let Staged { source, options, embedded, directory } = &staged;
+    let Staged { source, options, embedded, directory, .. } = &staged;
     let unit = Unit { source, options, embedded, driver_options: unit.driver_options };
-    if !scans_to(&expected, unit, directory).map_err(refusal)? {
+    let Some(headers) = scan_for(&expected, unit, directory).map_err(refusal)? else {
         return Err(refusal(
             "its includes would lead to other files than before, through a symbolic link, an \
              absolute path or the driver's options",
         ));
-    }
-    Ok(staged)
+    };
+    Ok(Staged { headers, ..staged })
 }
 
-/// Whether `unit` leads to the headers in `expected`, which either look may have found.
-fn scans_to(expected: &Tree, unit: Unit<'_>, directory: &Path) -> Result<bool, BypassReason> {
+/// The headers that `unit` leads to, if they are those in `expected`, which either look may have found.
+fn scan_for(
+    expected: &Tree,
+    unit: Unit<'_>,
+    directory: &Path,
+) -> Result<Option<Headers>, BypassReason> {
     let mut texts = Texts::default();
     let mut matches = |look| {
         let scanned = scan(unit, Some(directory), look, &mut texts)?;
-        Ok(fingerprint(&scanned.tree) == fingerprint(expected))
+        let is_expected = fingerprint(&scanned.tree) == fingerprint(expected);
+        Ok(is_expected.then(|| scanned.tree.into()))
     };
     match matches(Look::Quick) {
-        Ok(true) => Ok(true),
+        Ok(Some(headers)) => Ok(Some(headers)),
         _ => matches(Look::Close),
     }
 }
