@@ -64,7 +64,8 @@ impl Mirror {
     }
 
     fn steps(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
-        path.components().scan(self.root.clone(), |place, component| {
+        let path = readable(path);
+        let steps = path.components().scan(self.root.clone(), |place, component| {
             match component {
                 Component::Prefix(drive) => descend(place, plain(drive.as_os_str()).as_ref()),
                 Component::Normal(name) => descend(place, name),
@@ -72,8 +73,19 @@ impl Mirror {
                 _ => {}
             }
             Some(place.clone())
-        })
+        });
+        Vec::from_iter(steps).into_iter()
     }
+}
+
+/// A path that was recorded on Windows is one name to any other system, until it has slashes.
+fn readable(path: &Path) -> PathBuf {
+    let bytes = headers::bytes(path);
+    let has_drive = bytes.windows(2).take(6).any(|pair| pair == br":\");
+    if MAIN_SEPARATOR == '\\' || !has_drive {
+        return path.to_owned();
+    }
+    path.to_string_lossy().replace('\\', "/").replace(['?', ':'], "_").into()
 }
 
 /// Unlike `push`, this doesn't start afresh at a name such as `C:`.
