@@ -28,7 +28,7 @@ impl Rebuild<'_> {
         }
         // The application has removed or edited a header under the compiler.
         drop(first);
-        self.build(self.stage(recorded, &scratch.join("again"))?)
+        self.build(self.stage(recorded, scratch)?)
     }
 
     fn stage(&self, recorded: &Recipe, scratch: &Path) -> Result<Recipe> {

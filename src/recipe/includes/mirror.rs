@@ -20,12 +20,12 @@ impl Mirror {
 
     /// Where `path` lies in the mirror.
     pub fn place(&self, path: &Path) -> PathBuf {
-        self.steps(path).last().unwrap_or_else(|| self.root.clone())
+        self.steps(path).pop().unwrap_or_else(|| self.root.clone())
     }
 
     /// Makes the directory at `path`, and each one that the path passes through on its way.
     pub fn directory(&self, path: &Path) -> io::Result<PathBuf> {
-        self.steps(path).try_for_each(|step| unless_present(fs::create_dir(&step), &step))?;
+        self.steps(path).iter().try_for_each(|step| unless_present(fs::create_dir(step), step))?;
         Ok(self.place(path))
     }
 
@@ -63,7 +63,7 @@ impl Mirror {
         Ok(self.place(file))
     }
 
-    fn steps(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+    fn steps(&self, path: &Path) -> Vec<PathBuf> {
         let path = readable(path);
         let steps = path.components().scan(self.root.clone(), |place, component| {
             match component {
@@ -74,7 +74,7 @@ impl Mirror {
             }
             Some(place.clone())
         });
-        Vec::from_iter(steps).into_iter()
+        steps.collect()
     }
 }
 
