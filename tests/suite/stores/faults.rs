@@ -44,8 +44,9 @@ fn survives_kills(store: &str) {
         // Most rounds leave it to the next writer to recover.
         if round % 7 == 0 {
             let _held = store.hold().unwrap();
-            // Eviction keeps half the limit: these, and one that was stored but not printed.
-            stored.iter().rev().take(11).for_each(|n| assert_holds(&*store, *n, SIZE));
+            // sled keeps half the limit, and one of those may have been stored but not printed.
+            let kept = if sandbox.store() == "sled" { 11 } else { 12 };
+            stored.iter().rev().take(kept).for_each(|n| assert_holds(&*store, *n, SIZE));
             for object in store.list_all().unwrap() {
                 let found = store.get(object.id).unwrap().unwrap();
                 assert_holds(&*store, usize::from_le_bytes(*found.first_chunk().unwrap()), SIZE);
