@@ -121,7 +121,7 @@ impl Tiers {
             if self.put_local(id, &admitted).is_err()
                 && let Ok(entry) = self.open_entry(id.key, admitted)
             {
-                self.memory.put(&entry);
+                self.keep_in_memory(&entry);
             }
             if let Some(mut unused) = locked_soon(&self.fetched_ahead.unused) {
                 unused.insert(id.key);

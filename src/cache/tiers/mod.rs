@@ -37,7 +37,7 @@ use crate::store::{LocalStore, Root, Store, journal};
 /// Memory, the cache directory, the read-only caches and the remote.
 pub struct Tiers {
     config: Config,
-    memory: Memory,
+    memory: Memory<Arc<Entry>>,
     local: Option<(Arc<Root>, Box<dyn LocalStore>)>,
     read_only: Vec<Arc<dyn LocalStore>>,
     #[cfg(feature = "remote")]
@@ -205,7 +205,7 @@ impl Tiers {
         if tier == Tier::Remote && !matches!(reason, MissReason::NewerFormat(_)) {
             let _ = self.put_local(ObjectId::entry(key), entry.bytes());
         }
-        self.memory.put(&entry);
+        self.keep_in_memory(&entry);
         Ok((entry, tier))
     }
 
@@ -286,7 +286,7 @@ impl Tiers {
         if self.config.mode != Mode::ReadWrite {
             return None;
         }
-        self.stored(key).inspect(|entry| self.memory.put(entry))
+        self.stored(key).inspect(|entry| self.keep_in_memory(entry))
     }
 
     /// Waits, for `timeout` at most, for the right to compile `key`. Fails if nothing can be stored.
@@ -333,8 +333,12 @@ impl Tiers {
 
     /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
     pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
-        self.memory.put(entry);
+        self.keep_in_memory(entry);
         self.put(ObjectId::entry(entry.key()), entry.meta().description.recipe, entry.bytes())
+    }
+
+    fn keep_in_memory(&self, entry: &Arc<Entry>) {
+        self.memory.put(entry.key(), entry.clone(), entry.bytes().len());
     }
 
     /// Reports an event, and adds it to the journal where that can be written.

@@ -14,11 +14,10 @@ use crate::base::outcome::MissReason;
 use crate::base::sync::locked;
 use crate::base::units::Size;
 use crate::config::Config;
-use crate::object::entry::{self, Entry};
 use crate::object::envelope::{Envelope, Rejection};
 use crate::object::merge::{self, OnTie};
 use crate::object::signing::Trust;
-use crate::object::{Kind, ObjectId, signing};
+use crate::object::{Kind, ObjectId, entry, signing};
 use crate::store::memory::Memory;
 use crate::store::{self, Durability, Hold, Object, Root, ServedStore};
 
@@ -30,7 +29,7 @@ pub(super) struct Storage {
     store: Box<dyn ServedStore>,
     pub limit: Size,
     trust: Trust,
-    memory: Memory,
+    memory: Memory<Bytes>,
     /// Uploads take turns, so that each is compared with what the last one left.
     writing: Mutex<()>,
     /// Keeps a read that began before an upload from putting the old entry back in memory.
@@ -66,14 +65,6 @@ pub(super) enum Declined {
 impl From<Error> for Declined {
     fn from(error: Error) -> Self {
         Self::Fault(error)
-    }
-}
-
-struct Shared(Arc<Entry>);
-
-impl AsRef<[u8]> for Shared {
-    fn as_ref(&self) -> &[u8] {
-        self.0.bytes()
     }
 }
 
@@ -127,9 +118,9 @@ impl Storage {
         if id.kind != Kind::Entry {
             return None;
         }
-        let entry = self.memory.get(id.key)?;
+        let bytes = self.memory.get(id.key)?;
         locked(&self.uses).note_read(id);
-        Some(Bytes::from_owner(Shared(entry)))
+        Some(bytes)
     }
 
     /// The object's length, if it is there.
@@ -164,16 +155,15 @@ impl Storage {
         }
     }
 
-    /// Verifies a stored object, and keeps it in memory if it is an entry.
+    /// Checks that a stored object is whole, and keeps it in memory if it is an entry. Its contents
+    /// were verified when it was stored, and decoding them again would cost as much as the read.
     fn share(&self, id: ObjectId, stored: Vec<u8>) -> Result<Bytes, Rejection> {
-        let bytes = signing::unmarked(id, stored)?;
-        if id.kind != Kind::Entry {
-            Envelope::open(id, &bytes)?;
-            return Ok(bytes.into());
+        let bytes = Bytes::from(signing::unmarked(id, stored)?);
+        Envelope::open(id, &bytes)?;
+        if id.kind == Kind::Entry {
+            self.memory.put(id.key, bytes.clone(), bytes.len());
         }
-        let entry = Arc::new(Entry::open(id.key, bytes)?);
-        self.memory.put(&entry);
-        Ok(Bytes::from_owner(Shared(entry)))
+        Ok(bytes)
     }
 
     /// Verifies an upload and stores it durably, unless the stored copy is better.

@@ -3,7 +3,7 @@
 use std::fs::{self, DirEntry, File};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use walkdir::WalkDir;
@@ -23,10 +23,6 @@ const SEGMENT_SIZE: usize = 32 << 10;
 
 /// What sled may cache of small values. Large ones are the session's to count.
 const CACHE_SIZE: u64 = 4 << 20;
-
-/// The memory of an open database with no pages, and the most for each byte of its snapshot.
-const EMPTY_WEIGHT: u64 = 4 << 20;
-const WEIGHT_PER_SNAPSHOT_BYTE: u64 = 8;
 
 /// sled's log, which holds all but the large values.
 pub(super) const LOG: &str = "db";
@@ -75,14 +71,6 @@ fn own_files(path: &Path) -> impl Iterator<Item = DirEntry> {
     all.filter(|file| file.file_type().is_ok_and(|kind| kind.is_file()))
 }
 
-/// About the memory that sled takes for a database before any value is read. It keeps a table of
-/// every page, which its snapshot lists.
-pub(super) fn weight_when_opened(path: &Path) -> u64 {
-    let is_snapshot = |file: &DirEntry| file.file_name().to_string_lossy().starts_with("snap.");
-    let snapshots = own_files(path).filter(is_snapshot).flat_map(|file| file.metadata());
-    EMPTY_WEIGHT + WEIGHT_PER_SNAPSHOT_BYTE * snapshots.map(|it| it.len()).sum::<u64>()
-}
-
 pub(super) fn open_sled(path: &Path) -> Result<sled::Db> {
     // A kill during `open` leaves one of these, and it can make the next `open` fail.
     for file in own_files(path) {
@@ -96,7 +84,7 @@ pub(super) fn open_sled(path: &Path) -> Result<sled::Db> {
     if !db.was_recovered() {
         // A kill before the first flush leaves values that sled overlooks, and then collides with.
         for number in blobs(path).at("list", path)? {
-            fs::remove_file(path.join(BLOBS).join(number.to_string())).at("recover", path)?;
+            fs::remove_file(blob_path(path, number)).at("recover", path)?;
         }
     }
     Ok(db)
@@ -120,7 +108,7 @@ fn await_release(path: &Path) {
 }
 
 /// The numbers of the large values. Later ones have higher numbers.
-pub(super) fn blobs(path: &Path) -> io::Result<Vec<u64>> {
+pub fn blobs(path: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for file in fs::read_dir(path.join(BLOBS))? {
         numbers.extend(file?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));
@@ -128,16 +116,20 @@ pub(super) fn blobs(path: &Path) -> io::Result<Vec<u64>> {
     Ok(numbers)
 }
 
+/// The file of the large value `number`.
+pub fn blob_path(path: &Path, number: u64) -> PathBuf {
+    path.join(BLOBS).join(number.to_string())
+}
+
 /// Syncs the large values numbered `from` and up, and then the log. Gives the number to go on from.
 pub(super) fn sync_values(path: &Path, from: u64) -> io::Result<u64> {
-    let dir = path.join(BLOBS);
     let mut next = from;
     for number in blobs(path)?.into_iter().filter(|number| *number >= from) {
-        if_present(sys::sync_file(&dir.join(number.to_string())))?;
+        if_present(sys::sync_file(&blob_path(path, number)))?;
         next = next.max(number + 1);
     }
     if next > from {
-        sys::sync_dir(&dir)?;
+        sys::sync_dir(&path.join(BLOBS))?;
     }
     sys::sync_file(&path.join(LOG))?;
     Ok(next)

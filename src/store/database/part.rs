@@ -18,6 +18,9 @@ use crate::store::{Durability, Root};
 use crate::sys::Scratch;
 use crate::sys::{self, Access};
 
+/// About the memory that sled takes for a database before any value is read.
+const WEIGHT_WHEN_OPENED: u64 = 4 << 20;
+
 /// What each of the two parts of a rewrite may hold in memory.
 const COPY_MEMORY: u64 = 48 << 20;
 
@@ -155,7 +158,7 @@ impl Part {
                 synced.next_blob = Some(last.map_or(0, |last| last + 1));
             }
         }
-        self.weight.store(files::weight_when_opened(&path), Ordering::Relaxed);
+        self.weight.store(WEIGHT_WHEN_OPENED, Ordering::Relaxed);
         Ok(state.db.insert(db))
     }
 

@@ -16,7 +16,7 @@ use crate::store::{Durability, Root};
 use crate::sys;
 
 /// What the parts of a session may hold in memory.
-const MEMORY: u64 = 128 << 20;
+const MEMORY: u64 = 48 << 20;
 
 /// The directory that holds the numbered parts of the database `name`.
 pub(super) fn further_parts(name: &str) -> String {

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::index::{self, Row};
+use super::values::footprint;
 use super::writer::Writer;
-use super::{OVERHEAD, ROWS_PER_SYNC, read};
+use super::{ROWS_PER_SYNC, read};
 use crate::base::error::Result;
 use crate::base::key::Key;
 use crate::object::ObjectId;
@@ -60,7 +61,7 @@ impl Writer<'_> {
             let is_kept =
                 Some(Rank::of(id, row, &pins)) >= lowest_kept && self.add_again(id, row)?;
             if is_kept {
-                uncommitted += row.size + OVERHEAD;
+                uncommitted += footprint(row.size);
             } else {
                 self.session.with(|db| index::remove(db, id))?;
                 if pins.contains(&id.key) {
@@ -82,7 +83,7 @@ impl Writer<'_> {
         if self.session.check_writable(row.size).is_err() {
             return Ok(false);
         }
-        match read(self.session, row.place) {
+        match read(self.session, row) {
             Ok(bytes) => self.add(id, row.used, &bytes).map(|()| true),
             Err(error) if error.is_damage() => Ok(false),
             Err(error) => Err(error),
@@ -100,7 +101,7 @@ impl Writer<'_> {
         let mut lowest = None;
         let mut total = 0_u64;
         for (rank, size) in ranked {
-            total = total.saturating_add(size).saturating_add(OVERHEAD);
+            total = total.saturating_add(footprint(size));
             let room = if rank.is_pinned { self.limit.0 / 4 * 3 } else { self.limit.0 / 2 };
             if lowest.is_some() && total > room {
                 break;

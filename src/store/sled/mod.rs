@@ -2,7 +2,8 @@
 //!
 //! sled gives no disk back on removal, and no memory until a database is closed. So objects are
 //! added to a row of small databases, the *generations*, and the oldest of those is deleted to make
-//! room. One more database is their [index].
+//! room. One more database is their [index]. Most reads take a [shortcut](shortcuts), and open no
+//! generation.
 //!
 //! ```text
 //! v1/sled/           the index
@@ -15,15 +16,14 @@
 mod eviction;
 mod index;
 mod rewrite;
+mod shortcuts;
 mod values;
 mod writer;
 
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use sled::IVec;
-
-use self::index::{Place, Row};
+use self::index::Row;
 use self::writer::Writer;
 use super::database::{Database, Session};
 use super::{
@@ -34,9 +34,6 @@ use crate::base::sync::locked;
 use crate::base::units::Size;
 
 const NAME: &str = "sled";
-
-/// About what an object takes beyond its own bytes, on disk and in memory.
-const OVERHEAD: u64 = 2048;
 
 /// sled reuses a piece of its log once what it held is written elsewhere, synced or not. This many
 /// rows fill less than one piece.
@@ -89,33 +86,35 @@ impl SledStore {
     }
 }
 
-/// The bytes at a place that the index has named.
-fn read(session: &Session, place: Place) -> Result<IVec> {
-    let part = match place.generation {
+/// The object that the index has a `row` for.
+fn read(session: &Session, row: Row) -> Result<Vec<u8>> {
+    let part = match row.place.generation {
         Some(number) => session.part(number)?,
         None => Some(session.main().clone()),
     };
-    let missing = || StoreFault::Damaged("an object is missing".to_owned());
+    let missing = || StoreFault::Damaged("a generation is missing".to_owned());
     let part = part.ok_or_else(|| missing().at(session.main().path()))?;
-    let bytes = part.with(|db| values::read(db, place.slot))?;
-    let bytes = bytes.ok_or_else(|| missing().at(part.path()))?;
-    session.account(&part, bytes.len() as u64 + OVERHEAD);
+    if let Some(bytes) = shortcuts::read(part.path(), row.place.slot, row.size) {
+        return Ok(bytes);
+    }
+    let bytes = values::load(&part, row.place.slot, row.size)?;
+    session.account(&part, values::footprint(row.size));
     Ok(bytes)
 }
 
 impl Store for SledStore {
     fn get(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
         self.if_any(|session| {
-            let find = || Ok(session.with(|db| index::get(db, id))?.map(|row| row.place));
-            let mut found: Result<_> = find();
-            while let Some(place) = found? {
-                let error = match read(session, place) {
-                    Ok(bytes) => return Ok(Some(bytes.to_vec())),
+            let find = || session.with(|db| index::get(db, id));
+            let mut found = find();
+            while let Some(row) = found? {
+                let error = match read(session, row) {
+                    Ok(bytes) => return Ok(Some(bytes)),
                     Err(error) => error,
                 };
                 // Eviction may have moved it meanwhile.
                 found = find();
-                if matches!(found, Ok(Some(now)) if now == place) {
+                if matches!(found, Ok(Some(now)) if now.place == row.place) {
                     return Err(error);
                 }
             }

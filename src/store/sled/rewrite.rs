@@ -1,10 +1,10 @@
 //! What replaces whole databases: removal, and the migration of release 0.1.0's store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::index::{self, Head, Place, Row};
+use super::index::{self, Head, Row};
+use super::values::{self, footprint};
 use super::writer::next_generation;
-use super::{OVERHEAD, values};
 use crate::base::error::Result;
 use crate::object::ObjectId;
 use crate::store::database::{Part, Replaced, Session};
@@ -77,24 +77,23 @@ pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
 }
 
 fn size_of_values(rows: &[Row]) -> u64 {
-    rows.iter().map(|row| row.size + OVERHEAD).sum()
+    rows.iter().map(|row| footprint(row.size)).sum()
 }
 
 /// Copies values to the same slots, so that their rows stay true.
 fn copy_values(old: &Part, new: &Part, rows: &[Row]) -> Result<()> {
-    let places: BTreeSet<Place> = rows.iter().map(|row| row.place).collect();
-    for Place { slot, .. } in places {
-        let bytes = match old.with(|db| values::read(db, slot)) {
+    let sizes = BTreeMap::from_iter(rows.iter().map(|row| (row.place.slot, row.size)));
+    for (slot, size) in sizes {
+        let bytes = match values::load(old, slot, size) {
             Ok(bytes) => bytes,
-            // One damaged value must not keep the database from shrinking.
-            Err(error) if error.is_damage() => None,
+            // One damaged value must not keep the database from shrinking. An empty one is found to
+            // be damaged too, and keeps the slot from being given out again.
+            Err(error) if error.is_damage() => Vec::new(),
             Err(error) => return Err(error),
         };
-        // An empty value is found to be damaged too, and keeps the slot from being given out again.
-        let bytes = bytes.unwrap_or_default();
-        new.write_large(|db| values::write(db, slot, &bytes))?;
+        values::write(new, slot, &bytes)?;
         for part in [old, new] {
-            part.account_for_copy(bytes.len() as u64 + OVERHEAD);
+            part.account_for_copy(footprint(size));
         }
     }
     Ok(())

@@ -1,15 +1,23 @@
 //! Objects as a generation holds them.
 //!
 //! ```text
-//! objects:  slot:u64be 8  -> envelope
+//! objects:  slot:u64be 8  -> padding, envelope
 //!           slot:u64be n  -> a spacer, for n in 0..8
+//!           slot:u64be    -> one more spacer
 //! ```
 //!
 //! sled reads, splits and merges whole leaves of up to 16 values. With binaries side by side, a hit
 //! would read 16 of them, and the disk would hold two or three copies of each. Keys added in order
-//! leave 8 to a leaf, so 8 spacers ahead of each object give it a leaf of its own.
+//! leave 9 to a leaf, so 9 spacers ahead of each object put it at the end of a leaf of its own. sled
+//! writes a large leaf to a file, which a [shortcut](super::shortcuts) then leads to.
 
-use sled::{Db, IVec, Tree};
+use std::borrow::Cow;
+
+use sled::{Db, Tree};
+
+use super::shortcuts;
+use crate::base::error::{Result, StoreFault};
+use crate::store::database::Part;
 
 const OBJECTS: &str = "objects";
 
@@ -21,6 +29,25 @@ const SLOTS_AHEAD: u64 = 2;
 /// sled logs this many changes to a leaf, and at the next writes the whole leaf. A binary that is
 /// logged as a change gets copied later, and the first copy may never be freed.
 const CHANGES_PER_LEAF: u8 = 9;
+
+/// A smaller object is padded to this. Its leaf is then just large enough for a file of its own,
+/// which takes 8 KiB.
+const SMALLEST: usize = 8100;
+
+/// About what an object takes beyond its value, on disk and in memory.
+const OVERHEAD: u64 = 2048;
+
+/// About what an object of `size` bytes takes, on disk or in sled's memory.
+pub(super) fn footprint(size: u64) -> u64 {
+    size.max(SMALLEST as u64).saturating_add(OVERHEAD)
+}
+
+fn padded(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match SMALLEST.saturating_sub(bytes.len()) {
+        0 => bytes.into(),
+        lacking => [&vec![0; lacking], bytes].concat().into(),
+    }
+}
 
 fn key(slot: u64, within: u8) -> [u8; 9] {
     let mut key = [within; 9];
@@ -34,20 +61,34 @@ fn end(objects: &Tree) -> sled::Result<u64> {
     Ok(last.map_or(0, |slot| u64::from_be_bytes(slot) + 1))
 }
 
-pub(super) fn read(db: &Db, slot: u64) -> sled::Result<Option<IVec>> {
-    db.open_tree(OBJECTS)?.get(key(slot, SPACERS))
+/// Asks sled for the object of `size` bytes in `slot`. sled keeps it in memory.
+pub(super) fn load(part: &Part, slot: u64, size: u64) -> Result<Vec<u8>> {
+    let value = part.with(|db| db.open_tree(OBJECTS)?.get(key(slot, SPACERS)))?;
+    let missing = || StoreFault::Damaged("an object is missing".to_owned()).at(part.path());
+    let value = value.ok_or_else(missing)?;
+    let padding = value.len().saturating_sub(size as usize);
+    Ok(value[padding..].to_vec())
 }
 
-/// Writes `bytes` to a new slot, and gives its number.
-pub(super) fn append(db: &Db, bytes: &[u8]) -> sled::Result<u64> {
-    let slot = end(&db.open_tree(OBJECTS)?)?.saturating_sub(SLOTS_AHEAD);
-    write(db, slot, bytes).map(|()| slot)
+/// The slot for the next object.
+pub(super) fn next_slot(part: &Part) -> Result<u64> {
+    let end = part.with(|db| end(&db.open_tree(OBJECTS)?))?;
+    Ok(end.saturating_sub(SLOTS_AHEAD))
 }
 
 /// Writes `bytes` to `slot`, which must come after all that are filled.
-pub(super) fn write(db: &Db, slot: u64, bytes: &[u8]) -> sled::Result<()> {
+pub(super) fn write(part: &Part, slot: u64, bytes: &[u8]) -> Result<()> {
+    let value = padded(bytes);
+    part.write_large(|db| insert(db, slot, &value))?;
+    // Without a shortcut, reads are only slower.
+    let _ = shortcuts::note(part.path(), slot, &value);
+    Ok(())
+}
+
+fn insert(db: &Db, slot: u64, value: &[u8]) -> sled::Result<()> {
     let objects = db.open_tree(OBJECTS)?;
     for spaced in end(&objects)?.max(slot)..=slot + SLOTS_AHEAD {
+        objects.insert(spaced.to_be_bytes(), &[])?;
         for within in 0..SPACERS {
             objects.insert(key(spaced, within), &[])?;
         }
@@ -55,5 +96,5 @@ pub(super) fn write(db: &Db, slot: u64, bytes: &[u8]) -> sled::Result<()> {
     for change in 0..CHANGES_PER_LEAF {
         objects.insert(key(slot, SPACERS - 1), &[change])?;
     }
-    objects.insert(key(slot, SPACERS), bytes).map(drop)
+    objects.insert(key(slot, SPACERS), value).map(drop)
 }

@@ -3,15 +3,18 @@
 use std::sync::Arc;
 
 use super::index::{self, Head, Place, Row};
-use super::{OVERHEAD, values};
+use super::values::{self, footprint};
 use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::object::ObjectId;
 use crate::store::Root;
 use crate::store::database::{Part, Session};
 
-/// How many generations a full store has. Each costs memory, and fewer would evict more at once.
-const GENERATIONS: u64 = 8;
+/// A generation is evicted at once, while other writes wait. So it is this large, unless a full store
+/// would then have too few of them to keep most of its objects, or so many that eviction falls behind.
+const GENERATION_SIZE: u64 = 32 << 20;
+const FEWEST_GENERATIONS: u64 = 8;
+const MOST_GENERATIONS: u64 = 64;
 
 /// An empty generation takes some disk, and a reader may have to wait while a large one opens.
 const SMALLEST_GENERATION: u64 = 128 << 10;
@@ -39,6 +42,12 @@ pub(super) fn next_generation(session: &Session) -> Result<u64> {
     Ok(on_disk.max(in_index).map_or(0, |last| last + 1))
 }
 
+/// The size at which a generation is full, in a store of `limit`.
+fn generation_size(limit: Size) -> u64 {
+    let size = GENERATION_SIZE.clamp(limit.0 / MOST_GENERATIONS, limit.0 / FEWEST_GENERATIONS);
+    size.clamp(SMALLEST_GENERATION, LARGEST_GENERATION)
+}
+
 impl<'a> Writer<'a> {
     pub fn new(root: &'a Root, session: &'a Session, limit: Size) -> Result<Self> {
         let head = match session.with(index::head)? {
@@ -64,8 +73,7 @@ impl<'a> Writer<'a> {
     /// Adds an object that was last used at `used`.
     pub fn add(&mut self, id: ObjectId, used: u64, bytes: &[u8]) -> Result<()> {
         let size = bytes.len() as u64;
-        let full = (self.limit.0 / GENERATIONS).clamp(SMALLEST_GENERATION, LARGEST_GENERATION);
-        if self.head.filled >= full {
+        if self.head.filled >= generation_size(self.limit) {
             self.start_generation()?;
         }
         let slot = match self.append(bytes) {
@@ -78,8 +86,8 @@ impl<'a> Writer<'a> {
         };
         let place = Place { slot, generation: Some(self.head.generation) };
         self.added.push((id, Row { used, size, place }));
-        self.head.filled += size + OVERHEAD;
-        self.head.unmeasured = self.head.unmeasured.saturating_add(size + OVERHEAD);
+        self.head.filled += footprint(size);
+        self.head.unmeasured = self.head.unmeasured.saturating_add(footprint(size));
         Ok(())
     }
 
@@ -96,8 +104,9 @@ impl<'a> Writer<'a> {
             }
         };
         part.check_writable(size)?;
-        let slot = part.write_large(|db| values::append(db, bytes))?;
-        self.session.account(&part, size + OVERHEAD);
+        let slot = values::next_slot(&part)?;
+        values::write(&part, slot, bytes)?;
+        self.session.account(&part, footprint(size));
         self.unflushed = Some(part);
         Ok(slot)
     }
