@@ -14,7 +14,7 @@ use crate::base::outcome::MissReason;
 use crate::base::sync::locked;
 use crate::base::units::Size;
 use crate::config::Config;
-use crate::object::envelope::{Envelope, Rejection};
+use crate::object::envelope::{self, Envelope, Rejection};
 use crate::object::merge::{self, OnTie};
 use crate::object::signing::Trust;
 use crate::object::{Kind, ObjectId, entry, signing};
@@ -158,8 +158,12 @@ impl Storage {
     /// Checks that a stored object is whole, and keeps it in memory if it is an entry. Its contents
     /// were verified when it was stored, and decoding them again would cost as much as the read.
     fn share(&self, id: ObjectId, stored: Vec<u8>) -> Result<Bytes, Rejection> {
-        let bytes = Bytes::from(signing::unmarked(id, stored)?);
-        Envelope::open(id, &bytes)?;
+        let bytes = if signing::is_marked(&stored) {
+            Bytes::from(envelope::without_signature(id, stored)?)
+        } else {
+            Envelope::open(id, &stored)?;
+            Bytes::from(stored)
+        };
         if id.kind == Kind::Entry {
             self.memory.put(id.key, bytes.clone(), bytes.len());
         }

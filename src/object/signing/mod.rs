@@ -93,10 +93,12 @@ pub fn marked(id: ObjectId, bytes: &[u8]) -> Result<Vec<u8>, Rejection> {
     Ok(Envelope::open(id, bytes)?.signed(Signature { signer: STRANGER.0, bytes: [0; 64] }))
 }
 
+/// Whether an object from a local store is [`marked`].
+pub fn is_marked(stored: &[u8]) -> bool {
+    envelope::claimed_signer(stored) == Some(STRANGER.0)
+}
+
 /// The object as it was before [`marked`], which means nothing outside a local store.
 pub fn unmarked(id: ObjectId, stored: Vec<u8>) -> Result<Vec<u8>, Rejection> {
-    if envelope::claimed_signer(&stored) != Some(STRANGER.0) {
-        return Ok(stored);
-    }
-    envelope::without_signature(id, stored)
+    if is_marked(&stored) { envelope::without_signature(id, stored) } else { Ok(stored) }
 }
