@@ -74,8 +74,8 @@ impl Cache {
         }
     }
 
-    /// What each sound entry on this machine is for, most recently used first.
-    pub(crate) fn descriptions(&self) -> Vec<Description> {
-        self.0.descriptions()
+    /// Tells `each` what each sound entry on this machine is for.
+    pub(crate) fn each_description(&self, each: impl FnMut(&Description)) {
+        self.0.each_description(each);
     }
 }

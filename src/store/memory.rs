@@ -45,7 +45,8 @@ impl<T> Contents<T> {
 impl<T: Clone> Memory<T> {
     /// An empty tier that holds up to `limit`.
     pub fn new(limit: Size) -> Self {
-        let empty = Contents { entries: HashMap::new(), by_use: BTreeMap::new(), clock: 0, size: 0 };
+        let empty =
+            Contents { entries: HashMap::new(), by_use: BTreeMap::new(), clock: 0, size: 0 };
         Self { limit, contents: Mutex::new(empty) }
     }
 

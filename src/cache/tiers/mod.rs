@@ -11,7 +11,6 @@ mod recipes;
 mod remote;
 mod startup;
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -349,20 +348,16 @@ impl Tiers {
         }
     }
 
-    /// What each sound entry on this machine is for, most recently used first. Reads them all.
-    pub fn descriptions(&self) -> Vec<Description> {
-        let mut found = Vec::new();
+    /// Tells `each` what each sound entry on this machine is for. Reads them all.
+    pub fn each_description(&self, mut each: impl FnMut(&Description)) {
         for (store, _) in self.on_disk() {
             let objects = store.list(Kind::Entry).unwrap_or_default();
             // Holding an empty store would make a database.
             let _held = (!objects.is_empty()).then(|| store.hold());
-            for object in objects {
-                let entry = self.read(store, object.id.key);
-                found.extend(entry.map(|entry| (object.used, entry.meta().description.clone())));
+            for entry in objects.iter().flat_map(|object| self.read(store, object.id.key)) {
+                each(&entry.meta().description);
             }
         }
-        found.sort_by_key(|(used, _)| Reverse(*used));
-        found.into_iter().map(|(_, description)| description).collect()
     }
 }
 

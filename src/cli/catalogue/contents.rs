@@ -10,6 +10,9 @@ use crate::object::entry::{Entry, Meta};
 use crate::object::envelope::Rejection;
 use crate::store::Object;
 
+/// How many entries are in memory at once. Each takes several KiB.
+const PAGE: usize = 1000;
+
 /// One entry.
 pub struct Listed {
     /// Its key, size and last use.
@@ -35,21 +38,31 @@ pub struct Usage {
 }
 
 impl Catalogue<'_> {
-    /// Every entry, most recently used first. Reads them all.
-    pub fn list(&self) -> Result<Vec<Listed>> {
-        let (_held, objects) = self.objects()?;
-        let (uses, pins) = (self.history()?.uses, self.root.pins()?);
-        let entries = objects.into_iter().filter(|object| object.id.kind == Kind::Entry);
-        let listed = entries.filter_map(|object| {
-            let meta = self.meta(&object).map_err(|error| error.to_string()).transpose()?;
+    /// Every entry, most recently used first, in [pages](Self::pages).
+    pub fn list(&self) -> Result<impl Iterator<Item = Result<Vec<Listed>>>> {
+        let mut entries = self.store.list(Kind::Entry)?;
+        sort_by_use(&mut entries);
+        self.pages(entries)
+    }
+
+    /// Reads `entries` a page at a time, so that any number fit in memory. Between pages the store
+    /// is free, so that a slow reader of the output keeps no application waiting.
+    pub fn pages(&self, entries: Vec<Object>) -> Result<impl Iterator<Item = Result<Vec<Listed>>>> {
+        let uses = self.history()?.uses;
+        let pins = self.root.pins()?;
+        let listed = move |object: &Object| {
+            let meta = self.meta(object).map_err(|error| error.to_string()).transpose()?;
             Some(Listed {
-                object,
+                object: *object,
                 meta: meta.and_then(|meta| meta.map_err(|why| why.to_string())),
                 uses: uses.get(&object.id.key).copied().unwrap_or_default(),
                 pinned: pins.contains(&object.id.key),
             })
-        });
-        Ok(listed.collect())
+        };
+        Ok((0..entries.len()).step_by(PAGE).map(move |first| {
+            let _held = self.store.hold()?;
+            Ok(entries[first..].iter().take(PAGE).filter_map(&listed).collect())
+        }))
     }
 
     /// How much it holds. Reads no entry.
@@ -68,7 +81,7 @@ impl Catalogue<'_> {
     /// Every object, most recently used first, with the store kept open to read them.
     pub(super) fn objects(&self) -> Result<(Option<crate::store::Hold>, Vec<Object>)> {
         let mut objects = self.store.list_all()?;
-        objects.sort_by_key(|object| (Reverse(object.used), object.id));
+        sort_by_use(&mut objects);
         // Holding an empty store would make a database.
         Ok(((!objects.is_empty()).then(|| self.store.hold()).transpose()?, objects))
     }
@@ -78,4 +91,8 @@ impl Catalogue<'_> {
         let open = |bytes| Entry::open(object.id.key, bytes).map(|entry| entry.meta().clone());
         Ok(self.store.get(object.id)?.map(open))
     }
+}
+
+fn sort_by_use(objects: &mut [Object]) {
+    objects.sort_unstable_by_key(|object| (Reverse(object.used), object.id));
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::base::key::Key;
 use crate::base::text::one_line;
 use crate::recipe::explain::Description;
 use crate::recipe::identity::Identity;
@@ -9,14 +10,15 @@ use crate::recipe::identity::Identity;
 /// The remedy for entries that don't fit.
 pub const REBUILD: &str = "`clstash cache warm --recorded` rebuilds them here from their recipes";
 
-/// The entries that no device here can load.
+/// A tally of the entries that no device here can load.
+#[derive(Default)]
 pub struct Misfits {
-    /// How many there are.
-    pub count: usize,
-    /// How many of them are of a program that has no entry which fits.
-    pub unreplaced: usize,
+    /// The recipe of each.
+    recipes: Vec<Key>,
     /// What they are for.
     devices: BTreeSet<String>,
+    /// The recipes that have an entry which fits.
+    rebuilt: BTreeSet<Key>,
 }
 
 /// The driver's variables don't count: the application may set others than this command has.
@@ -25,25 +27,30 @@ pub fn fits(identity: &Identity, machine: &[Identity]) -> bool {
 }
 
 impl Misfits {
-    /// Gives nothing if all of `entries` fit the devices of `machine`.
-    pub fn among<'a>(
-        entries: impl IntoIterator<Item = &'a Description>,
-        machine: &[Identity],
-    ) -> Option<Self> {
-        let (fitting, others): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|entry| fits(&entry.identity, machine));
-        let rebuilt: BTreeSet<_> = fitting.iter().map(|entry| entry.recipe).collect();
-        (!others.is_empty()).then(|| Self {
-            count: others.len(),
-            unreplaced: others.iter().filter(|entry| !rebuilt.contains(&entry.recipe)).count(),
-            devices: others.iter().map(|entry| describe(&entry.identity)).collect(),
-        })
+    /// Counts `entry`, unless it fits a device of `machine`.
+    pub fn check(&mut self, entry: &Description, machine: &[Identity]) {
+        if fits(&entry.identity, machine) {
+            self.rebuilt.insert(entry.recipe);
+        } else {
+            self.recipes.push(entry.recipe);
+            self.devices.insert(describe(&entry.identity));
+        }
+    }
+
+    /// Whether every entry fits.
+    pub fn is_empty(&self) -> bool {
+        self.recipes.is_empty()
+    }
+
+    /// Whether each one's program has another entry, which fits.
+    pub fn are_replaced(&self) -> bool {
+        self.recipes.iter().all(|recipe| self.rebuilt.contains(recipe))
     }
 
     /// Says how many there are, and what for.
     pub fn problem(&self) -> String {
         let devices = Vec::from_iter(self.devices.iter().map(String::as_str)).join("; ");
-        match self.count {
+        match self.recipes.len() {
             1 => format!("1 entry doesn't fit this machine; it is for {devices}"),
             count => format!("{count} entries don't fit this machine; they are for {devices}"),
         }
@@ -51,11 +58,10 @@ impl Misfits {
 
     /// Says what to do about them.
     pub fn remedy(&self) -> &'static str {
-        match self.unreplaced {
-            0 => {
-                "all have been rebuilt, and `clstash cache prune --absent-devices` removes the old"
-            }
-            _ => REBUILD,
+        if self.are_replaced() {
+            "all have been rebuilt, and `clstash cache prune --absent-devices` removes the old"
+        } else {
+            REBUILD
         }
     }
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use serde_json::json;
 use url::Url;
 
+use super::table::Table;
 use crate::base::error::Result;
 use crate::cli::commands::output;
 use crate::cli::commands::settings::Settings;
@@ -35,7 +36,7 @@ impl Args {
             output::json(&json!({ "file": file, "settings": rows }));
         } else {
             let rows = shown.into_iter().map(|setting| row(setting, file.as_deref()));
-            output::table(["SETTING", "VALUE", "FROM"], rows);
+            Table::new(["SETTING", "VALUE", "FROM"]).print(rows);
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::table::Table;
 use crate::base::error::Result;
 use crate::cli::commands::output;
 use crate::cli::commands::settings::Settings;
@@ -41,7 +42,7 @@ impl Args {
             let rows = devices.into_iter().map(|it| {
                 [it.index.to_string(), it.device_type.to_string(), it.name, it.platform, it.driver]
             });
-            output::table(["INDEX", "TYPE", "NAME", "PLATFORM", "DRIVER"], rows);
+            Table::new(["INDEX", "TYPE", "NAME", "PLATFORM", "DRIVER"]).print(rows);
         }
         Ok(ExitCode::SUCCESS)
     }

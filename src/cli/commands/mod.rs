@@ -16,6 +16,7 @@ mod progress;
 mod run;
 mod serve;
 mod settings;
+mod table;
 mod times;
 
 use std::path::PathBuf;

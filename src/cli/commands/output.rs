@@ -5,15 +5,9 @@ use std::fmt::Arguments;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use console::{Alignment, Term, measure_text_width, pad_str, truncate_str};
+use serde_json::{Value, json};
 
-use crate::base::text::{one_line, printable};
-
-/// To fit a terminal, only columns wider than this are cut.
-const SHORT_COLUMN: usize = 16;
-/// No column is cut to less than this.
-const NARROWEST: usize = 10;
-const GAP: &str = "  ";
+use crate::base::text::printable;
 
 /// Prints a line of results.
 macro_rules! out {
@@ -53,48 +47,28 @@ pub fn json(value: &impl serde::Serialize) {
     verbatim((text + "\n").as_bytes());
 }
 
-/// Prints rows under a heading, in aligned columns. On a terminal, long cells are cut to fit.
-pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows = rows.into_iter().map(|row| row.map(|cell| one_line(&cell)));
-    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widest = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max();
-    let mut widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
-    let room = terminal_width();
-    if let Some(room) = room {
-        narrow(&mut widths, room.saturating_sub(GAP.len() * (N - 1)));
-    }
-    for row in &rows {
-        let cell = |(text, width): (&String, usize)| match room {
-            Some(_) => pad_str(&cut(text, width), width, Alignment::Left, None).into_owned(),
-            None => pad_str(text, width.min(80), Alignment::Left, None).into_owned(),
-        };
-        let line = Vec::from_iter(row.iter().zip(widths).map(cell)).join(GAP);
-        out!("{}", cut(line.trim_end(), room.unwrap_or(usize::MAX)));
-    }
+/// Prints what [`json`] would of `{ NAME: [ITEM, ...] }`, an item at a time.
+pub struct JsonList {
+    name: &'static str,
+    is_empty: bool,
 }
 
-fn cut(text: &str, width: usize) -> String {
-    if measure_text_width(text) <= width {
-        return text.to_owned();
+impl JsonList {
+    /// Prints nothing yet.
+    pub fn new(name: &'static str) -> Self {
+        Self { name, is_empty: true }
     }
-    truncate_str(text, width, "…").into_owned()
-}
 
-/// What `COLUMNS` says, or else the terminal. Output that goes elsewhere has no width.
-fn terminal_width() -> Option<usize> {
-    let stated = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok());
-    let measured = || Term::stdout().size_checked().map(|(_, columns)| columns.into());
-    stated.or_else(measured).filter(|&width| width > 0)
-}
+    pub fn print(&mut self, item: &Value) {
+        let before =
+            if self.is_empty { format!("{{\n  {}: [", json!(self.name)) } else { ",".into() };
+        let indented = format!("\n{item:#}").replace('\n', "\n    ");
+        verbatim((before + &indented).as_bytes());
+        self.is_empty = false;
+    }
 
-/// Takes from the widest of the long columns until all fit in `room`, or none can spare more.
-fn narrow(widths: &mut [usize], room: usize) {
-    let long: Vec<_> = (0..widths.len()).filter(|&column| widths[column] > SHORT_COLUMN).collect();
-    while widths.iter().sum::<usize>() > room
-        && let Some(&widest) = long.iter().max_by_key(|&&column| widths[column])
-        && widths[widest] > NARROWEST
-    {
-        widths[widest] -= 1;
+    pub fn end(self) {
+        if self.is_empty { json(&json!({ self.name: [] })) } else { verbatim(b"\n  ]\n}\n") }
     }
 }
 

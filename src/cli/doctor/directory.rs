@@ -36,10 +36,15 @@ pub(super) fn examine(cache: &Cache) -> Vec<Check> {
 pub(super) fn fit(cache: &Cache, devices: &[DeviceInfo]) -> Option<Check> {
     const NAME: &str = "entries";
     let machine: Vec<_> = devices.iter().flat_map(drivers::identify).collect();
-    let misfits = Misfits::among(&cache.descriptions(), &machine)?;
-    Some(match misfits.unreplaced {
-        0 => Check::ok(NAME, format!("{}; {}", misfits.problem(), misfits.remedy())),
-        _ => Check::warning(NAME, misfits.problem(), misfits.remedy()),
+    let mut misfits = Misfits::default();
+    cache.each_description(|entry| misfits.check(entry, &machine));
+    if misfits.is_empty() {
+        return None;
+    }
+    Some(if misfits.are_replaced() {
+        Check::ok(NAME, format!("{}; {}", misfits.problem(), misfits.remedy()))
+    } else {
+        Check::warning(NAME, misfits.problem(), misfits.remedy())
     })
 }
 

@@ -1,10 +1,14 @@
 //! `cache list`, `verify`, `prune` and `clear`.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
+use clstash::testing::base::key::{Digest, Key};
 use clstash::testing::object::ObjectId;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::local;
 use crate::common::fake::{self, Fake};
 use crate::common::{Run, Sandbox, assert_has, files_below};
 
@@ -34,6 +38,36 @@ fn the_list_tells_each_entrys_program_and_uses_most_recent_first() {
         let table = sandbox.clstash(["cache", "list"]).ok().stdout;
         assert!(table.lines().count() == 3 && table.contains("-DN=4") && !table.contains('\x1b'));
     }
+}
+
+#[test]
+fn a_long_list_is_whole_and_its_slow_reader_keeps_no_application_waiting() {
+    const MORE_THAN_A_PAGE: usize = 1100;
+    let sandbox = Sandbox::new().env("CLSTASH_STORE", "sled");
+    let oldest = sandbox.fake_entry("kernel void oldest() {}", 0);
+    let cache = sandbox.cache();
+    let held = local(&cache).hold().unwrap();
+    for number in 1..MORE_THAN_A_PAGE {
+        let id = ObjectId::entry(Key(Digest::of(&number.to_le_bytes())));
+        local(&cache).put(id, b"garbage").unwrap();
+    }
+    drop(held);
+
+    let table = sandbox.clstash(["cache", "list"]).ok().stdout;
+    assert_eq!(table.lines().count(), 1 + MORE_THAN_A_PAGE);
+    assert_has(table.lines().last().unwrap(), "oldest");
+    assert_eq!(sandbox.json("cache show oldest")["entries"][0]["key"], oldest.key.to_string());
+
+    let mut command = sandbox.clstash(["cache", "list", "--json"]);
+    let mut lister = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = BufReader::new(lister.stdout.take().unwrap());
+    // It has begun, and the rest is more than a pipe holds.
+    output.fill_buf().unwrap();
+    local(&cache).put(oldest, b"garbage").unwrap();
+    let listed: Value = serde_json::from_reader(output).unwrap();
+    assert!(lister.wait().unwrap().success());
+    assert_eq!(listed["entries"].as_array().unwrap().len(), MORE_THAN_A_PAGE);
+    assert_eq!(listed["entries"][MORE_THAN_A_PAGE - 1]["state"], "unreadable");
 }
 
 #[test]

@@ -129,6 +129,65 @@ fn what_the_old_release_stores_after_a_migration_is_migrated_too() {
     assert!(disk_use(&sandbox) < MIB + MIB / 10);
 }
 
+/// Around the size at which sled gives a value a file of its own.
+const SIZES: [usize; 7] = [0, 200, 4000, 8096, 8104, 9000, 100_000];
+
+fn size_of(number: usize) -> usize {
+    SIZES[number % SIZES.len()]
+}
+
+/// The file of each generation that has this `name`.
+fn in_each_generation(sandbox: &Sandbox, name: &str) -> Vec<PathBuf> {
+    let files = files_below(&sandbox.path("cache/v1/sled.data")).into_iter();
+    let mut files = Vec::from_iter(files.filter(|file| file.ends_with(name)));
+    files.sort();
+    assert!(files.len() > 1, "{files:?}");
+    files
+}
+
+#[test]
+fn objects_of_any_size_are_read_without_opening_a_generation_even_once_moved() {
+    let sandbox = sled_sandbox();
+    let store = open(&sandbox, 4 * MIB);
+    let held = store.hold().unwrap();
+    let pinned = 0..SIZES.len();
+    for n in 0..200 {
+        store.put(id(n), &bytes(n, size_of(n))).unwrap();
+        if pinned.contains(&n) {
+            super::root(&sandbox).pin(id(n).key).unwrap();
+        }
+    }
+    drop(held);
+    assert!(!sandbox.path("cache/v1/sled.data/0").exists());
+    store.remove(&[id(190)]).unwrap();
+
+    for log in in_each_generation(&sandbox, "db") {
+        fs::remove_file(&log).unwrap();
+        fs::create_dir(&log).unwrap();
+    }
+    for n in pinned.chain(170..190).chain(191..200) {
+        assert_holds(&*store, n, size_of(n));
+    }
+}
+
+#[test]
+fn shortcuts_that_a_power_cut_has_lost_or_spoilt_lose_no_object() {
+    let sandbox = sled_sandbox();
+    let store = open(&sandbox, 2 * MIB);
+    let _held = store.hold().unwrap();
+    (0..35).for_each(|n| store.put(id(n), &bytes(n, size_of(n))).unwrap());
+    let tables = in_each_generation(&sandbox, "shortcuts");
+    let of_the_first = fs::read(&tables[0]).unwrap();
+    let zeros = vec![0; of_the_first.len()];
+    for spoilt in [&of_the_first[..], &of_the_first[..17], &zeros, &[0xff; 500]] {
+        tables.iter().for_each(|table| fs::write(table, spoilt).unwrap());
+        (0..35).for_each(|n| assert_holds(&*store, n, size_of(n)));
+    }
+    tables.iter().for_each(|table| fs::remove_file(table).unwrap());
+    store.put(id(35), &bytes(35, size_of(35))).unwrap();
+    (0..36).for_each(|n| assert_holds(&*store, n, size_of(n)));
+}
+
 #[test]
 fn a_reader_finds_an_object_while_it_is_moved_and_its_database_is_closed() {
     const LARGE: usize = 1 << 20;
@@ -140,10 +199,11 @@ fn a_reader_finds_an_object_while_it_is_moved_and_its_database_is_closed() {
     let is_writing = AtomicBool::new(true);
     std::thread::scope(|scope| {
         for _ in 0..3 {
-            // So many reads count as more than a session may keep in memory.
             scope.spawn(|| {
                 let mut reads = 0;
                 while reads < 100 || is_writing.load(Ordering::Relaxed) {
+                    // Without a shortcut, so many reads are more than a session keeps in memory.
+                    let _ = fs::remove_file(sandbox.path("cache/v1/sled.data/0/shortcuts"));
                     assert_holds(&*store, 0, LARGE);
                     reads += 1;
                 }

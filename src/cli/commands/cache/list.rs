@@ -1,6 +1,7 @@
 //! `clstash cache list`.
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -9,8 +10,9 @@ use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::cli::catalogue::fit::{Misfits, fits};
 use crate::cli::catalogue::{Catalogue, Listed};
-use crate::cli::commands::output::err;
+use crate::cli::commands::output::{JsonList, err};
 use crate::cli::commands::settings::Settings;
+use crate::cli::commands::table::Table;
 use crate::cli::commands::{output, settings, times};
 use crate::cli::transfer::apps::{self, Apps};
 use crate::object::entry::State;
@@ -45,33 +47,66 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         let apps = Apps::read(&[store], &self.app)?;
-        let mut entries = Catalogue::new((root, store)).list()?;
-        entries.retain(|entry| match &entry.meta {
+        let is_wanted = |entry: &Listed| match &entry.meta {
             Ok(meta) => apps.build(meta.description.recipe),
             Err(_) => self.app.is_empty(),
-        });
-        // An empty cache is no reason to start the drivers, and a machine need have none.
-        let machine = if entries.is_empty() { None } else { transfer::machine().ok() };
-        let fit = |entry: &Listed| {
-            Some(fits(&entry.meta.as_ref().ok()?.description.identity, machine.as_ref()?))
         };
+        let catalogue = Catalogue::new((root, store));
+        let pages = catalogue.list()?.map(|page| Ok(page?.into_iter().filter(is_wanted).collect()));
         if settings.json {
-            let with_fit = |entry| {
-                let mut object = object(entry);
-                object["fits"] = json!(fit(entry));
-                object
-            };
-            output::json(&json!({ "entries": Vec::from_iter(entries.iter().map(with_fit)) }));
-            return Ok(ExitCode::SUCCESS);
-        }
-        let heading = ["KEY", "NAME", "SIZE", "HITS", "USED", "STATE", "DEVICE", "OPTIONS"];
-        output::table(heading, entries.iter().map(|entry| row(entry, fit(entry))));
-        let described = entries.iter().flat_map(|entry| &entry.meta).map(|meta| &meta.description);
-        if let Some(misfits) = machine.and_then(|machine| Misfits::among(described, &machine)) {
-            err!("clstash: {}\nclstash: {}", misfits.problem(), misfits.remedy());
+            print_json(pages)?;
+        } else {
+            print_table(pages)?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// This machine's devices. An empty cache is no reason to start the drivers, and there may be none.
+fn machine() -> Option<&'static [Identity]> {
+    static MACHINE: LazyLock<Option<Vec<Identity>>> = LazyLock::new(|| transfer::machine().ok());
+    MACHINE.as_deref()
+}
+
+/// Whether a device here can load `entry`, if that can be told.
+fn fit(entry: &Listed) -> Option<bool> {
+    Some(fits(&entry.meta.as_ref().ok()?.description.identity, machine()?))
+}
+
+fn print_json(pages: impl Iterator<Item = Result<Vec<Listed>>>) -> Result<()> {
+    let mut list = JsonList::new("entries");
+    for page in pages {
+        for entry in page? {
+            let mut object = object(&entry);
+            object["fits"] = json!(fit(&entry));
+            list.print(&object);
+        }
+    }
+    list.end();
+    Ok(())
+}
+
+fn print_table(pages: impl Iterator<Item = Result<Vec<Listed>>>) -> Result<()> {
+    let mut table =
+        Table::new(["KEY", "NAME", "SIZE", "HITS", "USED", "STATE", "DEVICE", "OPTIONS"]);
+    let mut misfits = Misfits::default();
+    for page in pages {
+        let entries = page?;
+        if !entries.is_empty() {
+            table.print(entries.iter().map(row));
+        }
+        for meta in entries.iter().flat_map(|entry| &entry.meta) {
+            if let Some(machine) = machine() {
+                misfits.check(&meta.description, machine);
+            }
+        }
+    }
+    // The heading, if there was no row.
+    table.print([]);
+    if !misfits.is_empty() {
+        err!("clstash: {}\nclstash: {}", misfits.problem(), misfits.remedy());
+    }
+    Ok(())
 }
 
 fn list_apps(settings: &Settings, profiles: &[(Object, Profile)]) {
@@ -85,7 +120,7 @@ fn list_apps(settings: &Settings, profiles: &[(Object, Profile)]) {
     let row = |(object, profile): &(Object, Profile)| {
         [profile.app.clone(), profile.programs.len().to_string(), times::ago(object.used)]
     };
-    output::table(["APP", "PROGRAMS", "USED"], profiles.iter().map(row));
+    Table::new(["APP", "PROGRAMS", "USED"]).print(profiles.iter().map(row));
 }
 
 /// The entry's state, and the reason for it.
@@ -125,7 +160,7 @@ pub(super) fn object(entry: &Listed) -> Value {
     })
 }
 
-fn row(entry: &Listed, fits: Option<bool>) -> [String; 8] {
+fn row(entry: &Listed) -> [String; 8] {
     let [name, device, options] = match entry.meta.as_ref().map(|meta| &meta.description) {
         Ok(it) => [it.label(), it.identity.device().to_owned(), it.options.join(" ")],
         Err(why) => [format!("({why})"), String::new(), String::new()],
@@ -136,7 +171,7 @@ fn row(entry: &Listed, fits: Option<bool>) -> [String; 8] {
         Size(entry.object.size).to_string(),
         entry.uses.hits.to_string(),
         times::ago(entry.object.used),
-        if fits == Some(false) { "doesn't fit".to_owned() } else { state_in_words(entry) },
+        if fit(entry) == Some(false) { "doesn't fit".to_owned() } else { state_in_words(entry) },
         device,
         options,
     ]

@@ -11,9 +11,9 @@ use crate::base::text::one_line;
 use crate::base::units::Size;
 use crate::cache::Cache;
 use crate::cli::catalogue::{Catalogue, Listed};
-use crate::cli::commands::output::out;
+use crate::cli::commands::output::{JsonList, out};
 use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, settings, times};
+use crate::cli::commands::{settings, times};
 use crate::object::entry::Entry;
 use crate::recipe::Recipe;
 
@@ -44,21 +44,30 @@ struct Shown {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
-        let found = Catalogue::new(settings::local(&cache)?).find(&self.wanted)?;
-        let read = found.into_iter().map(|listed| self.read(&cache, listed));
-        let entries = read.collect::<Result<Vec<_>>>()?;
-        if settings.json {
-            let objects: Vec<_> = entries.iter().map(|it| it.object(self.source)).collect();
-            output::json(&json!({ "entries": objects }));
-        } else {
-            for (index, entry) in entries.iter().enumerate() {
-                if index > 0 {
+        let catalogue = Catalogue::new(settings::local(&cache)?);
+        let found = catalogue.find(&self.wanted)?;
+        let mut list = JsonList::new("entries");
+        let mut is_first = true;
+        let mut lacks_a_recipe = false;
+        for page in catalogue.pages(found)? {
+            for listed in page? {
+                let entry = self.read(&cache, listed)?;
+                lacks_a_recipe |= entry.recipe.is_none();
+                if settings.json {
+                    list.print(&entry.object(self.source));
+                    continue;
+                }
+                if !is_first {
                     out!("");
                 }
                 entry.print(self.source);
+                is_first = false;
             }
         }
-        if self.source && entries.iter().any(|entry| entry.recipe.is_none()) {
+        if settings.json {
+            list.end();
+        }
+        if self.source && lacks_a_recipe {
             let problem = "its recipe is not here: it was evicted, or left out by \
                            CLSTASH_RECORD=false or --binaries-only";
             return Err(Error::store(self.wanted, problem));
