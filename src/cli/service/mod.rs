@@ -35,8 +35,9 @@ use crate::base::units::Size;
 use crate::config::Config;
 use crate::sys;
 
-/// The most reads that use the disk at once.
-const DISK_THREADS: usize = 8;
+/// How many reads use the disk at once. More would only take the processors from each other.
+const READS_PER_CORE: usize = 2;
+const MOST_READS: usize = 16;
 
 /// Open files that connections leave to the store, which needs one for each of its databases.
 const SPARE_FILES: u64 = 128;
@@ -94,9 +95,10 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     let cannot = |why| Error::store(address, format!("can't listen: {why}"));
     let other_work = tokio::runtime::Builder::new_current_thread().build().map_err(cannot)?;
     let service = Arc::new(Service::new(storage, tokens, other_work.handle().clone(), options));
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let reads = MOST_READS.min(cores * READS_PER_CORE);
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime =
-        runtime.enable_all().max_blocking_threads(DISK_THREADS).build().map_err(cannot)?;
+    let runtime = runtime.enable_all().max_blocking_threads(reads).build().map_err(cannot)?;
     let served = runtime.block_on(async {
         let listener = TcpListener::bind(address).await?;
         socket2::SockRef::from(&listener).listen(BACKLOG)?;

@@ -30,8 +30,8 @@ fn read_blob(database: &Path, number: u64, size: u64) -> io::Result<(Checksum, V
     file.read_exact(&mut checksum)?;
     let length = i64::try_from(size).map_err(io::Error::other)?;
     file.seek(SeekFrom::End(-length))?;
-    let mut bytes = vec![0; size as usize];
-    file.read_exact(&mut bytes)?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
     Ok((checksum, bytes))
 }
 
