@@ -29,7 +29,7 @@ fn fill(copies: &mut Copies, dir: &Path, files: Option<&Path>, limit: Size) -> F
         store::open_local(StoreKind::Sled, Root::new(dir, &Config::default()).into(), limit);
     let _held = store.hold()?;
     let mut size = 0;
-    while size < limit.0 / 100 * 96 {
+    while size < limit.0 {
         let (id, entry) = copies.next()?;
         store.put(id, &signing::marked(id, entry.bytes())?)?;
         if let Some(files) = files {

@@ -41,7 +41,7 @@ pub(super) struct Storage {
 
 struct Listing {
     made: Instant,
-    objects: Arc<[Object]>,
+    objects: Arc<Vec<Object>>,
 }
 
 /// What became of an upload.
@@ -218,7 +218,7 @@ impl Storage {
     }
 
     /// Every object, in order of name.
-    pub fn list(&self) -> Result<Arc<[Object]>> {
+    pub fn list(&self) -> Result<Arc<Vec<Object>>> {
         let mut listing = locked(&self.listing);
         listing.take_if(|listing| listing.made.elapsed() >= LISTING_LIFE);
         if let Some(listing) = &*listing {
@@ -226,7 +226,7 @@ impl Storage {
         }
         let mut objects = self.store.list_all()?;
         objects.sort_unstable_by_key(|object| object.id);
-        let objects = Arc::<[Object]>::from(objects);
+        let objects = Arc::new(objects);
         *listing = Some(Listing { made: Instant::now(), objects: objects.clone() });
         Ok(objects)
     }
