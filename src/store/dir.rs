@@ -1,7 +1,7 @@
 //! The `dir` store: one immutable file for each object, published by rename.
 
 use std::cmp::Reverse;
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::ledger::{self, Ledger, Record};
 use super::lock::FileLock;
 use super::{
     Durability, Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, ServedStore,
-    Store, on_disk,
+    Store, Totals, on_disk,
 };
 use crate::base::error::{Error, IoContext, Result, if_present};
 use crate::base::key::{Digest, Key};
@@ -36,6 +36,10 @@ impl DirStore {
 
     fn path(&self, id: ObjectId) -> PathBuf {
         self.root.path(id.to_string())
+    }
+
+    fn files(&self, kind: Kind) -> Result<Vec<(Key, DirEntry)>> {
+        if self.root.exists()? { self.root.keyed_files(kind.directory()) } else { Ok(Vec::new()) }
     }
 
     /// Writes `bytes` to a file that stays locked, so that a sweep knows it from a leftover.
@@ -155,18 +159,15 @@ impl Store for DirStore {
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {
-        if !self.root.exists()? {
-            return Ok(Vec::new());
-        }
-        let files = self.root.keyed_files(kind.directory())?;
-        let objects = files.into_iter().filter_map(|(key, file)| {
-            // Another process may have evicted it since.
-            let metadata = file.metadata().ok().filter(|it| !it.is_dir())?;
-            let used = metadata.modified().ok()?;
-            Some(Object { id: ObjectId { kind, key }, size: metadata.len(), used })
-        });
-        Ok(objects.collect())
+        let files = self.files(kind)?.into_iter();
+        Ok(files.filter_map(|(key, file)| object(ObjectId { kind, key }, &file)).collect())
     }
+}
+
+/// The object in `file`, unless another process has evicted it since it was listed.
+fn object(id: ObjectId, file: &DirEntry) -> Option<Object> {
+    let metadata = file.metadata().ok().filter(|it| !it.is_dir())?;
+    Some(Object { id, size: metadata.len(), used: metadata.modified().ok()? })
 }
 
 impl LocalStore for DirStore {
@@ -206,6 +207,23 @@ impl ServedStore for DirStore {
     fn size(&self, id: ObjectId) -> Result<Option<u64>> {
         let path = self.path(id);
         Ok(if_present(path.metadata()).at("read", &path)?.map(|metadata| metadata.len()))
+    }
+
+    fn page(&self, kind: Kind, after: Option<Key>, length: usize) -> Result<Vec<Object>> {
+        let mut files = self.files(kind)?;
+        files.retain(|(key, _)| Some(*key) > after);
+        files.sort_unstable_by_key(|(key, _)| *key);
+        let objects =
+            files.iter().filter_map(|(key, file)| object(ObjectId { kind, key: *key }, file));
+        Ok(objects.take(length).collect())
+    }
+
+    fn totals(&self) -> Result<Totals> {
+        let mut totals = Totals::default();
+        for object in self.list_all()? {
+            totals.add(object.id.kind, object.size);
+        }
+        Ok(totals)
     }
 
     fn check(&self) -> Result<()> {

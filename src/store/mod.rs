@@ -17,6 +17,7 @@ mod root;
 mod sled;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use walkdir::WalkDir;
 use self::dir::DirStore;
 use self::sled::SledStore;
 use crate::base::error::{Error, Result};
+use crate::base::key::Key;
 use crate::base::units::Size;
 use crate::config::StoreKind;
 use crate::object::{Kind, MAX_OBJECT_SIZE, ObjectId};
@@ -41,6 +43,22 @@ pub struct Object {
     pub size: u64,
     /// When it was last stored or used.
     pub used: SystemTime,
+}
+
+/// How much a store holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// The number of objects of each kind that it has.
+    pub objects: BTreeMap<Kind, u64>,
+    /// Their lengths, added up.
+    pub bytes: u64,
+}
+
+impl Totals {
+    fn add(&mut self, kind: Kind, size: u64) {
+        *self.objects.entry(kind).or_default() += 1;
+        self.bytes += size;
+    }
 }
 
 /// Somewhere that entries and recipes live.
@@ -83,6 +101,12 @@ pub trait LocalStore: Store {
 pub trait ServedStore: LocalStore {
     /// The object's length, without reading it.
     fn size(&self, id: ObjectId) -> Result<Option<u64>>;
+
+    /// The first `length` objects of one kind whose keys come `after` this one, in order of key.
+    fn page(&self, kind: Kind, after: Option<Key>, length: usize) -> Result<Vec<Object>>;
+
+    /// Counts its objects.
+    fn totals(&self) -> Result<Totals>;
 
     /// Fails unless objects can be read and, if the cache is writable, stored. A directory that has
     /// been deleted is made again.

@@ -11,7 +11,7 @@ use hyper::{Method, StatusCode};
 use crate::base::sync::locked;
 use crate::base::units::Size;
 use crate::object::Kind;
-use crate::store::Object;
+use crate::store::Totals;
 
 #[derive(Default)]
 pub(super) struct Count(AtomicU64);
@@ -45,7 +45,7 @@ impl Metrics {
         *requests.entry((method, status.as_u16())).or_default() += 1;
     }
 
-    pub fn render(&self, objects: &[Object], limit: Size) -> String {
+    pub fn render(&self, totals: &Totals, limit: Size) -> String {
         let mut text = String::new();
         let mut family = |name: &str, help: &str, samples: Vec<(String, u64)>| {
             let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -60,8 +60,8 @@ impl Metrics {
         });
         family("requests_total", "Requests answered.", requests.collect());
         let kinds = Kind::ALL.map(|kind| {
-            let count = objects.iter().filter(|object| object.id.kind == kind).count();
-            (format!("{{kind=\"{}\"}}", kind.directory()), count as u64)
+            let count = totals.objects.get(&kind).copied().unwrap_or(0);
+            (format!("{{kind=\"{}\"}}", kind.directory()), count)
         });
         family("objects", "Objects in the store.", kinds.into());
         let now = |count: &Count| count.0.load(Relaxed);
@@ -76,11 +76,7 @@ impl Metrics {
                 "Connections past the limit.",
                 now(&self.refused_connections),
             ),
-            (
-                "stored_bytes",
-                "Bytes of objects in the store.",
-                objects.iter().map(|it| it.size).sum(),
-            ),
+            ("stored_bytes", "Bytes of objects in the store.", totals.bytes),
             ("max_size_bytes", "The store's size limit.", limit.0),
         ] {
             family(name, help, vec![(String::new(), value)]);

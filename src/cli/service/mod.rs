@@ -50,7 +50,8 @@ const MAX_HEAD_SIZE: usize = 16 << 10;
 /// What a connection may buffer of a request.
 const MAX_BUFFER_SIZE: usize = 64 << 10;
 
-const TIDY_INTERVAL: Duration = Duration::from_secs(2);
+/// How often the store is told what has been read.
+const USES_INTERVAL: Duration = Duration::from_secs(2);
 
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nserver: clstash\r\n\
     connection: close\r\nretry-after: 1\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
@@ -108,7 +109,7 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
         let connections = GracefulShutdown::new();
         tokio::select! {
             () = stop => {}
-            () = tidy(&service) => {}
+            () = record_uses(&service) => {}
             () = accept(&listener, tls, &service, &connections, max_connections) => {}
         }
         drop(listener);
@@ -135,10 +136,10 @@ fn allow_connections(wanted: NonZero<u16>) -> usize {
     allowed as usize
 }
 
-async fn tidy(service: &Arc<Service>) {
+async fn record_uses(service: &Arc<Service>) {
     loop {
-        tokio::time::sleep(TIDY_INTERVAL).await;
-        service.tidy().await;
+        tokio::time::sleep(USES_INTERVAL).await;
+        service.record_uses().await;
     }
 }
 

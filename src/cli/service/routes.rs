@@ -96,9 +96,9 @@ impl Service {
         response
     }
 
-    /// See [`Storage::tidy`].
-    pub async fn tidy(self: &Arc<Self>) {
-        let _ = self.in_turn(&self.writes, Storage::tidy).await;
+    /// See [`Storage::record_uses`].
+    pub async fn record_uses(self: &Arc<Self>) {
+        let _ = self.in_turn(&self.writes, Storage::record_uses).await;
     }
 
     async fn route(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response, Refusal> {
@@ -107,8 +107,8 @@ impl Service {
         match path {
             "/healthz" if reads => return self.health().await,
             "/metrics" if reads => {
-                let objects = self.in_turn(&self.listings, Storage::list).await??;
-                let text = self.metrics.render(&objects, self.storage.limit);
+                let totals = self.in_turn(&self.listings, Storage::totals).await??;
+                let text = self.metrics.render(&totals, self.storage.limit);
                 return Ok(reply(StatusCode::OK, "text/plain; version=0.0.4", text));
             }
             _ => {}
@@ -280,9 +280,9 @@ impl Service {
                 _ => {}
             }
         }
-        let all = self.in_turn(&self.listings, Storage::list).await??;
-        let start = all.partition_point(|it| (it.id.kind, Some(it.id.key)) <= (kind, after));
-        let rest = &all[start..all.partition_point(|it| it.id.kind <= kind)];
+        // One more shows whether there is a further page.
+        let read_page = move |storage: &Storage| storage.page(kind, after, limit + 1);
+        let rest = self.in_turn(&self.listings, read_page).await??;
         let page = &rest[..limit.min(rest.len())];
         let next = (rest.len() > limit).then(|| rest[limit - 1].id.key.to_string());
         let objects =

@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::uses::Uses;
 use crate::base::error::{Error, Result};
+use crate::base::key::Key;
 use crate::base::log;
 use crate::base::outcome::MissReason;
 use crate::base::sync::locked;
@@ -19,10 +20,10 @@ use crate::object::merge::{self, OnTie};
 use crate::object::signing::Trust;
 use crate::object::{Kind, ObjectId, entry, signing};
 use crate::store::memory::Memory;
-use crate::store::{self, Durability, Hold, Object, Root, ServedStore};
+use crate::store::{self, Durability, Hold, Object, Root, ServedStore, Totals};
 
-/// How long a listing is reused, if nothing is uploaded meanwhile.
-const LISTING_LIFE: Duration = Duration::from_secs(5);
+/// How long the store's totals are reused, if nothing is uploaded meanwhile.
+const TOTALS_LIFE: Duration = Duration::from_secs(5);
 
 pub(super) struct Storage {
     root: Arc<Root>,
@@ -35,13 +36,9 @@ pub(super) struct Storage {
     /// Keeps a read that began before an upload from putting the old entry back in memory.
     filling: RwLock<()>,
     uses: Mutex<Uses>,
-    listing: Mutex<Option<Listing>>,
+    /// With when they were counted.
+    totals: Mutex<Option<(Instant, Totals)>>,
     _held: Hold,
-}
-
-struct Listing {
-    made: Instant,
-    objects: Arc<Vec<Object>>,
 }
 
 /// What became of an upload.
@@ -95,7 +92,7 @@ impl Storage {
             writing: Mutex::default(),
             filling: RwLock::default(),
             uses: Mutex::new(Uses::new(limit)),
-            listing: Mutex::default(),
+            totals: Mutex::default(),
             _held: held,
         })
     }
@@ -184,7 +181,7 @@ impl Storage {
         locked(&self.uses).note_upload(new.len() as u64);
         self.record_uses();
         let written = self.store.put(id, &new);
-        *locked(&self.listing) = None;
+        *locked(&self.totals) = None;
         written?;
         let _filling = self.filling.write().unwrap_or_else(PoisonError::into_inner);
         if id.kind == Kind::Entry && self.memory.get(id.key).is_some() {
@@ -211,23 +208,21 @@ impl Storage {
         let _ = self.store.touch(&used);
     }
 
-    /// Lets go of what has gathered in memory, which grows with the store.
-    pub fn tidy(&self) {
-        self.record_uses();
-        locked(&self.listing).take_if(|listing| listing.made.elapsed() >= LISTING_LIFE);
+    /// See [`ServedStore::page`].
+    pub fn page(&self, kind: Kind, after: Option<Key>, length: usize) -> Result<Vec<Object>> {
+        self.store.page(kind, after, length)
     }
 
-    /// Every object, in order of name.
-    pub fn list(&self) -> Result<Arc<Vec<Object>>> {
-        let mut listing = locked(&self.listing);
-        listing.take_if(|listing| listing.made.elapsed() >= LISTING_LIFE);
-        if let Some(listing) = &*listing {
-            return Ok(listing.objects.clone());
+    /// How much the store holds, or held a moment ago.
+    pub fn totals(&self) -> Result<Totals> {
+        let mut known = locked(&self.totals);
+        if let Some((counted, totals)) = &*known
+            && counted.elapsed() < TOTALS_LIFE
+        {
+            return Ok(totals.clone());
         }
-        let mut objects = self.store.list_all()?;
-        objects.sort_unstable_by_key(|object| object.id);
-        let objects = Arc::new(objects);
-        *listing = Some(Listing { made: Instant::now(), objects: objects.clone() });
-        Ok(objects)
+        let totals = self.store.totals()?;
+        *known = Some((Instant::now(), totals.clone()));
+        Ok(totals)
     }
 }

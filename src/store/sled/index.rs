@@ -8,13 +8,16 @@
 //!
 //! Release 0.1.0 wrote `index`, with the [values](super::values) in the same database.
 
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use sled::Db;
+use sled::{Db, IVec};
 
-use crate::object::ObjectId;
+use crate::base::key::Key;
 use crate::object::envelope::{decode, encode};
+use crate::object::{Kind, ObjectId};
 use crate::store::stamp;
 
 const PLACES: &str = "places";
@@ -47,6 +50,10 @@ pub(super) struct Head {
     pub unmeasured: u64,
 }
 
+fn placed_row(bytes: &[u8]) -> Option<Row> {
+    decode(bytes).ok()
+}
+
 fn unmigrated_row(bytes: &[u8]) -> Option<Row> {
     let (used, size, slot) = decode(bytes).ok()?;
     Some(Row { used, size, place: Place { slot, generation: None } })
@@ -59,9 +66,18 @@ pub(super) fn needs_migration(db: &Db) -> sled::Result<bool> {
 
 pub(super) fn get(db: &Db, id: ObjectId) -> sled::Result<Option<Row>> {
     if let Some(bytes) = db.open_tree(PLACES)?.get(id.to_bytes())? {
-        return Ok(decode(&bytes).ok());
+        return Ok(placed_row(&bytes));
     }
     Ok(db.open_tree(UNMIGRATED)?.get(id.to_bytes())?.and_then(|bytes| unmigrated_row(&bytes)))
+}
+
+/// Those of a tree's `pairs` that can be read.
+fn rows(
+    pairs: sled::Iter,
+    read_row: fn(&[u8]) -> Option<Row>,
+) -> impl Iterator<Item = sled::Result<(ObjectId, Row)>> {
+    let read = move |(name, bytes): (IVec, IVec)| ObjectId::from_bytes(&name).zip(read_row(&bytes));
+    pairs.filter_map(move |pair| pair.map(read).transpose())
 }
 
 /// Gives `each` every row whose name starts with `prefix`.
@@ -71,21 +87,36 @@ pub(super) fn scan(
     mut each: impl FnMut(ObjectId, Row),
 ) -> sled::Result<()> {
     let places = db.open_tree(PLACES)?;
-    for pair in places.scan_prefix(prefix) {
-        let (name, bytes) = pair?;
-        if let (Some(id), Ok(row)) = (ObjectId::from_bytes(&name), decode(&bytes)) {
-            each(id, row);
-        }
+    for found in rows(places.scan_prefix(prefix), placed_row) {
+        let (id, row) = found?;
+        each(id, row);
     }
-    for pair in db.open_tree(UNMIGRATED)?.scan_prefix(prefix) {
-        let (name, bytes) = pair?;
-        if let (Some(id), Some(row)) = (ObjectId::from_bytes(&name), unmigrated_row(&bytes))
-            && !places.contains_key(name)?
-        {
+    for found in rows(db.open_tree(UNMIGRATED)?.scan_prefix(prefix), unmigrated_row) {
+        let (id, row) = found?;
+        if !places.contains_key(id.to_bytes())? {
             each(id, row);
         }
     }
     Ok(())
+}
+
+/// The first `length` rows of one kind whose keys come `after` this one.
+pub(super) fn page(
+    db: &Db,
+    kind: Kind,
+    after: Option<Key>,
+    length: usize,
+) -> sled::Result<Vec<(ObjectId, Row)>> {
+    let start = match after {
+        Some(key) => Excluded(ObjectId { kind, key }.to_bytes().to_vec()),
+        None => Included(vec![kind as u8]),
+    };
+    let names = (start, Excluded(vec![kind as u8 + 1]));
+    let unmigrated = rows(db.open_tree(UNMIGRATED)?.range(names.clone()), unmigrated_row);
+    let placed = rows(db.open_tree(PLACES)?.range(names), placed_row);
+    let both = unmigrated.take(length).chain(placed.take(length));
+    let in_order: BTreeMap<_, _> = both.collect::<sled::Result<_>>()?;
+    Ok(in_order.into_iter().take(length).collect())
 }
 
 /// The rows that are `wanted`.

@@ -27,9 +27,10 @@ use self::index::Row;
 use self::writer::Writer;
 use super::database::{Database, Session};
 use super::{
-    Durability, Hold, Kind, LocalStore, Object, ObjectId, Root, ServedStore, Store, stamp,
+    Durability, Hold, Kind, LocalStore, Object, ObjectId, Root, ServedStore, Store, Totals, stamp,
 };
 use crate::base::error::{Result, StoreFault};
+use crate::base::key::Key;
 use crate::base::sync::locked;
 use crate::base::units::Size;
 
@@ -76,17 +77,17 @@ impl SledStore {
     fn objects(&self, prefix: &[u8]) -> Result<Vec<Object>> {
         self.if_any(|session| {
             let mut objects = Vec::new();
-            let add = |id, row: Row| {
-                let used = UNIX_EPOCH + Duration::from_nanos(row.used);
-                objects.push(Object { id, size: row.size, used });
-            };
-            session.with(|db| index::scan(db, prefix, add))?;
+            session.with(|db| index::scan(db, prefix, |id, row| objects.push(object(id, row))))?;
             Ok(objects)
         })
     }
 }
 
-/// The object that the index has a `row` for.
+fn object(id: ObjectId, row: Row) -> Object {
+    Object { id, size: row.size, used: UNIX_EPOCH + Duration::from_nanos(row.used) }
+}
+
+/// The bytes that the index has a `row` for.
 fn read(session: &Session, row: Row) -> Result<Vec<u8>> {
     let part = match row.place.generation {
         Some(number) => session.part(number)?,
@@ -188,6 +189,20 @@ impl LocalStore for SledStore {
 impl ServedStore for SledStore {
     fn size(&self, id: ObjectId) -> Result<Option<u64>> {
         self.if_any(|session| Ok(session.with(|db| index::get(db, id))?.map(|row| row.size)))
+    }
+
+    fn page(&self, kind: Kind, after: Option<Key>, length: usize) -> Result<Vec<Object>> {
+        let rows =
+            self.if_any(|session| session.with(|db| index::page(db, kind, after, length)))?;
+        Ok(rows.into_iter().map(|(id, row)| object(id, row)).collect())
+    }
+
+    fn totals(&self) -> Result<Totals> {
+        self.if_any(|session| {
+            let mut totals = Totals::default();
+            session.with(|db| index::scan(db, &[], |id, row| totals.add(id.kind, row.size)))?;
+            Ok(totals)
+        })
     }
 
     fn check(&self) -> Result<()> {

@@ -1,8 +1,9 @@
 //! What a store does when nothing goes wrong.
 
 use clstash::testing::object::{Kind, ObjectId};
+use clstash::testing::store::Totals;
 
-use super::{MIB, assert_holds, bytes, disk_use, id, open};
+use super::{MIB, assert_holds, bytes, disk_use, id, open, served, walk_pages};
 use crate::common::{Sandbox, assert_has, files_below};
 
 #[test]
@@ -29,6 +30,33 @@ fn objects_of_any_size_are_stored_replaced_and_listed_by_kind() {
         }
         let listed = |kind| store.list(kind).unwrap().into_iter().map(|it| (it.id, it.size));
         assert!(listed(Kind::Entry).eq([(id(0), 9000)]) && listed(Kind::Recipe).eq([(recipe, 6)]));
+    }
+}
+
+#[test]
+fn pages_of_any_length_give_each_object_of_a_kind_once_and_in_order() {
+    for sandbox in Sandbox::each_store() {
+        let store = served(&sandbox, super::root(&sandbox));
+        assert_eq!(store.totals().unwrap(), Totals::default());
+        assert_eq!(store.page(Kind::Entry, None, 5).unwrap(), []);
+
+        let _held = store.hold().unwrap();
+        let mut entries = Vec::from_iter((0..30).map(id));
+        let recipe = ObjectId::recipe(id(0).key);
+        for &id in entries.iter().chain([&recipe]) {
+            store.put(id, &[7; 10]).unwrap();
+        }
+        entries.sort();
+        for length in [1, 7, 30, 31] {
+            assert_eq!(walk_pages(&*store, Kind::Entry, length), entries);
+            assert_eq!(walk_pages(&*store, Kind::Recipe, length), [recipe]);
+        }
+        let objects = [(Kind::Entry, 30), (Kind::Recipe, 1)].into();
+        assert_eq!(store.totals().unwrap(), Totals { objects, bytes: 310 });
+
+        // The last object of a page may be evicted before the next is asked for.
+        store.remove(&entries[9..10]).unwrap();
+        assert_eq!(store.page(Kind::Entry, Some(entries[9].key), 1).unwrap()[0].id, entries[10]);
     }
 }
 

@@ -6,11 +6,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use clstash::testing::object::{ObjectId, entry};
+use clstash::testing::object::{Kind, ObjectId, entry};
 use clstash::testing::store::{self, Durability, LocalStore, Root};
 use clstash::{Config, Size, StoreKind};
 
-use super::{MIB, assert_holds, bytes, disk_use, id, local, open};
+use super::{MIB, assert_holds, bytes, disk_use, id, local, open, served, walk_pages};
 use crate::common::{Run, Sandbox, fake, files_below, fixture};
 
 fn sled_sandbox() -> Sandbox {
@@ -89,10 +89,13 @@ fn an_old_store_that_is_read_only_serves_hits_and_is_left_as_it_is() {
     lay_old_database(&sandbox);
     let before = contents(&sandbox);
     let root = Root::read_only(&sandbox.path("cache"), &Config::default());
-    let store = store::open_local(StoreKind::Sled, root.into(), Size(MIB));
-    assert_holds_old(&*store, &old_objects());
-    store.touch(&old_objects()).unwrap();
+    let store = served(&sandbox, root.into());
+    let mut ids = old_objects();
+    assert_holds_old(&*store, &ids);
+    store.touch(&ids).unwrap();
     assert_eq!(store.list_all().unwrap().len(), 4);
+    ids.sort();
+    assert_eq!(Kind::ALL.map(|kind| walk_pages(&*store, kind, 1)).concat(), ids);
     assert!(contents(&sandbox) == before);
 }
 

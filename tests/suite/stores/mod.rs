@@ -9,9 +9,9 @@ mod limit;
 use std::sync::Arc;
 
 use clstash::testing::base::key::{Digest, Key};
-use clstash::testing::object::ObjectId;
+use clstash::testing::object::{Kind, ObjectId};
 use clstash::testing::store;
-use clstash::testing::store::{LocalStore, Root};
+use clstash::testing::store::{Durability, LocalStore, Root, ServedStore};
 use clstash::{Cache, Config, Size};
 
 use crate::common::Sandbox;
@@ -33,6 +33,23 @@ fn root(sandbox: &Sandbox) -> Arc<Root> {
 
 fn open(sandbox: &Sandbox, limit: u64) -> Box<dyn LocalStore> {
     store::open_local(sandbox.cache().config().store, root(sandbox), Size(limit))
+}
+
+fn served(sandbox: &Sandbox, root: Arc<Root>) -> Box<dyn ServedStore> {
+    store::open(sandbox.cache().config().store, root, Size(64 * MIB), Durability::Kill)
+}
+
+/// Every object of one kind, read in pages of `length`.
+fn walk_pages(store: &dyn ServedStore, kind: Kind, length: usize) -> Vec<ObjectId> {
+    let mut ids = Vec::<ObjectId>::new();
+    loop {
+        let page = store.page(kind, ids.last().map(|id| id.key), length).unwrap();
+        assert!(page.len() <= length);
+        ids.extend(page.iter().map(|object| object.id));
+        if page.len() < length {
+            return ids;
+        }
+    }
 }
 
 fn local(cache: &Cache) -> &dyn LocalStore {
