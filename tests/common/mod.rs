@@ -21,6 +21,9 @@ pub const STORES: [&str; 2] = ["dir", "sled"];
 const STEP: &str = "CLSTASH_TEST_STEP";
 const HOME: &str = "CLSTASH_TEST_SANDBOX";
 
+/// The start of a line that a command prints or not, depending on how busy the machine is.
+const STILL_WAITING: &str = "clstash: waiting for entries to be finished: ";
+
 thread_local!(static STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
 
 /// The repository. Test executables that are copied to another machine run from its root.
@@ -144,6 +147,8 @@ impl Sandbox {
         Self { root, _owned: owned, test, variables: BTreeMap::new(), machines: 0.into() }
             .env("CLSTASH_DIR", cache)
             .env("CLSTASH_CONFIG", "none")
+            // Other tests can starve a worker for over a minute, and a build would then repeat its compile.
+            .env("CLSTASH_LOCK_TIMEOUT", "10m")
             // Workers are counted there, so each sandbox has a machine's worth.
             .env("TMPDIR", temporary)
             .driver(Driver::Pocl)
@@ -270,6 +275,7 @@ impl Sandbox {
 #[derive(Debug)]
 pub struct Ran {
     pub stdout: String,
+    /// Without the notice of a long wait.
     pub stderr: String,
 }
 
@@ -280,7 +286,8 @@ impl Ran {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
         assert_eq!(output.status.code(), Some(status), "{}\n{stdout}\n{stderr}", output.status);
-        Self { stdout, stderr }
+        let lines = stderr.split_inclusive('\n').filter(|line| !line.starts_with(STILL_WAITING));
+        Self { stdout, stderr: lines.collect() }
     }
 
     #[track_caller]

@@ -35,7 +35,7 @@ fn a_server_that_is_stopped_by_sigterm_misses_once() {
 fn repeats_under_one_run_compile_once_and_that_miss_is_counted_once() {
     let sandbox = Sandbox::new();
     let run = sandbox.cached(&script(r#"for i in 1 2 3 4; do "$@"; done"#, sandbox.server(2, 1)));
-    assert_eq!((run.counts(), &*run.ran.stderr.replace(WAITING, "")), ([3, 1, 0, 0], ""));
+    assert_eq!((run.counts(), &*run.ran.stderr), ([3, 1, 0, 0], ""));
     assert_eq!(sandbox.stats()["misses"], 1);
     let explained = sandbox.clstash(["explain"]).ok().stdout;
     assert!(explained.contains("k on ") && !explained.contains("evicted"), "{explained}");
@@ -91,7 +91,7 @@ fn a_job_whose_headers_may_vanish_is_done_while_they_are_there() {
     let include = format!("#include \"{}\"", sandbox.write("gone/v.h", header).display());
     let line = sandbox.program("server", &["k", "1", &crate::common::app::source(&include, "V")]);
     let run = sandbox.cached(&script(r#""$@"; rm -r gone"#, line.clone()));
-    assert_eq!((run.counts(), &*run.ran.stderr.replace(WAITING, "")), (MISS, ""));
+    assert_eq!((run.counts(), &*run.ran.stderr), (MISS, ""));
     sandbox.write("gone/v.h", header);
     sandbox.assert_compiles_nothing(&line, 1);
 }
