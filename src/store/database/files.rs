@@ -21,8 +21,9 @@ const RESERVE: u64 = 4 << 20;
 /// sled frees space a segment at a time, so its default of 512 KiB swamps a small cache.
 const SEGMENT_SIZE: usize = 32 << 10;
 
-/// What sled may cache of small values. Large ones are the session's to count.
-const CACHE_SIZE: u64 = 4 << 20;
+/// What sled may cache of small values. Large ones are the session's to count. It applies the limit
+/// only now and then, so it holds some thousands of leaves beyond it.
+const CACHE_SIZE: u64 = 1 << 20;
 
 /// sled's log, which holds all but the large values.
 pub(super) const LOG: &str = "db";

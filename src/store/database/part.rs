@@ -170,6 +170,11 @@ impl Part {
         self.weight.load(Ordering::Relaxed)
     }
 
+    /// About what sled holds for its small values, once all have been used: as much as its log takes.
+    pub(super) fn weight_of_small_values(&self) -> u64 {
+        self.path.join(files::LOG).metadata().map_or(0, |log| log.len())
+    }
+
     pub(super) fn add_weight(&self, size: u64) {
         self.weight.fetch_add(size, Ordering::Relaxed);
     }
@@ -187,7 +192,7 @@ impl Part {
     }
 
     /// Gives its memory back.
-    pub(super) fn close(&self) {
+    pub fn close(&self) {
         self.close_in(&mut self.exclusive());
     }
 

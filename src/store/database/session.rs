@@ -18,6 +18,10 @@ use crate::sys;
 /// What the parts of a session may hold in memory.
 const MEMORY: u64 = 48 << 20;
 
+/// What a part that is being written may hold however large the main part grows, so that it isn't
+/// closed at every write.
+const LEAST_ROOM_TO_WRITE: u64 = 8 << 20;
+
 /// The directory that holds the numbered parts of the database `name`.
 pub(super) fn further_parts(name: &str) -> String {
     format!("{name}.data")
@@ -130,6 +134,16 @@ impl Session {
         part::remove(&self.setting.root.path(self.name_of(number)))?;
         locked(&self.further).remove(&number);
         Ok(())
+    }
+
+    /// As [`Self::account`], for a write. Every call needs the main part's small values, so closing
+    /// would not free them for long. They take their room from the part that is being written.
+    pub fn account_for_write(&self, part: &Part, size: u64) {
+        self.account(part, size);
+        let room = MEMORY.saturating_sub(self.main.weight_of_small_values());
+        if part.weight() > room.max(LEAST_ROOM_TO_WRITE) {
+            part.close();
+        }
     }
 
     /// Notes that `part` has read or written a value of `size` bytes, which sled now keeps.

@@ -1,8 +1,7 @@
 //! Keeps the size limit by deleting the oldest generation. What is pinned or much used in it is
 //! first added again, so it is the least recently used objects that go.
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::index::{self, Row};
 use super::values::footprint;
@@ -51,15 +50,15 @@ impl Writer<'_> {
             self.start_generation()?;
         }
         let pins = self.root.pins()?;
-        let lowest_kept = self.lowest_rank_kept(&pins)?;
         // Rows of an older generation are left over from one that someone has deleted.
         let is_retired = |_, row: Row| row.place.generation <= Some(generation);
         let rows = self.session.with(|db| index::select(db, is_retired))?;
+        let lowest_kept = self.lowest_rank_kept(&rows, &pins)?;
 
         let mut uncommitted = 0;
         for (number, (id, row)) in rows.into_iter().enumerate() {
-            let is_kept =
-                Some(Rank::of(id, row, &pins)) >= lowest_kept && self.add_again(id, row)?;
+            let is_wanted = lowest_kept.is_some_and(|lowest| Rank::of(id, row, &pins) >= lowest);
+            let is_kept = is_wanted && self.add_again(id, row)?;
             if is_kept {
                 uncommitted += footprint(row.size);
             } else {
@@ -92,18 +91,31 @@ impl Writer<'_> {
 
     /// The most recently used objects are worth adding again as far as half the limit goes, and
     /// pinned ones as far as three quarters. One always is, so that what was just stored can be loaded.
-    fn lowest_rank_kept(&self, pins: &BTreeSet<Key>) -> Result<Option<Rank>> {
-        let mut ranked = Vec::new();
-        let add = |id, row: Row| ranked.push((Rank::of(id, row, pins), row.size));
-        self.session.with(|db| index::scan(db, &[], add))?;
-        ranked.sort_unstable_by_key(|(rank, _)| Reverse(*rank));
+    fn lowest_rank_kept(
+        &self,
+        retired: &[(ObjectId, Row)],
+        pins: &BTreeSet<Key>,
+    ) -> Result<Option<Rank>> {
+        // Each retired rank has the bytes of all objects from there up to the next, so that the rest
+        // of the store takes no memory.
+        let ranks = retired.iter().map(|(id, row)| Rank::of(*id, *row, pins));
+        let mut bands = BTreeMap::from_iter(ranks.map(|rank| (rank, 0_u64)));
+        let mut highest = None;
+        let count = |id, row: Row| {
+            let rank = Rank::of(id, row, pins);
+            highest = highest.max(Some(rank));
+            if let Some((_, bytes)) = bands.range_mut(..=rank).next_back() {
+                *bytes = bytes.saturating_add(footprint(row.size));
+            }
+        };
+        self.session.with(|db| index::scan(db, &[], count))?;
 
         let mut lowest = None;
         let mut total = 0_u64;
-        for (rank, size) in ranked {
-            total = total.saturating_add(footprint(size));
+        for (rank, bytes) in bands.into_iter().rev() {
+            total = total.saturating_add(bytes);
             let room = if rank.is_pinned { self.limit.0 / 4 * 3 } else { self.limit.0 / 2 };
-            if lowest.is_some() && total > room {
+            if total > room && Some(rank) != highest {
                 break;
             }
             lowest = Some(rank);

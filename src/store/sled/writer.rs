@@ -62,9 +62,12 @@ impl<'a> Writer<'a> {
         self.head.generation
     }
 
-    /// Leaves the generation that was being filled as it is.
+    /// Leaves the generation that was being filled as it is, and gives its memory back.
     pub fn start_generation(&mut self) -> Result<()> {
         self.flush_values()?;
+        if let Ok(Some(finished)) = self.session.part(self.head.generation) {
+            finished.close();
+        }
         self.head.generation = next_generation(self.session)?.max(self.head.generation + 1);
         self.head.filled = 0;
         Ok(())
@@ -106,7 +109,7 @@ impl<'a> Writer<'a> {
         part.check_writable(size)?;
         let slot = values::next_slot(&part)?;
         values::write(&part, slot, bytes)?;
-        self.session.account(&part, footprint(size));
+        self.session.account_for_write(&part, footprint(size));
         self.unflushed = Some(part);
         Ok(slot)
     }

@@ -5,6 +5,7 @@ mod basics;
 mod faults;
 mod generations;
 mod limit;
+mod memory;
 
 use std::sync::Arc;
 
