@@ -12,8 +12,9 @@ use crate::object::ObjectId;
 const LIFE: Duration = Duration::from_secs(60);
 const UPLOADED_SHARE: u64 = 8;
 
-/// The most objects that are remembered as told.
-const MAX_TOLD: usize = 50_000;
+/// The most objects that wait to be told, and that are remembered as told. An object that finds no
+/// room is noted at a later read, so those in demand still are.
+const MAX_OBJECTS: usize = 25_000;
 
 pub(super) struct Uses {
     untold: HashSet<ObjectId>,
@@ -30,7 +31,7 @@ impl Uses {
     }
 
     pub fn note_read(&mut self, id: ObjectId) {
-        if !self.told.contains(&id) {
+        if self.untold.len() < MAX_OBJECTS && !self.told.contains(&id) {
             self.untold.insert(id);
         }
     }
@@ -42,13 +43,36 @@ impl Uses {
     /// The objects to tell the store of now.
     pub fn take(&mut self) -> HashSet<ObjectId> {
         let untold = std::mem::take(&mut self.untold);
-        self.told.extend(&untold);
         if self.since.elapsed() > LIFE
             || self.uploaded > self.limit.0 / UPLOADED_SHARE
-            || self.told.len() > MAX_TOLD
+            || self.told.len() + untold.len() > MAX_OBJECTS
         {
             *self = Self::new(self.limit);
+        } else {
+            self.told.extend(&untold);
         }
         untold
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::key::{Digest, Key};
+
+    fn id(number: usize) -> ObjectId {
+        ObjectId::entry(Key(Digest::of(&number.to_le_bytes())))
+    }
+
+    #[test]
+    fn a_read_that_found_no_room_is_told_when_it_comes_again() {
+        let mut uses = Uses::new(Size(1 << 30));
+        (0..=MAX_OBJECTS).for_each(|number| uses.note_read(id(number)));
+        assert_eq!(uses.take().len(), MAX_OBJECTS);
+
+        uses.note_read(id(0));
+        uses.note_read(id(MAX_OBJECTS));
+        assert_eq!(uses.take(), HashSet::from([id(MAX_OBJECTS)]));
+        assert!(uses.told.len() <= MAX_OBJECTS);
     }
 }
