@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::request::{Request, not_reloadable};
 use super::{Cache, Served, Storing, Urgency};
 use crate::base::error::Result;
-use crate::base::outcome::{BypassReason, MissReason, Outcome};
+use crate::base::outcome::{MissReason, Outcome};
 use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::object::entry::{Entry, State};
@@ -62,11 +62,9 @@ impl Cache {
         let program = request.compile()?;
         let compiled =
             Compiled { cache: self, request, program: &program, build_time: start.elapsed() };
-        let served = match request.recipe.changed_header() {
-            Some(header) => {
-                request.served(Outcome::Bypass(BypassReason::ChangedDuringBuild(header)))
-            }
-            None => compiled.keep(miss, storing, binary),
+        let served = match request.recipe.check_after_compile(request.identity) {
+            Ok(()) => compiled.keep(miss, storing, binary),
+            Err(reason) => request.served(Outcome::Bypass(reason)),
         };
         Ok((program, served))
     }

@@ -171,6 +171,15 @@ impl Recipe {
         }
     }
 
+    /// Whether the compile that has just succeeded, on a device with `identity`, read only what
+    /// the key covers.
+    pub fn check_after_compile(&self, _identity: &identity::Identity) -> Result<(), BypassReason> {
+        match self.changed_header() {
+            Some(header) => Err(BypassReason::ChangedDuringBuild(header)),
+            None => Ok(()),
+        }
+    }
+
     /// The first header that is no longer what the key was made from.
     pub fn changed_header(&self) -> Option<String> {
         match (&self.staged, &self.code) {
