@@ -42,16 +42,7 @@ impl Cache {
         if recipe.headers().is_none() {
             recipe.options.ignore(&self.config().ignore_options);
         }
-        let key = recipe.resolve(&identity.driver_options)?;
-        if let Some(former) = recipe.former()
-            && identity
-                .with_former()
-                .any(|then| self.0.has_only(then.key(former.key()), identity.key(key)))
-        {
-            *recipe = former;
-            return Ok(recipe.key());
-        }
-        Ok(key)
+        recipe.resolve(&identity.driver_options)
     }
 
     /// Serves each distinct device. Gives one program for all, and whether it was loaded.

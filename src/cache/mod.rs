@@ -96,10 +96,6 @@ impl Cache {
             devices: vec![device],
         };
         match self.0.find(key, recipe_key) {
-            Err(MissReason::Absent) => match self.load_former(&request) {
-                Some((_, hit)) => hit,
-                None => request.served(Outcome::Miss(MissReason::Absent)),
-            },
             Err(reason) => request.served(Outcome::Miss(reason)),
             Ok((entry, tier)) => match request.load(&entry) {
                 Ok(_) => Served { entry: Some(entry), ..request.served(Outcome::Hit(tier)) },
@@ -147,11 +143,6 @@ impl Cache {
             Storing::Later(_) => self.0.find_and_fetch_ahead(key, recipe_key, identity),
             _ => self.0.find(key, recipe_key),
         };
-        if let Err(MissReason::Absent) = found
-            && let Some(hit) = self.load_former(request)
-        {
-            return Ok(hit);
-        }
         let mut refused: Option<Arc<Entry>> = None;
         let miss = loop {
             let reason = match found {
@@ -187,15 +178,6 @@ impl Cache {
             self.compile_ahead(request, workers);
         }
         self.compile_and_keep(request, miss, storing, binary)
-    }
-
-    /// A hit on what release 0.1.0 stored for this program and device, if that is there and loads.
-    fn load_former<D: Driver>(&self, request: &Request<D>) -> Option<(D::Program, Served)> {
-        let former = request.identity.former.as_deref()?;
-        let (entry, tier) = self.0.find(former.key(request.recipe_key), request.recipe_key).ok()?;
-        let program = request.load(&entry).ok()?;
-        let hit = Served::new(former, Some(request.recipe_key), Outcome::Hit(tier));
-        Some((program, Served { entry: Some(entry), ..hit }))
     }
 
     /// Waits, for `lock_timeout` at most, for whoever else is making the entry.

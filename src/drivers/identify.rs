@@ -91,8 +91,6 @@ fn examine(device: RawDevice, key_variables: &[String]) -> Result<Examined> {
     settings.extend_from_slice(&known.installation.settings);
     variables.add_to(&mut identity, &settings);
 
-    // Up to here it is as release 0.1.0 had it, wherever that keyed the same variables.
-    let former = vendor.trusts_former_entries().then(|| identity.clone());
     for (name, build) in &known.installation.compilers {
         identity.set(&format!("{name} build"), build);
     }
@@ -100,7 +98,6 @@ fn examine(device: RawDevice, key_variables: &[String]) -> Result<Examined> {
         identity.set("the instruction set", &processor::instruction_set());
     }
     vendor.refine(device, &mut identity);
-    identity.former = former.filter(|former| *former != identity).map(Box::new);
 
     let changed = known.changed.get().cloned().map(BypassReason::ChangedVariable);
     let uncacheable = variables.uncacheable(&settings).map(|setting| {

@@ -41,11 +41,6 @@ pub trait Vendor: Sync {
     /// Adds what tells its devices apart, and leaves out what parts those that get the same code.
     fn refine(&self, _device: RawDevice, _identity: &mut Identity) {}
 
-    /// Whether release 0.1.0 knew enough of it that the entries of that release are to be loaded.
-    fn trusts_former_entries(&self) -> bool {
-        false
-    }
-
     /// The white space that it takes to part two options. It may take any other as text.
     fn option_separators(&self) -> &'static [u8] {
         b" "

@@ -125,7 +125,7 @@ fn open(Order { job, goal, .. }: &Order, cache: &Cache) -> Result<Option<Context
     devices.retain(|device| job.device.is_none_or(|index| index == device.index));
     devices.retain(|device| {
         let identity = drivers::identify_with(device, cache.config());
-        identity.is_ok_and(|it| it.with_former().any(|own| *own == job.identity))
+        identity.is_ok_and(|it| it == job.identity)
     });
     let first = devices.first().ok_or(Error::NoDevice)?;
     if !matches!(goal, Goal::QueuedIfRoom | Goal::Ahead) {

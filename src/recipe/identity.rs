@@ -19,9 +19,6 @@ pub struct Identity {
     pub driver_options: Options,
     /// The device's own name, where the facts name a whole class of devices. Only a label.
     pub model: Option<String>,
-    /// For a device of this process: the identity that release 0.1.0 gave it, if that differs and
-    /// its entries are to be trusted. Nothing new is compiled for it, and it is not stored.
-    pub former: Option<Box<Self>>,
 }
 
 /// Identities that give the same keys are the same, whatever their labels.
@@ -53,7 +50,7 @@ impl From<Stored> for Identity {
         let mut parts = stored.options_and_model.splitn(2, |byte| *byte == 0);
         let driver_options = Options::new(parts.next().unwrap_or_default());
         let model = parts.next().map(|name| String::from_utf8_lossy(name).into_owned());
-        Self { facts: stored.facts, driver_options, model, former: None }
+        Self { facts: stored.facts, driver_options, model }
     }
 }
 
@@ -102,14 +99,9 @@ impl Identity {
         Key(hasher.finish())
     }
 
-    /// Itself, and then its former identity.
-    pub fn with_former(&self) -> impl Iterator<Item = &Self> {
-        [self].into_iter().chain(self.former.as_deref())
-    }
-
-    /// Whether `other` is, or formerly was, this device and driver, whatever the variables are.
+    /// Whether `other` is this device and driver, whatever the variables are.
     pub fn same_driver(&self, other: &Self) -> bool {
-        self.with_former().any(|own| own.fixed_facts().eq(other.fixed_facts()))
+        self.fixed_facts().eq(other.fixed_facts())
     }
 
     fn fixed_facts(&self) -> impl Iterator<Item = (&String, &String)> {

@@ -251,17 +251,6 @@ impl Tiers {
         None
     }
 
-    /// Whether some store has an entry under a program's `former` key, and this machine has none
-    /// under its `current` one.
-    pub(super) fn has_only(&self, former: Key, current: Key) -> bool {
-        let is_here = |key| {
-            let id = ObjectId::entry(key);
-            self.memory.get(key).is_some()
-                || self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))))
-        };
-        !is_here(current) && (is_here(former) || self.fetch(former).is_ok())
-    }
-
     /// The first of `ids`, up to `most`, that no store on this machine has anything under.
     pub(super) fn lacking(
         &self,

@@ -56,10 +56,6 @@ impl Vendor for Nvidia {
         }
     }
 
-    fn trusts_former_entries(&self) -> bool {
-        true
-    }
-
     fn compiles_ahead(&self) -> bool {
         true
     }

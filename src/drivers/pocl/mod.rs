@@ -92,10 +92,6 @@ impl Vendor for Pocl {
         b" \t\n\x0b\x0c\r"
     }
 
-    fn trusts_former_entries(&self) -> bool {
-        true
-    }
-
     fn cache(&self) -> Option<DriverCache> {
         Some(CACHE)
     }

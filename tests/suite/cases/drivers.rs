@@ -2,7 +2,6 @@
 
 mod compilers;
 mod each;
-mod former;
 mod search;
 mod variables;
 
