@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each suite uses a part")]
 
 pub mod app;
+mod drivers;
 pub mod fake;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
+pub use drivers::Driver;
 use serde_json::Value;
 
 /// The local stores.
@@ -47,65 +49,6 @@ pub fn dependency(name: &str) -> PathBuf {
 /// The `clstash` executable, which lies above the test's own.
 pub fn executable() -> PathBuf {
     env::current_exe().unwrap().parent().unwrap().with_file_name("clstash")
-}
-
-/// A real OpenCL driver.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Driver {
-    /// The distribution's PoCL.
-    Pocl,
-    /// PoCL 7.1, which takes SPIR-V.
-    Pocl7,
-    /// Mesa's rusticl, on the CPU.
-    Rusticl,
-    /// Intel's CPU runtime, which takes SPIR-V.
-    IntelCpu,
-    /// Intel's GPU driver, simulating a GPU. It builds, loads and checks launches, but runs nothing.
-    IntelGpu,
-    /// Oclgrind, a debugger.
-    Oclgrind,
-    /// An NVIDIA GPU.
-    Nvidia,
-}
-
-impl Driver {
-    /// The variables under which a process sees this driver alone.
-    pub fn variables(self) -> Vec<(&'static str, OsString)> {
-        let system = |name: &str| OsString::from(format!("/etc/OpenCL/vendors/{name}.icd"));
-        match self {
-            Self::Pocl => vec![("OCL_ICD_VENDORS", system("pocl"))],
-            Self::Pocl7 => vec![("OCL_ICD_VENDORS", dependency("conda/etc/OpenCL/vendors").into())],
-            Self::Rusticl => {
-                vec![("OCL_ICD_VENDORS", system("rusticl")), ("RUSTICL_ENABLE", "llvmpipe".into())]
-            }
-            Self::IntelCpu => vec![
-                ("OCL_ICD_VENDORS", dependency("intel/vendors").into()),
-                ("LD_LIBRARY_PATH", dependency("intel/cxx").into()),
-            ],
-            Self::IntelGpu => vec![
-                ("OCL_ICD_VENDORS", dependency("intel-gpu/vendors").into()),
-                ("LD_LIBRARY_PATH", dependency("intel-gpu/usr/lib/x86_64-linux-gnu").into()),
-                ("NEOReadDebugKeys", "1".into()),
-                // This receiver writes a file. The others connect to a server.
-                ("SetCommandStreamReceiver", "1".into()),
-                ("ProductFamilyOverride", "tgllp".into()),
-            ],
-            Self::Oclgrind => {
-                let libraries = dependency("oclgrind/usr/lib/x86_64-linux-gnu");
-                vec![
-                    ("OCL_ICD_VENDORS", dependency("oclgrind/vendors").into()),
-                    ("OCLGRIND_PCH_DIR", libraries.join("oclgrind/21.10").into()),
-                    ("LD_LIBRARY_PATH", libraries.into()),
-                ]
-            }
-            // The CUDA toolkit's loader may be the one in use. It can't be limited to one driver,
-            // and containers name NVIDIA's to it by a variable.
-            Self::Nvidia => {
-                let listed = env::var_os("OCL_ICD_FILENAMES").map(|it| ("OCL_ICD_FILENAMES", it));
-                listed.into_iter().chain([("CLSTASH_TEST_DEVICE", "gpu".into())]).collect()
-            }
-        }
-    }
 }
 
 /// A directory to work in, with a cache of its own. Each process started from it sees none of the
