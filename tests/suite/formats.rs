@@ -1,5 +1,7 @@
 //! What a release has stored stays readable, and keys stay what they were.
 
+mod second_release;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
@@ -90,6 +92,17 @@ fn a_key_can_be_worked_out_from_the_manual() {
     assert_eq!(hex::encode(key), keys["gemm.cl TILE=8 WORK=4"]);
 }
 
+/// Makes a copy of the fixture `name` the sandbox's cache.
+fn lay_cache(sandbox: &Sandbox, name: &str) {
+    let stored = fixture(name);
+    for file in files_below(&stored) {
+        let copy = sandbox.path("cache").join(file.strip_prefix(&stored).unwrap());
+        sandbox.write(copy, fs::read(&file).unwrap());
+    }
+    // The umask is the user's to choose, and a cache that others can write is refused.
+    sandbox.command("chmod").args(["-R", "go-w", "cache"]).ok();
+}
+
 /// Checks that the sandbox's cache holds all that `stored/README.md` says was put into it.
 fn assert_whole(sandbox: &Sandbox) {
     let cache = sandbox.cache();
@@ -132,15 +145,7 @@ fn assert_whole(sandbox: &Sandbox) {
 #[test]
 fn the_stored_caches_open_whole() {
     for sandbox in Sandbox::each_store() {
-        let stored = fixture("stored/v1").join(sandbox.store());
-        for file in files_below(&stored) {
-            sandbox.write(
-                sandbox.path("cache").join(file.strip_prefix(&stored).unwrap()),
-                fs::read(&file).unwrap(),
-            );
-        }
-        // The umask is the user's to choose, and a cache that others can write is refused.
-        sandbox.command("chmod").args(["-R", "go-w", "cache"]).ok();
+        lay_cache(&sandbox, &format!("stored/v1/{}", sandbox.store()));
         let stats = sandbox.clstash(["cache", "stats", "--json"]).ok().json();
         assert_eq!((&stats["hits"], &stats["misses"]), (&2.into(), &2.into()), "{stats}");
         assert_eq!(sandbox.cache().root().unwrap().pins().unwrap().len(), 4);
