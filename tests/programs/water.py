@@ -1,0 +1,32 @@
+"""water.py [--pme] [PLATFORM DEVICE]: OpenMM takes ten steps of a box of water, through OpenCL.
+
+The device is given by its indices, and is by default the first.
+"""
+
+import argparse
+from pathlib import Path
+
+import openmm
+from openmm import app, unit
+
+parser = argparse.ArgumentParser()
+parser.add_argument("platform", nargs="?", default="0")
+parser.add_argument("device", nargs="?", default="0")
+parser.add_argument("--pme", action="store_true", help="as in real work; it builds more programs")
+arguments = parser.parse_args()
+
+box = app.PDBFile(str(Path(app.__file__).parent / "data/tip3p.pdb"))
+method = app.PME if arguments.pme else app.NoCutoff
+system = app.ForceField("tip3p.xml").createSystem(box.topology, nonbondedMethod=method)
+integrator = openmm.VerletIntegrator(1 * unit.femtosecond)
+platform = openmm.Platform.getPlatformByName("OpenCL")
+device = {"OpenCLPlatformIndex": arguments.platform, "DeviceIndex": arguments.device}
+context = openmm.Context(system, integrator, platform, device)
+
+context.setPositions(box.positions)
+integrator.step(10)
+energy = context.getState(energy=True).getPotentialEnergy()
+
+print("device", platform.getPropertyValue(context, "DeviceName"))
+# Sums are made in no fixed order, so the last digits vary.
+print(f"checksum {energy.value_in_unit(unit.kilojoule_per_mole):.3e}")
