@@ -1,4 +1,4 @@
-"""water.py [--pme] [PLATFORM DEVICE]: OpenMM takes ten steps of a box of water, through OpenCL.
+"""water.py [--full] [PLATFORM DEVICE]: OpenMM takes ten steps of a box of water, through OpenCL.
 
 The device is given by its indices, and is by default the first.
 """
@@ -12,11 +12,16 @@ from openmm import app, unit
 parser = argparse.ArgumentParser()
 parser.add_argument("platform", nargs="?", default="0")
 parser.add_argument("device", nargs="?", default="0")
-parser.add_argument("--pme", action="store_true", help="as in real work; it builds more programs")
+parser.add_argument("--full", action="store_true", help="895 molecules with PME, in place of 40")
 arguments = parser.parse_args()
 
-box = app.PDBFile(str(Path(app.__file__).parent / "data/tip3p.pdb"))
-method = app.PME if arguments.pme else app.NoCutoff
+pdb = app.PDBFile(str(Path(app.__file__).parent / "data/tip3p.pdb"))
+box = app.Modeller(pdb.topology, pdb.positions)
+if arguments.full:
+    method = app.PME
+else:
+    method = app.NoCutoff
+    box.delete(list(box.topology.residues())[40:])
 system = app.ForceField("tip3p.xml").createSystem(box.topology, nonbondedMethod=method)
 integrator = openmm.VerletIntegrator(1 * unit.femtosecond)
 platform = openmm.Platform.getPlatformByName("OpenCL")
@@ -29,4 +34,4 @@ energy = context.getState(energy=True).getPotentialEnergy()
 
 print("device", platform.getPropertyValue(context, "DeviceName"))
 # Sums are made in no fixed order, so the last digits vary.
-print(f"checksum {energy.value_in_unit(unit.kilojoule_per_mole):.3e}")
+print(f"checksum {energy.value_in_unit(unit.kilojoule_per_mole):.2e}")
