@@ -159,6 +159,8 @@ fn a_cache_with_a_pending_job_opens_whole_and_warming_makes_its_entry() {
 
     let stats = sandbox.clstash(["cache", "stats", "--json"]).ok().json();
     assert_eq!(stats["misses"], 2, "{stats}");
+    // One recipe has no entry.
+    assert_eq!(stats["jobs"]["pending"], 1, "{stats}");
     assert_holds(&sandbox, &WITH_JOBS);
     assert_exports(&sandbox, &WITH_JOBS);
 
