@@ -26,7 +26,10 @@ type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 /// Makes this executable a process that gets the entry that this names, from its first argument.
 const WANTED: &str = "CLSTASH_BENCH_WANTED";
 
-const SOURCES: [&str; 4] = ["cache", "b.tar", "b.tar.zst", "unindexed.tar.zst"];
+const SOURCES: [&str; 3] = ["cache", "b.tar", "b.tar.zst"];
+
+/// How many new processes each figure is taken from.
+const ROUNDS: usize = 51;
 
 fn open(path: &Path) -> Fallible<Box<dyn LocalStore>> {
     let mut config = Config::default();
@@ -67,19 +70,15 @@ fn fill(dir: &Path, copies: &mut Copies, count: usize) -> Fallible<(Vec<ObjectId
     }
     plain.finish()?.into_inner()?;
     packed.finish()?.into_inner()?;
-
-    // Unpacking drops the index, which leaves the one frame that release 0.1.0 wrote.
-    let archive = zstd::Decoder::new(File::open(dir.join(SOURCES[2]))?)?;
-    zstd::stream::copy_encode(archive, create(SOURCES[3])?, 9)?;
     Ok((ids, Size(size)))
 }
 
-/// The median time and the most memory of `rounds` new processes, as a table's cell.
-fn measure(path: &Path, ids: &[ObjectId], rounds: usize) -> Fallible<String> {
+/// The median time and the most memory of [`ROUNDS`] new processes, as a table's cell.
+fn measure(path: &Path, ids: &[ObjectId]) -> Fallible<String> {
     let mut random = fastrand::Rng::with_seed(1);
     let mut times = Vec::new();
     let mut peak = 0.0_f64;
-    for _ in 0..rounds {
+    for _ in 0..ROUNDS {
         let id = random.choice(ids).ok_or("there is no entry")?;
         let mut process = Command::new(std::env::current_exe()?);
         let said =
@@ -108,14 +107,14 @@ fn main() -> Fallible<()> {
     warm.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", warmed.path()).output()?;
     let mut copies = Copies::of(warmed.path(), 1)?;
 
-    println!("| Entries | Unpacked | Cache directory | `.tar` | `.tar.zst` | With no index |");
-    println!("|--:|--:|--:|--:|--:|--:|");
+    println!("| Entries | Unpacked | Cache directory | `.tar` | `.tar.zst` |");
+    println!("|--:|--:|--:|--:|--:|");
     for count in counts {
         let dir = tempfile::tempdir()?;
         let (ids, size) = fill(dir.path(), &mut copies, count)?;
         let mut row = format!("| {count} | {size} |");
-        for (source, rounds) in SOURCES.into_iter().zip([51, 51, 51, 3]) {
-            row += &format!(" {} |", measure(&dir.path().join(source), &ids, rounds)?);
+        for source in SOURCES {
+            row += &format!(" {} |", measure(&dir.path().join(source), &ids)?);
         }
         println!("{row}");
     }
