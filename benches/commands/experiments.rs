@@ -1,89 +1,119 @@
 //! The experiments: each is a table, with a row for each workload.
 
-use std::fs;
 use std::time::Duration;
+use std::{fmt, fs};
 
+use clap::ValueEnum;
 use serde_json::Value;
 
 use crate::Fallible;
-use crate::case::{Case, Door, Start, Way};
-use crate::machine::{Machine, Release};
+use crate::case::Case;
+use crate::machine::Machine;
 use crate::table::{Samples, Table};
+use crate::timer::{PROCESSOR, WALL};
+use crate::way::{Door, Load, Start, Way};
 use crate::workloads::{Workload, words};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Experiment {
     /// With nothing cached, against no cache
     FirstRun,
+    /// The run after that, against a native second run
+    SecondRun,
+    /// Four first runs that start together on one machine, against four native ones
+    Ranks,
     /// A new machine with a warmed cache, against one whose own caches are warm
     NewMachine,
     /// With a cache that was warmed for another driver, against no cache
     Upgrade,
+    /// The same, but the run needs only the first of the programs that its profile lists
+    UpgradeOne,
     /// A new machine with a remote 80 ms away, against one next door
     Remote,
     /// `cache warm` of all the programs, against that of the longest
     Warm,
     /// The builds alone on a new machine, with each library's cache
     Peers,
-    /// The builds alone on a new machine, against the release that `--against` names
-    Hit,
 }
 
 /// A column's title, and how it is sampled.
 type Column = (&'static str, Way);
 
-fn column(title: &'static str, door: Door, start: Start) -> Column {
-    (title, Way { door, start, release: Release::This })
-}
-
 impl Experiment {
-    /// Prints its table. Gives the number of rows that failed.
-    pub fn run(self, cases: &mut [Case]) -> usize {
-        let mut titles: Vec<_> = self.columns().iter().map(|(title, _)| *title).collect();
-        match self {
-            Self::NewMachine | Self::Peers => titles.push("no cache, once"),
-            Self::Warm => titles = vec!["the longest alone", "all"],
-            _ => {}
-        }
-        let mut table = Table::new(&format!("{self:?}, ms"), &titles);
+    /// Prints its table, with the columns of `doors`. Gives it, and the number of rows that failed.
+    pub fn run(self, cases: &mut [Case], doors: &[Door]) -> (Table, usize) {
+        let columns = self.chosen_columns(doors);
+        let mut table = Table::new(self.to_string(), self.titles(&columns), self.labels());
         let mut failures = 0;
-        let needs_programs = matches!(self, Self::Warm | Self::Peers | Self::Hit);
-        for case in cases {
-            if needs_programs && !matches!(case.workload, Workload::Hosted(_)) {
-                continue;
-            }
-            match self.row(case) {
-                Ok(samples) => table.row(&case.workload.to_string(), &samples),
-                Err(error) => {
-                    eprintln!("{}: {error}", case.workload);
-                    failures += 1;
-                }
+        for case in cases.iter_mut().filter(|case| self.takes(case.workload)) {
+            let workload = case.workload.to_string();
+            let samples = self.sample(case, &columns);
+            if let Err(error) = samples.and_then(|samples| table.add(&workload, &samples)) {
+                eprintln!("{workload}: {error}");
+                failures += 1;
             }
         }
-        table.end();
-        failures
+        (table, failures)
+    }
+
+    fn takes(self, workload: Workload) -> bool {
+        match self {
+            Self::UpgradeOne | Self::Warm | Self::Peers => matches!(workload, Workload::Hosted(_)),
+            // It refuses to run beside itself.
+            Self::Ranks => workload != Workload::Hashcat,
+            _ => true,
+        }
+    }
+
+    fn labels(self) -> &'static [&'static str] {
+        if self == Self::Peers { &["millis"] } else { &[WALL, PROCESSOR] }
+    }
+
+    /// Whether its table ends with one native first run, for scale.
+    fn shows_no_cache(self) -> bool {
+        matches!(self, Self::NewMachine | Self::Peers)
+    }
+
+    fn titles(self, columns: &[Column]) -> Vec<&'static str> {
+        if self == Self::Warm {
+            return vec!["the longest alone", "all"];
+        }
+        let mut titles = Vec::from_iter(columns.iter().map(|(title, _)| *title));
+        titles.extend(self.shows_no_cache().then_some("no cache, once"));
+        titles
+    }
+
+    /// The first column, and the others that go through one of `doors`. With none given, all.
+    fn chosen_columns(self, doors: &[Door]) -> Vec<Column> {
+        let mut columns = self.columns().into_iter();
+        let first = columns.next();
+        let others = columns.filter(|(_, way)| doors.is_empty() || doors.contains(&way.door));
+        first.into_iter().chain(others).collect()
     }
 
     fn columns(self) -> Vec<Column> {
-        use Door::{Boost, Layer, Library, Native, PyOpenCl, Run, RunNoWait};
-        use Start::{Empty, Remote, Steady, Upgraded, Warmed};
-        let other = |title, door| (title, Way { door, start: Warmed, release: Release::Other });
+        use Door::{Boost, Layer, Library, Native, PyOpenCl, Run};
+        use Start::{Empty, Remote, Second, Steady, Upgraded, Warmed};
+        let load = match self {
+            Self::Ranks => Load::Ranks,
+            Self::UpgradeOne => Load::FirstProgram,
+            _ => Load::Whole,
+        };
+        let column = |title, door, start| (title, Way { door, start, load });
+        let each_door = |base, start| {
+            vec![
+                base,
+                column("library", Library, start),
+                column("layer", Layer, start),
+                column("run", Run, start),
+            ]
+        };
         match self {
-            Self::FirstRun => vec![
-                column("no cache", Native, Empty),
-                column("library", Library, Empty),
-                column("layer", Layer, Empty),
-                column("run --no-wait", RunNoWait, Empty),
-                column("run", Run, Empty),
-            ],
-            Self::NewMachine => vec![
-                column("steady", Native, Steady),
-                column("library", Library, Warmed),
-                column("layer", Layer, Warmed),
-                column("run", Run, Warmed),
-            ],
-            Self::Upgrade => {
-                vec![column("no cache", Native, Empty), column("layer", Layer, Upgraded)]
+            Self::FirstRun | Self::Ranks => each_door(column("no cache", Native, Empty), Empty),
+            Self::SecondRun => each_door(column("native", Native, Second), Second),
+            Self::NewMachine => each_door(column("steady", Native, Steady), Warmed),
+            Self::Upgrade | Self::UpgradeOne => {
+                vec![column("no cache", Native, Empty), column("run", Run, Upgraded)]
             }
             Self::Remote => vec![
                 column("next door", Layer, Remote(Duration::ZERO)),
@@ -96,39 +126,31 @@ impl Experiment {
                 column("Boost.Compute", Boost, Warmed),
                 column("PyOpenCL", PyOpenCl, Warmed),
             ],
-            Self::Hit => vec![
-                other("other library", Library),
-                column("library", Library, Warmed),
-                other("other run", Run),
-                column("run", Run, Warmed),
-            ],
         }
     }
 
-    fn row(self, case: &mut Case) -> Fallible<Vec<Samples>> {
+    fn sample(self, case: &mut Case, columns: &[Column]) -> Fallible<Vec<Samples>> {
         if self == Self::Warm {
             return warm(case);
         }
-        let label = if matches!(self, Self::Peers | Self::Hit) { "millis" } else { "wall" };
-        let (bench, workload) = (case.bench, case.workload);
-        let wanted = |(title, way): Column| {
-            let is_left_out = bench.without.iter().any(|it| it == title);
-            (workload.takes(way.door) && !is_left_out).then_some(way)
-        };
-        let ways: Vec<_> = self.columns().into_iter().map(wanted).collect();
-        if ways[0].is_none() {
-            return Err("the first column can't be left out".into());
-        }
+        let possible = |(_, way): &Column| case.workload.takes(way.door).then_some(*way);
+        let ways = Vec::from_iter(columns.iter().map(possible));
         for way in ways.iter().flatten() {
             case.prepare(*way)?;
         }
-        let mut samples = bench.take_turns(ways.len(), |column| {
-            ways[column].map(|way| case.sample(way)?.figure(label)).transpose()
+        let mut samples = case.bench.take_turns(ways.len(), |column, round| {
+            ways[column].map(|way| case.sample(way, round)).transpose()
         })?;
-        if matches!(self, Self::NewMachine | Self::Peers) {
-            samples.push(vec![case.uncached()?.figure(label)?]);
+        if self.shows_no_cache() {
+            samples.push(vec![case.sample(Way::first(Door::Native), 0)?]);
         }
         Ok(samples)
+    }
+}
+
+impl fmt::Display for Experiment {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
     }
 }
 
@@ -139,21 +161,21 @@ fn warm(case: &Case) -> Fallible<Vec<Samples>> {
     let programs = programs.read(bench)?;
     let name = |index: usize| format!("{index}.cl");
     let warm = |names: &[String]| {
-        let machine = Machine::new(bench, Release::This)?;
+        let machine = Machine::new(bench)?;
         for (index, program) in programs.iter().enumerate() {
             fs::write(machine.home().join(name(index)), &program.source)?;
         }
-        let mut line = words![bench.clstash(Release::This)?, "cache", "warm", "--json"];
+        let mut line = words![bench.clstash()?, "cache", "warm", "--json"];
         line.extend(words!["--options", &programs[0].options]);
         line.extend(names.iter().map(Into::into));
-        machine.run(&line)
+        machine.run(1, &line)
     };
 
     let all: Vec<_> = (0..programs.len()).map(name).collect();
     let printed = warm(&all)?.0;
-    let report: Value = serde_json::from_str(printed.rsplit_once("wall").ok_or("no report")?.0)?;
+    let report: Value = serde_json::from_str(printed.rsplit_once(WALL).ok_or("no report")?.0)?;
     let rows = report["programs"].as_array().into_iter().flatten();
     let longest = rows.max_by_key(|row| row["millis"].as_f64().map(|millis| millis as u64));
     let longest = [longest.and_then(|row| row["name"].as_str()).ok_or("no program")?.to_owned()];
-    bench.take_turns(2, |column| warm([&longest[..], &all][column])?.figure("wall").map(Some))
+    bench.take_turns(2, |column, _| warm([&longest[..], &all][column]).map(Some))
 }

@@ -44,10 +44,13 @@ pub struct Launch {
     pub globals: Vec<[usize; 3]>,
 }
 
+/// Builds the first `limit` programs in `file`.
+///
 /// Prints the device, a checksum of the kernels and the buffers, and the `millis` from creating
 /// each program until it was built or, if it is launched, had given its result.
-pub fn run(file: &Path, how: &str) -> Fallible<()> {
-    let programs: Vec<Program> = serde_json::from_slice(&std::fs::read(file)?)?;
+pub fn run(file: &Path, how: &str, limit: usize) -> Fallible<()> {
+    let mut programs: Vec<Program> = serde_json::from_slice(&std::fs::read(file)?)?;
+    programs.truncate(limit);
     let context = Selector::default().context()?;
     let queue = CommandQueue::create_default(&context, 0)?;
     let mut took = Duration::ZERO;

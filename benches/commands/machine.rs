@@ -3,37 +3,21 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
 use tempfile::TempDir;
 
 use crate::timer::{self, output};
-use crate::{Bench, Fallible};
+use crate::{Bench, Fallible, remote};
 
 /// clstash's cache, below a home.
 pub const CACHE: &str = "clstash";
 
-/// A build of this benchmark, and of the `clstash` that lies above it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Release {
-    This,
-    /// The one that `--against` names.
-    Other,
-}
-
 impl Bench {
-    /// This benchmark's own executable, which is also the applications that use the library.
-    pub fn executable(&self, release: Release) -> Fallible<PathBuf> {
-        match release {
-            Release::This => Ok(env::current_exe()?),
-            Release::Other => Ok(self.against.clone().ok_or("--against is not given")?),
-        }
-    }
-
-    /// The `clstash` of `release`.
-    pub fn clstash(&self, release: Release) -> Fallible<PathBuf> {
-        let executable = self.executable(release)?;
-        Ok(executable.parent().ok_or("no directory")?.with_file_name("clstash"))
+    /// The `clstash` that lies above this benchmark's executable.
+    pub fn clstash(&self) -> Fallible<PathBuf> {
+        Ok(env::current_exe()?.parent().ok_or("no directory")?.with_file_name("clstash"))
     }
 
     /// Where each machine's home lies while it runs a command, since applications put paths in
@@ -43,7 +27,7 @@ impl Bench {
     }
 }
 
-/// What a command printed, with the [timer](timer::run)'s line.
+/// What a command printed, with the [timer](timer::run)'s lines.
 #[derive(Clone)]
 pub struct Printed(pub String);
 
@@ -53,11 +37,16 @@ impl Printed {
         let figure = self.0.lines().find_map(|line| line.strip_prefix(label)?.trim().parse().ok());
         Ok(figure.ok_or_else(|| format!("no {label} in: {}", self.0))?)
     }
+
+    pub fn wall(&self) -> Fallible<Duration> {
+        Ok(Duration::from_secs_f64(self.figure(timer::WALL)? / 1e3))
+    }
 }
 
-/// How many builds a machine's clstash has served, and how many it has not.
+/// How many entries a machine's clstash holds, and how its builds have gone.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 pub struct Counts {
+    pub entries: u64,
     pub hits: u64,
     pub misses: u64,
     pub bypassed: u64,
@@ -65,17 +54,16 @@ pub struct Counts {
 
 pub struct Machine<'a> {
     bench: &'a Bench,
-    release: Release,
     dir: TempDir,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(bench: &'a Bench, release: Release) -> Fallible<Self> {
+    pub fn new(bench: &'a Bench) -> Fallible<Self> {
         let dir = tempfile::tempdir_in(&bench.scratch)?;
         fs::create_dir(dir.path().join("tmp"))?;
         // Without this, OpenCV would keep its cache in /var/tmp.
         fs::create_dir(dir.path().join(".cache"))?;
-        Ok(Self { bench, release, dir })
+        Ok(Self { bench, dir })
     }
 
     pub fn home(&self) -> &Path {
@@ -88,15 +76,15 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    /// Runs and times `line`, and waits for all that it starts.
-    pub fn run(&self, line: &[impl AsRef<OsStr>]) -> Fallible<Printed> {
+    /// Runs and times `ranks` copies of `line`.
+    pub fn run(&self, ranks: usize, line: &[impl AsRef<OsStr>]) -> Fallible<Printed> {
         let home = self.bench.home();
-        let installed = self.bench.clstash(self.release)?.with_file_name("");
+        let installed = self.bench.clstash()?.with_file_name("");
         let path = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths([installed].into_iter().chain(env::split_paths(&path)))?;
 
         let mut command = Command::new(env::current_exe()?);
-        command.arg(timer::ROLE).args(line).current_dir(&home);
+        command.arg(timer::ROLE).arg(ranks.to_string()).args(line).current_dir(&home);
         command.env("HOME", &home).env("TMPDIR", home.join("tmp")).env("PATH", path);
         command.env("XDG_CACHE_HOME", home.join(".cache"));
         command.env("CUDA_CACHE_PATH", home.join(".nv/ComputeCache")).env_remove("POCL_CACHE_DIR");
@@ -112,9 +100,10 @@ impl<'a> Machine<'a> {
 
     /// What `clstash ARGUMENTS --json` answers.
     pub fn ask<T: serde::de::DeserializeOwned>(&self, arguments: &[&str]) -> Fallible<T> {
-        let mut command = Command::new(self.bench.clstash(self.release)?);
+        let mut command = Command::new(self.bench.clstash()?);
         command.args(arguments).arg("--json");
         command.env("CLSTASH_DIR", self.home().join(CACHE)).env("CLSTASH_CONFIG", "none");
+        command.env("CLSTASH_TOKEN", remote::TOKEN);
         Ok(serde_json::from_str(&output(&mut command)?)?)
     }
 

@@ -1,4 +1,4 @@
-//! What users wait for: the wall time of whole commands, with and without clstash.
+//! What users wait for: the wall and processor time of whole commands, with and without clstash.
 //!
 //! `docs/performance.md` describes each experiment. Run them with `scripts/bench commands --help`.
 
@@ -13,6 +13,7 @@ mod remote;
 mod statistics;
 mod table;
 mod timer;
+mod way;
 mod workloads;
 
 use std::num::NonZero;
@@ -23,23 +24,25 @@ use clap::Parser;
 
 use crate::case::Case;
 use crate::experiments::Experiment;
+use crate::way::Door;
 use crate::workloads::Workload;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
+const WORKLOADS: &str = "clblast,clfft,pyopencl,opencv,openmm,tinygrad,pyfai,darktable";
 
 /// Times whole commands on the one device that the loader shows. Choose it with OCL_ICD_VENDORS.
 #[derive(Parser)]
 struct Arguments {
     /// What to measure
-    #[arg(default_values = ["first-run", "new-machine"])]
+    #[arg(default_values = ["first-run", "second-run", "ranks", "new-machine"])]
     experiments: Vec<Experiment>,
-    /// Any of clblast, clfft, pyopencl, opencv, hashcat, darktable, darktable:COUNT,
-    /// clblast-program, clfft-program and sizes
-    #[arg(long, value_delimiter = ',', default_value = "clblast,clfft,pyopencl,opencv,darktable")]
+    /// Any of the default ones, hashcat, darktable:COUNT, clblast-program, clfft-program and sizes
+    #[arg(long, value_delimiter = ',', default_value = WORKLOADS)]
     workloads: Vec<Workload>,
-    /// Columns to leave out, by their titles
+    /// Only these columns, beside each table's first
     #[arg(long, value_delimiter = ',')]
-    without: Vec<String>,
+    columns: Vec<Door>,
     /// The most samples for each figure
     #[arg(long, default_value = "9")]
     samples: NonZero<usize>,
@@ -49,9 +52,6 @@ struct Arguments {
     /// Where the workloads are built. What is there already is used as it is
     #[arg(long, default_value = "target/bench")]
     built: PathBuf,
-    /// For `hit`: this benchmark's executable in another release's target directory
-    #[arg(long)]
-    against: Option<PathBuf>,
     /// Cargo gives this
     #[arg(long, hide = true)]
     bench: bool,
@@ -63,8 +63,6 @@ pub struct Bench {
     device: String,
     built: PathBuf,
     scratch: tempfile::TempDir,
-    against: Option<PathBuf>,
-    without: Vec<String>,
     samples: usize,
     time_for_row: Duration,
 }
@@ -72,8 +70,8 @@ pub struct Bench {
 fn main() -> Fallible<()> {
     let words: Vec<_> = std::env::args().skip(1).collect();
     match &Vec::from_iter(words.iter().map(String::as_str))[..] {
-        [timer::ROLE, command @ ..] => timer::run(command),
-        [host::ROLE, programs, how] => host::run(Path::new(programs), how),
+        [timer::ROLE, ranks, command @ ..] => timer::run(ranks.parse()?, command),
+        [host::ROLE, programs, how, limit] => host::run(Path::new(programs), how, limit.parse()?),
         ["chart", page, ..] => chart::print(&std::fs::read_to_string(page)?),
         _ => measure(Arguments::parse()),
     }
@@ -92,17 +90,19 @@ fn measure(arguments: Arguments) -> Fallible<()> {
         device: device.name.clone(),
         built: arguments.built.canonicalize()?,
         scratch: tempfile::tempdir()?,
-        against: arguments.against.map(std::path::absolute).transpose()?,
-        without: arguments.without,
         samples: arguments.samples.get(),
         time_for_row: Duration::from_secs(arguments.seconds),
     };
     let cases = arguments.workloads.iter().map(|workload| Case::new(&bench, *workload));
     let mut cases = cases.collect::<Fallible<Vec<_>>>()?;
+    let mut tables = Vec::new();
     let mut failures = 0;
     for experiment in arguments.experiments {
-        failures += experiment.run(&mut cases);
+        let (table, failed) = experiment.run(&mut cases, &arguments.columns);
+        tables.push(table);
+        failures += failed;
     }
+    table::summarise(&tables);
     if failures > 0 {
         return Err(format!("{failures} rows could not be measured").into());
     }

@@ -8,9 +8,9 @@ use opencl3::kernel::Kernel;
 use opencl3::program::Program as ClProgram;
 use serde_json::Value;
 
-use crate::case::{Case, Door};
+use crate::case::Case;
 use crate::host::{Launch, Program};
-use crate::machine::Release;
+use crate::way::{Door, Way};
 use crate::workloads::{Workload, dependency};
 use crate::{Bench, Fallible};
 
@@ -78,7 +78,7 @@ fn sizes() -> Program {
 /// The program that a library generates in a real run, with a small launch of `kernel`.
 fn recorded(bench: &Bench, workload: Workload, kernel: &str) -> Fallible<Program> {
     let mut case = Case::new(bench, workload)?;
-    let machine = case.used(Door::Run, Release::This)?;
+    let machine = case.machine_after(Way::first(Door::Run))?;
     let text = |value: &Value| value.as_str().map(str::to_owned).ok_or("nothing was recorded");
     let listed: Value = machine.ask(&["cache", "list"])?;
     let key = text(&listed["entries"][0]["key"])?;

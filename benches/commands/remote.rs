@@ -10,8 +10,11 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::machine::{Machine, Release};
+use crate::machine::Machine;
 use crate::{Bench, Fallible};
+
+/// The token of the service, which is on loopback and holds only the benchmark's programs.
+pub const TOKEN: &str = "clstash-benchmark-token";
 
 pub struct Remote {
     server: Child,
@@ -23,9 +26,10 @@ impl Remote {
     /// Starts a service, and pushes `source`'s cache to it.
     pub fn start(bench: &Bench, source: &Machine) -> Fallible<Self> {
         let dir = tempfile::tempdir()?;
-        let mut serve = Command::new(bench.clstash(Release::This)?);
+        let mut serve = Command::new(bench.clstash()?);
         serve.args(["serve", "--json", "--listen", "127.0.0.1:0"]).stdout(Stdio::piped());
         serve.env("CLSTASH_DIR", dir.path().join("service")).env("CLSTASH_CONFIG", "none");
+        serve.env("CLSTASH_TOKEN", TOKEN);
         let mut remote = Self { server: serve.spawn()?, address: String::new(), _dir: dir };
 
         let mut line = String::new();

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
 
-use crate::case::{Door, Way};
 use crate::programs::Programs;
 use crate::timer::output;
+use crate::way::{Door, Load, Way};
 use crate::{Bench, Fallible, host};
 
 /// A program with its arguments.
@@ -33,6 +33,9 @@ pub enum Workload {
     Clfft,
     PyOpenCl,
     OpenCv,
+    OpenMm,
+    Tinygrad,
+    PyFai,
     Hashcat,
     /// Programs that a [host] builds in turn, so that the library and its peers can be given them.
     Hosted(Programs),
@@ -51,6 +54,9 @@ impl FromStr for Workload {
             "clfft" => Self::Clfft,
             "pyopencl" => Self::PyOpenCl,
             "opencv" => Self::OpenCv,
+            "openmm" => Self::OpenMm,
+            "tinygrad" => Self::Tinygrad,
+            "pyfai" => Self::PyFai,
             "hashcat" => Self::Hashcat,
             "darktable" => Self::Hosted(Programs::Darktable(None)),
             "clblast-program" => Self::Hosted(Programs::Clblast),
@@ -68,6 +74,9 @@ impl fmt::Display for Workload {
             Self::Clfft => "clFFT",
             Self::PyOpenCl => "PyOpenCL",
             Self::OpenCv => "OpenCV",
+            Self::OpenMm => "OpenMM",
+            Self::Tinygrad => "tinygrad",
+            Self::PyFai => "pyFAI",
             Self::Hashcat => "hashcat",
             Self::Hosted(Programs::Darktable(None)) => "darktable",
             Self::Hosted(Programs::Darktable(Some(count))) => {
@@ -109,32 +118,19 @@ impl Workload {
     }
 
     pub fn line(self, bench: &Bench, way: Way) -> Fallible<Line> {
-        let python = || dependency("opencv/bin/python3");
         Ok(match self {
             Self::Clblast => words![compiled(bench, "cc", "tests/programs/sgemm.c", "-lclblast")?],
             Self::Clfft => words![compiled(bench, "cc", "tests/programs/fft.c", "-lclFFT")?],
-            Self::PyOpenCl => words![python()?, in_repository("tests/programs/arrays.py")?],
-            Self::OpenCv => words![python()?, in_repository("benches/commands/edges.py")?],
+            Self::PyOpenCl => python("tests/programs/arrays.py")?,
+            Self::OpenCv => [python("tests/programs/edges.py")?, words!["--full"]].concat(),
+            Self::OpenMm => [python("tests/programs/water.py")?, words!["--full"]].concat(),
+            Self::Tinygrad => python("benches/commands/training.py")?,
+            Self::PyFai => python("benches/commands/diffraction.py")?,
             Self::Hashcat => {
                 let flags = HASHCAT_FLAGS.split(' ').map(OsString::from);
                 words![bench.home().join("hashcat"), HASH].into_iter().chain(flags).collect()
             }
-            Self::Hosted(programs) => {
-                let file = programs.file(bench);
-                match way.door {
-                    Door::Boost => {
-                        let source = "benches/commands/boost.cpp";
-                        words![compiled(bench, "c++", source, "-l:libboost_filesystem.a")?, file]
-                    }
-                    Door::PyOpenCl => {
-                        words![python()?, in_repository("benches/commands/pyopencl_peer.py")?, file]
-                    }
-                    door => {
-                        let how = if door == Door::Library { host::LIBRARY } else { host::NATIVE };
-                        words![bench.executable(way.release)?, host::ROLE, file, how]
-                    }
-                }
-            }
+            Self::Hosted(programs) => hosted(bench, &programs.file(bench), way)?,
         })
     }
 
@@ -142,6 +138,30 @@ impl Workload {
     pub fn result_label(self) -> &'static str {
         if self == Self::Hashcat { HASH } else { "checksum" }
     }
+}
+
+/// The host that builds the programs in `file` through the door of `way`.
+fn hosted(bench: &Bench, file: &Path, way: Way) -> Fallible<Line> {
+    Ok(match way.door {
+        Door::Boost => {
+            let source = "benches/commands/boost.cpp";
+            words![compiled(bench, "c++", source, "-l:libboost_filesystem.a")?, file]
+        }
+        // Debian's PyOpenCL, since later ones leave caching to PoCL.
+        Door::PyOpenCl => {
+            words!["/usr/bin/python3", in_repository("benches/commands/pyopencl_peer.py")?, file]
+        }
+        door => {
+            let how = if door == Door::Library { host::LIBRARY } else { host::NATIVE };
+            let limit = if way.load == Load::FirstProgram { 1 } else { usize::MAX };
+            words![std::env::current_exe()?, host::ROLE, file, how, limit.to_string()]
+        }
+    })
+}
+
+/// Runs `script` with PyPI's applications.
+fn python(script: &str) -> Fallible<Line> {
+    Ok(words![dependency("applications/bin/python3")?, in_repository(script)?])
 }
 
 /// Cargo runs benchmarks in the repository's root.
