@@ -98,13 +98,6 @@ impl Recipe {
         Ok(self.key())
     }
 
-    /// This resolved recipe as earlier releases keyed it, if that may differ. What they stored
-    /// under that key is as good as ever.
-    pub fn former(&self) -> Option<Self> {
-        let headers = self.headers.as_ref()?.former()?;
-        Some(Self { headers: Some(headers), ..self.clone() })
-    }
-
     /// Drops what is known of the headers, so that nothing linked from this program is cached.
     pub fn forget_headers(&mut self) {
         self.headers = None;

@@ -69,14 +69,11 @@ pub struct Unit<'a> {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Headers {
     tree: Arc<Tree>,
-    /// What the quick look found, where the close one has freed the key of the working directory.
-    #[serde(skip)]
-    former: Option<Arc<Tree>>,
 }
 
 impl From<Tree> for Headers {
     fn from(tree: Tree) -> Self {
-        Self { tree: Arc::new(tree), former: None }
+        Self { tree: Arc::new(tree) }
     }
 }
 
@@ -126,16 +123,9 @@ impl Headers {
             Err(_) => return Ok(scan(unit, directory, Look::Close, &mut texts)?.tree.into()),
         };
         match scan(unit, directory, Look::Close, &mut texts) {
-            Ok(close) if !close.tree.is_tied_to_working_directory() => {
-                Ok(Self { tree: Arc::new(close.tree), former: Some(Arc::new(quick)) })
-            }
+            Ok(close) if !close.tree.is_tied_to_working_directory() => Ok(close.tree.into()),
             _ => Ok(quick.into()),
         }
-    }
-
-    /// These headers as earlier releases keyed them, with the working directory, if that differs.
-    pub fn former(&self) -> Option<Self> {
-        self.former.clone().map(|tree| Self { tree, former: None })
     }
 
     /// What the key holds of the headers: their contents and which include leads to which, but

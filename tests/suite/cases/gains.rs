@@ -1,10 +1,6 @@
 //! Programs that once bypassed or missed for no good reason, on real drivers.
 
-use clstash::testing::cache::Storing;
-use clstash::testing::recipe::{Code, Options, Recipe, Step};
-
 use crate::common::app::source;
-use crate::common::fake::Fake;
 use crate::common::{Driver, Run, Sandbox};
 
 #[test]
@@ -42,18 +38,6 @@ fn a_program_that_names_its_files_hits_from_another_working_directory() {
     from("elsewhere").hit(length);
     // Here PoCL finds the header first as `./v.h`.
     from("inc").missed(6, "the headers lie elsewhere");
-}
-
-#[test]
-fn an_entry_whose_key_held_the_working_directory_still_hits() {
-    let sandbox = Sandbox::new();
-    let mut recipe = Recipe::new(Code::Source(b"__FILE__".into()), Step::Build, Options::default());
-    recipe.resolve(&Options::default()).unwrap();
-    let former = recipe.former().unwrap();
-    assert_ne!(former.key(), recipe.key());
-    sandbox.cache().build(&Fake::default(), former, &["fake"], Storing::Now).unwrap();
-    assert!(sandbox.fake_build("__FILE__").is_hit());
-    assert_eq!(sandbox.entries().len(), 1);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use clstash::{BypassReason, Outcome};
 
 use crate::common::app::source;
 use crate::common::fake::Fake;
-use crate::common::{Driver, Run, Sandbox, assert_has};
+use crate::common::{Driver, Run, Sandbox, assert_has, fixture};
 use crate::includes::packages;
 
 fn deep_edit_is_noticed(sandbox: &Sandbox) {
@@ -199,4 +199,22 @@ fn a_whole_hashcat_kernel_warms_and_hits() {
         sandbox.clstash(arguments).arg(&kernel).ok().counts()
     };
     assert_eq!([warm(), warm()], [[0, 1, 0, 0], [1, 0, 0, 0]]);
+}
+
+/// They don't say which LLVM made them, or for which of a processor's extensions.
+#[test]
+fn the_first_releases_entries_never_hit_but_are_kept_and_their_recipes_rebuild() {
+    let (old, new) = (Sandbox::new(), Sandbox::new());
+    old.clstash(["cache", "import"]).arg(fixture("stored/v1/bundle.tar.zst")).ok();
+    assert_has(&old.clstash(["cache", "list"]).ok().stdout, "edges.cl");
+    old.clstash(["cache", "verify"]).ok();
+    assert_eq!(old.json("cache export old.tar")["entries"], 2);
+    new.clstash(["cache", "import"]).arg(old.path("old.tar")).ok();
+    assert_eq!(new.entries().len(), 2);
+
+    let mut check = new.clstash(["cache", "warm", "--check", "--json"]);
+    check.arg(fixture("stored/clstash.toml"));
+    assert_eq!(check.exits(1).counts(), [0, 2, 0, 0]);
+    new.clstash(["cache", "warm", "--recorded"]).ok();
+    assert_eq!(check.ok().counts(), [2, 0, 0, 0]);
 }

@@ -150,18 +150,6 @@ fn the_working_directory_counts_only_where_a_path_leads_through_it() {
 }
 
 #[test]
-fn a_key_that_held_the_working_directory_can_still_be_had() {
-    let mut program = Program::new("__FILE__", "-I /usr/include", &[]);
-    program.working = "/".into();
-    let headers = program.scan().unwrap();
-    let mut former = clstash::testing::base::key::FieldHasher::new("headers 1");
-    former.field("working", "/");
-    former.field("path", "-I /usr/include");
-    assert_ne!(headers.fingerprint(), headers.former().unwrap().fingerprint());
-    assert_eq!(headers.former().unwrap().fingerprint(), former.finish());
-}
-
-#[test]
 fn a_path_that_some_driver_would_read_as_options_counts() {
     let plain = Program::new("", "-I a -DN=1", &[]);
     for options in ["-I \"a -DM=2\" -DN=1", "-I a'b -DN=1"] {

@@ -100,7 +100,12 @@ fn a_program_with_branches_ruled_out_replays() {
 fn a_program_that_holds_its_paths_is_built_in_place_under_either_key() {
     let program = Program::new("#include <a.h>", "-I $ROOT/i", &[("i/a.h", "__FILE__")]);
     let headers = program.scan().unwrap();
-    for recorded in [headers.former().unwrap(), headers] {
+    // Release 0.1.0 recorded the same, but with no first path to free it of the working directory.
+    let (bytes, freed) = (encode(&headers), b"\x02\x15any working directory");
+    let at = memchr::memmem::find(&bytes, freed).unwrap();
+    let tied = decode(&[&bytes[..at], &[1], &bytes[at + freed.len()..]].concat()).unwrap();
+    assert_ne!(tied.fingerprint(), headers.fingerprint());
+    for recorded in [tied, headers] {
         let staged = recorded.stage(program.unit(), TempDir::new().unwrap().path()).unwrap();
         assert_eq!(staged.options, program.options);
     }
