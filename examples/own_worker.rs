@@ -1,14 +1,15 @@
-//! A program on the one-line replacement that is its own worker, so no `clstash` need be installed.
+//! A program that is its own worker, so no `clstash` need be installed.
 //!
-//! `own_worker [SELECTOR]`. One run leaves a cache with which a new machine compiles nothing.
+//! `own_worker [SELECTOR]`. One run leaves a cache with which a new machine compiles nothing, even
+//! for the work-group sizes that this run had no use for.
 #![allow(unsafe_code)]
 
 use std::error::Error;
 use std::ptr::null_mut;
 
-use clstash::Selector;
+use clstash::{Cache, Launch, Selector};
 use opencl3::command_queue::CommandQueue;
-use opencl3::kernel::{ExecuteKernel, Kernel};
+use opencl3::kernel::ExecuteKernel;
 use opencl3::memory::{Buffer, CL_MEM_WRITE_ONLY};
 use opencl3::types::CL_BLOCKING;
 
@@ -26,8 +27,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         None => Selector::default(),
     };
     let context = selector.devices()?[0].context()?;
-    let program = clstash::create_and_build_from_source(&context, SOURCE, "")?;
-    let kernel = Kernel::create(&program, "square")?;
+    let cache = Cache::from_env()?;
+    let in_groups_of = |size| Launch::new("square", &[COUNT], Some(&[size]));
+    let program = cache.program(&context).source(SOURCE);
+    let kernel = program.launch(in_groups_of(32)).launch(in_groups_of(64)).kernel("square")?;
 
     let queue = CommandQueue::create_default(&context, 0)?;
     let mut squares = [0_u32; COUNT];
@@ -37,9 +40,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         ExecuteKernel::new(&kernel)
             .set_arg(&out)
             .set_global_work_size(COUNT)
+            .set_local_work_size(16)
             .enqueue_nd_range(&queue)?;
         queue.enqueue_read_buffer(&out, CL_BLOCKING, 0, &mut squares, &[])?;
     }
     println!("the sum is {}", squares.iter().sum::<u32>());
+    // This starts this executable again, to generate code for the launches that were only stated.
+    cache.wait();
     Ok(())
 }

@@ -27,11 +27,6 @@ pub mod drivers {
     pub fn variables_of(platform: &str) -> Variables {
         crate::drivers::of_platform(platform).variables()
     }
-
-    /// Whether a worker may make a context on `device`.
-    pub fn has_room(device: &crate::DeviceInfo) -> bool {
-        device.raw().is_ok_and(|raw| crate::drivers::of_platform(&device.platform).has_room(raw))
-    }
 }
 
 pub mod finish {

@@ -14,10 +14,10 @@ use crate::base::outcome::BypassReason;
 use crate::base::text::without_bom;
 use crate::cache::Cache;
 use crate::config::Config;
-use crate::drivers::driver::Driver;
+use crate::drivers::driver::{Driver, Extraction};
 use crate::drivers::load::{self, Creator, NoOptions};
 use crate::drivers::real::ClDriver;
-use crate::object::entry::{Artifact, Verified};
+use crate::object::entry::{Artifact, State, Verified};
 use crate::opencl::entry_points::{self, Api};
 use crate::opencl::handle::{RawDevice, RawProgram, c_string};
 use crate::opencl::{in_context, raw_context};
@@ -120,8 +120,13 @@ impl Driver for Opencl3Driver<'_> {
         Ok(program)
     }
 
-    fn extract(&self, program: &Program, device: RawDevice) -> Result<Artifact> {
-        self.raw.extract(&raw(program)?, device)
+    fn extract(
+        &self,
+        program: &Program,
+        device: RawDevice,
+        extraction: &Extraction,
+    ) -> Result<Option<(State, Artifact)>> {
+        self.raw.extract(&raw(program)?, device, extraction)
     }
 
     fn load(

@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::cache::{Build, Cache, Storing};
 use crate::config::Mode;
 use crate::drivers::driver::Driver;
-use crate::finish::{self, Launches, spool, strict};
+use crate::finish::{self, Launches, spool};
 use crate::opencl::aside::LayerAside;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Recipe;
@@ -39,10 +39,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     let name = recipe.name.clone();
     let result = spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Unseen));
     match &result {
-        Ok(build) => {
-            spool::tell_served(&build.recipe, &build.devices, start.elapsed());
-            strict::check_hits(cache, build, Launches::Unseen);
-        }
+        Ok(build) => spool::tell_served(&build.recipe, &build.devices, start.elapsed()),
         Err(error) => {
             cache.note_failure(&name, error);
             spool::tell_failed(&name, devices, error, start.elapsed());
@@ -52,13 +49,14 @@ pub fn build<D: Driver<Device = RawDevice>>(
 }
 
 impl Cache {
-    /// Waits until the entries for this process's builds are finished, with the launches that it has
-    /// made so far. It returns at once if there is no worker, or nothing to finish.
+    /// Finishes the entries for this process's builds, with the launches that it has made so far.
     ///
-    /// Workers outlive the application, so this is needed only where they would be stopped with it,
-    /// as in a container, or where the next step needs the entries.
+    /// Most need no more than a write. For the rest, such as launches that were stated but never made,
+    /// this starts workers, and returns once they have ended. No other call starts a process.
+    ///
+    /// Call it before `_exit`, or where the next step needs the entries.
     pub fn wait(&self) {
         let _quiet = QuietWrites::start();
-        finish::wait_for_own_jobs(self);
+        finish::wait(self);
     }
 }

@@ -9,6 +9,7 @@
 
 mod ahead;
 mod devices;
+mod launches;
 mod miss;
 mod open;
 mod request;
@@ -18,9 +19,10 @@ mod tiers;
 mod verbs;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-pub use served::{Build, Served, Storing, Urgency, Workers};
+pub use launches::SET_ASIDE;
+pub use served::{Build, Served, Storing};
 
 use self::miss::{Binary, Miss};
 use self::request::{NotLoaded, Request};
@@ -31,18 +33,19 @@ use crate::drivers::driver::Driver;
 use crate::object::entry::Entry;
 use crate::recipe::Recipe;
 use crate::store::journal::Event;
-use crate::store::lock::KeyLock;
 
 /// A cache of compiled OpenCL programs. Clones are cheap, and share one in-memory tier.
 #[derive(Clone)]
 pub struct Cache(Arc<Tiers>);
 
-/// What came of waiting for a key.
-enum Turn {
-    /// Somebody else has stored its entry meanwhile.
-    Stored(Arc<Entry>),
-    /// It is this build's to compile: with its lock, if that came in time; or nothing can be stored.
-    Compile(Result<Option<KeyLock>, String>),
+/// What came of offering the driver what a search has found.
+enum Attempt<P> {
+    /// It is a hit.
+    Loaded(P, Served),
+    /// The entry is to be made, for this reason. With it, the entry that the driver refused.
+    Missed(MissReason, Option<Arc<Entry>>),
+    /// The entry is to stay as it is, and this build does without it.
+    Skipped(Outcome),
 }
 
 impl Cache {
@@ -56,7 +59,7 @@ impl Cache {
         devices: &[D::Device],
         storing: Storing,
     ) -> Result<Build<D::Program>> {
-        let off = matches!(storing, Storing::Never);
+        let off = storing == Storing::Never;
         let (identities, recipe_key) = self.resolve(driver, &mut recipe, devices, off);
         let (program, loaded, served) = match recipe_key {
             Ok(key) => self.serve_all(driver, &recipe, key, devices, &identities, storing)?,
@@ -126,7 +129,7 @@ impl Cache {
         if storing.is_counted() {
             self.0.note(&event);
         }
-        if let Storing::Later(_) = storing {
+        if storing == Storing::InApplication {
             self.note_in_profile(request.recipe_key, &served, start.elapsed());
         }
         Ok((program, served))
@@ -138,95 +141,73 @@ impl Cache {
         storing: Storing,
         binary: Binary,
     ) -> Result<(D::Program, Served)> {
-        let Request { key, recipe_key, identity, .. } = *request;
-        let mut found = match storing {
-            Storing::Later(_) => self.0.find_and_fetch_ahead(key, recipe_key, identity),
-            _ => self.0.find(key, recipe_key),
+        let mut attempt = match self.find(request, storing) {
+            Ok((entry, tier)) => self.load(request, entry, tier, storing),
+            Err(reason) => Attempt::Missed(reason, None),
         };
-        let mut refused: Option<Arc<Entry>> = None;
-        let miss = loop {
-            let reason = match found {
-                Err(reason) => reason,
-                Ok((entry, tier)) => {
-                    let why = match request.load(&entry) {
-                        Ok(program) => {
-                            let hit = request.served(Outcome::Hit(tier));
-                            return Ok((program, Served { entry: Some(entry), ..hit }));
-                        }
-                        Err(NotLoaded::Refused(why)) => why,
-                        // What made the driver refuse its own binary may have passed since.
-                        Err(NotLoaded::Unloadable(why)) if storing.is_in_worker() => why,
-                        Err(other) => {
-                            return Ok((request.compile()?, request.served(other.into())));
-                        }
-                    };
-                    if refused.replace(entry).is_some() {
-                        // Somebody's replacement is refused too, so waiting for another is no use.
-                        break Miss { reason: MissReason::Refused(why), lock: Ok(None) };
-                    }
-                    MissReason::Refused(why)
-                }
-            };
-            match self.wait_for_turn(request, storing, refused.as_deref()) {
-                Turn::Stored(entry) => found = Ok((entry, Tier::Local)),
-                Turn::Compile(lock) => break Miss { reason, lock },
+
+        // Whoever has the key's lock is compiling it, and may have stored it by the time it is free.
+        let mut lock = Ok(None);
+        if let Attempt::Missed(_, refused) = &attempt {
+            lock = self.0.lock(request.key, self.config().lock_timeout);
+            if let Some(entry) = self.stored_meanwhile(request, refused.as_deref()) {
+                // Others that wait need not wait for this load too.
+                lock = lock.map(|_released| None);
+                attempt = self.load(request, entry, Tier::Local, storing);
             }
-        };
-        if let (Storing::Later(workers), MissReason::Absent, Ok(_)) =
-            (storing, &miss.reason, &miss.lock)
-        {
-            self.compile_ahead(request, workers);
         }
-        self.compile_and_keep(request, miss, storing, binary)
+
+        match attempt {
+            Attempt::Loaded(program, served) => Ok((program, served)),
+            Attempt::Skipped(outcome) => Ok((request.compile()?, request.served(outcome))),
+            Attempt::Missed(reason, _) => {
+                self.compile_and_keep(request, Miss { reason, lock }, storing, binary)
+            }
+        }
     }
 
-    /// Waits, for `lock_timeout` at most, for whoever else is making the entry.
-    fn wait_for_turn<D: Driver>(
+    fn find<D: Driver>(
         &self,
         request: &Request<D>,
         storing: Storing,
-        refused: Option<&Entry>,
-    ) -> Turn {
-        let deadline = self.deadline_for(request);
-        loop {
-            let lock = self.0.lock(request.key, deadline.saturating_duration_since(Instant::now()));
-            let stored = self.0.find_again(request.key);
-            if let Some(new) =
-                stored.filter(|new| refused.is_none_or(|old| old.bytes() != new.bytes()))
-            {
-                return Turn::Stored(new);
-            }
-            let may_wait = lock.is_ok() && refused.is_none() && Instant::now() < deadline;
-            match storing {
-                Storing::Later(workers)
-                    if may_wait && workers.are_making(request.key, request.identity) =>
-                {
-                    // The worker needs the lock.
-                    drop(lock);
-                    self.wait_for_worker(request, workers, deadline);
-                }
-                _ => return Turn::Compile(lock),
-            }
+    ) -> Result<(Arc<Entry>, Tier), MissReason> {
+        let Request { key, recipe_key, identity, .. } = *request;
+        match storing {
+            Storing::InApplication => self.0.find_and_fetch_ahead(key, recipe_key, identity),
+            _ => self.0.find(key, recipe_key),
         }
     }
 
-    /// Waits until the entry is stored, or no worker is making it, or the deadline has come.
-    fn wait_for_worker<D: Driver>(
+    fn load<D: Driver>(
         &self,
         request: &Request<D>,
-        workers: &dyn Workers,
-        deadline: Instant,
-    ) {
-        while Instant::now() < deadline
-            && self.0.find_again(request.key).is_none()
-            && workers.are_making(request.key, request.identity)
-        {
-            std::thread::sleep(Duration::from_millis(10));
+        entry: Arc<Entry>,
+        tier: Tier,
+        storing: Storing,
+    ) -> Attempt<D::Program> {
+        let entry = self.with_stray_launch_code(entry);
+        match request.load(&entry) {
+            Ok(program) => {
+                let served = Served { entry: Some(entry), ..request.served(Outcome::Hit(tier)) };
+                Attempt::Loaded(program, served)
+            }
+            Err(NotLoaded::Refused(why)) => Attempt::Missed(MissReason::Refused(why), Some(entry)),
+            // What made the driver refuse its own binary may have passed since.
+            Err(NotLoaded::Unloadable(why)) if storing == Storing::Warming => {
+                Attempt::Missed(MissReason::Refused(why), Some(entry))
+            }
+            Err(other) => Attempt::Skipped(other.into()),
         }
     }
 
-    fn deadline(&self) -> Instant {
-        // A caller may set any timeout, and the clock would overflow.
-        Instant::now() + self.config().lock_timeout.min(Duration::from_secs(1 << 30))
+    /// The entry that somebody else has stored since the search, unless it is the `refused` one.
+    fn stored_meanwhile<D: Driver>(
+        &self,
+        request: &Request<D>,
+        refused: Option<&Entry>,
+    ) -> Option<Arc<Entry>> {
+        let stored = self.0.find_again(request.key)?;
+        let is_refused = refused.is_some_and(|refused| refused.bytes() == stored.bytes());
+        (!is_refused).then_some(stored)
     }
 }

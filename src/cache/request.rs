@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Served;
-use crate::base::error::Result;
+use super::{Served, Storing};
+use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::outcome::{BypassReason, MissReason, Outcome};
 use crate::config::Config;
-use crate::drivers::driver::{Driver, is_passing};
+use crate::drivers::driver::{Driver, Extraction, is_passing};
 use crate::object::entry::{Artifact, Entry, Meta, State, Verified};
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
@@ -23,6 +23,12 @@ pub(super) struct Request<'a, D: Driver> {
     pub identity: &'a Identity,
     pub key: Key,
     pub devices: Vec<D::Device>,
+}
+
+/// A program that has just been compiled.
+pub(super) struct Compiled<'a, D: Driver> {
+    pub program: &'a D::Program,
+    pub build_time: Duration,
 }
 
 /// Why a verified entry gave no program.
@@ -79,40 +85,29 @@ impl<D: Driver> Request<'_, D> {
         self.driver.load(self.recipe, &each, self.config)
     }
 
-    /// Makes the entry for a program just compiled.
-    pub fn take_entry(
-        &self,
-        program: &D::Program,
-        build_time: Duration,
-    ) -> Result<Arc<Entry>, String> {
-        let artifact =
-            self.driver.extract(program, self.devices[0]).map_err(|it| it.to_string())?;
-        self.seal(State::Plain, &artifact, build_time)
-    }
-
-    /// `entry`, unless the driver refuses it. Then one that says so, and spares later builds the try.
-    pub fn tried(&self, entry: Arc<Entry>) -> Result<Arc<Entry>, String> {
-        match self.load(&entry) {
-            Err(NotLoaded::Refused(why)) => {
-                self.seal(State::Unloadable(why), &Artifact::default(), entry.meta().build_time)
-            }
-            _ => Ok(entry),
-        }
-    }
-
-    fn seal(
-        &self,
-        state: State,
-        artifact: &Artifact,
-        build_time: Duration,
-    ) -> Result<Arc<Entry>, String> {
+    /// Makes the entry for a program just compiled, unless only a worker can.
+    pub fn extract(&self, compiled: Compiled<D>, storing: Storing) -> Result<Option<Arc<Entry>>> {
+        let Self { recipe, identity, config, .. } = *self;
+        let extraction =
+            Extraction { recipe, identity, config, is_in_worker: storing.is_in_worker() };
+        let extracted = self.driver.extract(compiled.program, self.devices[0], &extraction)?;
+        let Some((state, artifact)) = extracted else { return Ok(None) };
         let meta = Meta {
             description: self.description(),
-            build_time,
+            build_time: compiled.build_time,
             state,
             launches: Default::default(),
         };
-        Entry::new(&meta, artifact).map(Arc::new).map_err(|why| why.to_string())
+        let entry =
+            Entry::new(&meta, &artifact).map_err(|why| Error::invalid("its binary", why))?;
+        Ok(Some(Arc::new(entry)))
+    }
+
+    /// `entry`, unless the driver refuses it. Then one that says so, and spares later builds the try.
+    pub fn tried(&self, entry: Arc<Entry>) -> Arc<Entry> {
+        let Err(NotLoaded::Refused(why)) = self.load(&entry) else { return entry };
+        let meta = Meta { state: State::Unloadable(why), ..entry.meta().clone() };
+        Entry::new(&meta, &Artifact::default()).map_or(entry, Arc::new)
     }
 }
 

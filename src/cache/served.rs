@@ -9,53 +9,30 @@ use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
 use crate::recipe::identity::Identity;
 
-/// What a build does with a program that it compiles.
+/// For whom a build stores what it compiles.
 #[doc(hidden)]
-#[derive(Clone, Copy)]
-pub enum Storing<'a> {
-    /// Takes its binary and stores it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storing {
+    /// For a caller that has no profile.
     Now,
-    /// Likewise, unless taking it is costly and these workers can do that. For applications.
-    Later(&'a dyn Workers),
-    /// As `Now`, in a worker of `clstash cache warm`.
+    /// For an application, whose profile is followed and added to.
+    InApplication,
+    /// For `clstash cache warm`, in a worker.
     Warming,
-    /// As `Now`, in a worker that repeats a build which an application has counted already.
+    /// For an application that counts the build itself, in a worker.
     ForJob,
-    /// Leaves the cache out.
+    /// For nobody: the cache is left out.
     Never,
 }
 
-impl Storing<'_> {
+impl Storing {
     pub(super) fn is_counted(self) -> bool {
-        !matches!(self, Self::ForJob)
+        self != Self::ForJob
     }
 
     pub(super) fn is_in_worker(self) -> bool {
         matches!(self, Self::Warming | Self::ForJob)
     }
-}
-
-/// The processes that make entries in the background.
-#[doc(hidden)]
-pub trait Workers {
-    /// Queues a job for an entry whose recipe is recorded. Says whether a worker will do it.
-    fn hand_over(&self, description: &Description, urgency: Urgency) -> bool;
-
-    /// Whether one of them is making the entry `key`, or is about to.
-    fn are_making(&self, key: Key, identity: &Identity) -> bool;
-
-    /// Has them compile the recipes with these keys, in this order, while the application runs.
-    fn compile_ahead(&self, identity: &Identity, recipes: Vec<Key>);
-}
-
-/// When a job is to be done.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Urgency {
-    /// When the settings say.
-    Usual,
-    /// At once, because it can't be done later.
-    Now,
 }
 
 /// A built program, and how it came about.
@@ -85,11 +62,14 @@ pub struct Served {
     pub entry: Option<Arc<Entry>>,
     /// Why a miss was not stored, other than by choice.
     pub fault: Option<String>,
+    /// Whether a miss was not stored because only a worker can safely take its binary.
+    pub needs_worker: bool,
 }
 
 impl Served {
     pub(crate) fn new(identity: &Identity, recipe: Option<Key>, outcome: Outcome) -> Self {
-        Self { identity: identity.clone(), recipe, outcome, entry: None, fault: None }
+        let identity = identity.clone();
+        Self { identity, recipe, outcome, entry: None, fault: None, needs_worker: false }
     }
 
     /// What went into the key of `recipe`'s entry, unless it has none.

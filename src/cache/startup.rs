@@ -2,8 +2,6 @@
 //!
 //! They only save time, so a fault here is worth no warning.
 
-use std::path::Path;
-
 use super::Cache;
 use crate::base::log;
 use crate::config::Mode;
@@ -28,12 +26,14 @@ impl Cache {
         }
     }
 
-    /// Keeps what a worker's first context has left in `dir`, which no other process can write.
-    pub(crate) fn keep_startup_files(&self, dir: &Path, identity: &Identity) {
-        if !self.config().startup_files {
+    /// Keeps what a first context has left in the driver's cache, unless this machine has that.
+    pub(crate) fn keep_startup_files(&self, identity: &Identity) {
+        let vendor = drivers::of(identity);
+        let Some(dir) = vendor.startup_dir() else { return };
+        if !self.config().startup_files || self.has(Startup::id(identity)) {
             return;
         }
-        match startup::read(dir, identity) {
+        match startup::read(&dir, &vendor.startup_files(), identity) {
             Ok(files) => self.0.keep_startup(Startup::id(identity), &files.seal()),
             Err(error) => log::debug(format_args!("start-up files not kept: {error}")),
         }

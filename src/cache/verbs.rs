@@ -55,6 +55,11 @@ impl Cache {
         self.0.stored(key)
     }
 
+    /// The sound entry for `key` in any store on this machine, if there is one.
+    pub(crate) fn at_hand(&self, key: Key) -> Option<Arc<Entry>> {
+        self.0.at_hand(key)
+    }
+
     /// Stores or replaces an entry. Says why, if it is not on disk afterwards.
     pub fn store(&self, entry: &Arc<Entry>) -> Result<(), String> {
         self.0.store(entry)

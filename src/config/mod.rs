@@ -51,9 +51,9 @@ pub struct Config {
     pub startup_files: bool,
     /// Whether clstash unpacks a binary into PoCL's cache, which is quicker than leaving it to PoCL.
     pub unpack: bool,
-    /// When the entries for an application's builds are finished.
+    /// When workers may finish what an application has left unfinished.
     pub finish: Finish,
-    /// The `clstash` executable that finishes them. By default one is looked for.
+    /// The `clstash` executable that is a worker. By default one is looked for.
     pub worker: Option<PathBuf>,
     /// How long to wait for another process that is compiling the same program.
     pub lock_timeout: Duration,
@@ -141,15 +141,16 @@ impl Mode {
     }
 }
 
-/// When the entries for an application's builds are finished.
+/// How the entries for an application's builds are finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finish {
-    /// By a worker process, while the application runs.
+    /// By the application, as it goes. `clstash run` also compiles ahead, and afterwards has workers
+    /// do what is left.
     Background,
-    /// By a worker process, once the application has ended.
+    /// The same, with no compiling ahead.
     After,
-    /// Only by `clstash cache warm`. The application starts no process.
+    /// By the application alone. No worker is started, but by `clstash cache warm`.
     Off,
 }
 

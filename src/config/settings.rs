@@ -120,6 +120,17 @@ impl Config {
         Ok(config)
     }
 
+    /// The configuration that gave these [variables](Config::variables).
+    pub(crate) fn from_variables(variables: &[(String, OsString)]) -> Result<Self> {
+        let mut config = Self::default();
+        for name in NAMES {
+            if let Some((variable, text)) = variables.iter().find(|it| it.0 == variable(name)) {
+                config.set(name, text, Path::new("")).map_err(|it| Error::invalid(variable, it))?;
+            }
+        }
+        Ok(config)
+    }
+
     /// Each setting of a configuration that [`Config::from_env`] gave.
     #[doc(hidden)]
     pub fn shown(&self) -> Result<Vec<Shown>> {
@@ -384,11 +395,8 @@ mod tests {
             "dir = 'c'\nstore = 'sled'\nmode = 'refresh'\nmax_size = '3MB'\nrecord = false\n\
              lock_timeout = '250ms'\ntoken = 't'\ntrusted_keys = ['a', 'b']\nlog = 'info'",
         );
-        let (parent, mut child) = (parent.unwrap(), Config::default());
-        for (name, (_, text)) in NAMES.iter().zip(&parent.variables()[1..]) {
-            child.set(name, text, Path::new("")).unwrap();
-        }
-        assert_eq!(child, parent);
+        let parent = parent.unwrap();
+        assert_eq!(Config::from_variables(&parent.variables()).unwrap(), parent);
     }
 
     #[test]

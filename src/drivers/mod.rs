@@ -22,6 +22,7 @@ use std::path::PathBuf;
 
 pub use identify::{identify, identify_with, identity_for_build};
 use opencl_sys::CL_PLATFORM_NAME;
+pub use pocl::{LaunchCode, LaunchWatch, with_launch_code};
 
 use self::vendor::Vendor;
 use crate::base::error::Result;

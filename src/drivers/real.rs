@@ -2,16 +2,17 @@
 
 use std::ffi::CStr;
 
-use opencl_sys::{CL_INVALID_BINARY, CL_PROGRAM_BUILD_LOG};
+use opencl_sys::CL_PROGRAM_BUILD_LOG;
 
 use super::load::{self, Creator, NoOptions};
+use super::vendor::Target;
 use crate::base::error::Result;
 use crate::base::outcome::BypassReason;
 use crate::config::Config;
-use crate::drivers::driver::Driver;
-use crate::object::entry::{Artifact, Verified};
+use crate::drivers::driver::{Driver, Extraction};
+use crate::object::entry::{Artifact, State, Verified};
 use crate::opencl::answers;
-use crate::opencl::entry_points::{failure, until_nul};
+use crate::opencl::entry_points::until_nul;
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram, c_string};
 use crate::recipe::identity::Identity;
 use crate::recipe::{Code, Recipe, Step};
@@ -95,15 +96,22 @@ impl Driver for ClDriver<'_> {
         self.run_step(&program, recipe, devices).map(|()| program)
     }
 
-    fn extract(&self, program: &RawProgram, device: RawDevice) -> Result<Artifact> {
+    fn extract(
+        &self,
+        program: &RawProgram,
+        device: RawDevice,
+        extraction: &Extraction,
+    ) -> Result<Option<(State, Artifact)>> {
+        let Extraction { recipe, identity, config, is_in_worker } = *extraction;
+        let vendor = super::of(identity);
+        if !is_in_worker && vendor.may_crash_on_kernels(program, recipe) {
+            return Ok(None);
+        }
         // Some drivers compile when a kernel is created, so the binary is taken after that.
         let answers = answers::collect(program, device)?;
-        // Drivers disagree on which slot is whose, but only this kind of device has filled any.
-        let binary = program.binaries()?.into_iter().find(|binary| !binary.is_empty());
-        let binary = binary.ok_or_else(|| failure("clGetProgramInfo", CL_INVALID_BINARY))?;
-        let binary = super::of_device(device)?.after_taking(binary)?;
         let log = until_nul(&program.build_info(device, CL_PROGRAM_BUILD_LOG)?).to_vec();
-        Ok(Artifact { binary, fallback: Vec::new(), log, answers })
+        let target = Target { driver: *self, device, recipe, identity, config };
+        vendor.extract(&target, program, Artifact { log, answers, ..Artifact::default() }).map(Some)
     }
 
     fn load(

@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
-
-use walkdir::WalkDir;
+use std::path::{Path, PathBuf};
 
 use crate::object::startup::{MAX_SIZE, Startup};
 use crate::recipe::identity::Identity;
@@ -20,17 +18,13 @@ pub fn is_unused(dir: &Path) -> bool {
     }
 }
 
-/// All the files below `dir`, where a device with `identity` has made a context and no more.
-pub fn read(dir: &Path, identity: &Identity) -> io::Result<Startup> {
+/// The start-up files of `identity`, which are `paths` below `dir`.
+pub fn read(dir: &Path, paths: &[PathBuf], identity: &Identity) -> io::Result<Startup> {
     let mut files = BTreeMap::new();
-    for child in WalkDir::new(dir) {
-        let child = child?;
-        if child.file_type().is_dir() {
-            continue;
-        }
-        let below = child.path().strip_prefix(dir).map_err(io::Error::other)?;
+    for path in paths {
+        let below = path.strip_prefix(dir).map_err(io::Error::other)?;
         let names = Vec::from_iter(below.iter().map(|name| name.to_string_lossy()));
-        let (contents, _) = sys::read_regular(child.path(), MAX_SIZE as u64)?;
+        let (contents, _) = sys::read_regular(path, MAX_SIZE as u64)?;
         files.insert(names.join("/"), contents.into());
     }
     Ok(Startup { identity: identity.clone(), files })
@@ -73,7 +67,8 @@ mod tests {
         write(&dir, &first).unwrap();
         assert!(!is_unused(&dir));
         assert!(write(&dir, &startup(&[("index", "two")])).is_err());
-        assert_eq!(read(&dir, &first.identity).unwrap(), first);
+        let paths = ["index", "a/7/0f3e"].map(|name| dir.join(name));
+        assert_eq!(read(&dir, &paths, &first.identity).unwrap(), first);
     }
 
     #[test]

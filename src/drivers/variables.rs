@@ -82,12 +82,17 @@ impl Setting {
     /// The value as an identity holds it.
     fn fact(&self) -> String {
         let bytes = sys::bytes_of(&self.value);
-        if self.name.split('_').any(|word| SECRETS.contains(&word)) {
+        if is_secret(&self.name) {
             format!("(hidden, {:.16})", Digest::of(bytes))
         } else {
             bytes.escape_ascii().to_string()
         }
     }
+}
+
+/// Whether a variable's name suggests that its value should not be stored.
+pub fn is_secret(name: &str) -> bool {
+    name.split('_').any(|word| SECRETS.contains(&word))
 }
 
 fn matches(pattern: &str, name: &str) -> bool {

@@ -1,19 +1,19 @@
 //! All that can be known of a family of drivers.
 
-use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use opencl3::context::Context;
 
+use super::driver::Driver;
 use super::real::ClDriver;
 use super::variables::Variables;
 use crate::base::error::Result;
 use crate::config::Config;
-use crate::object::entry::{Artifact, Entry, Verified};
-use crate::opencl::handle::RawDevice;
+use crate::object::entry::{Artifact, Entry, State, Verified};
+use crate::opencl::handle::{RawDevice, RawProgram};
+use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
-use crate::recipe::{Launch, Recipe};
 
 /// One family of drivers. The defaults are right for a driver that follows the specification.
 pub trait Vendor: Sync {
@@ -71,6 +71,11 @@ pub trait Vendor: Sync {
         None
     }
 
+    /// Those files, which [`Vendor::startup_dir`] holds among other programs'.
+    fn startup_files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
     /// Where its source builds answer otherwise than the specification says.
     fn quirks(&self, _identity: &Identity) -> Quirks {
         Quirks::default()
@@ -86,14 +91,19 @@ pub trait Vendor: Sync {
         Ok(())
     }
 
-    /// Whether asking `recipe`'s program for its binary and its kernels is slow, or may crash.
-    fn taking_is_costly(&self, _recipe: &Recipe) -> bool {
+    /// Whether it may crash when `program`, which was built from `recipe`, is asked for its kernels.
+    fn may_crash_on_kernels(&self, _program: &RawProgram, _recipe: &Recipe) -> bool {
         false
     }
 
-    /// Leaves in a binary that was just taken only what can be shown to be whole.
-    fn after_taking(&self, binary: Vec<u8>) -> Result<Vec<u8>> {
-        Ok(binary)
+    /// Gives `artifact` the binary of `program`, as finished as can be had without compiling.
+    fn extract(
+        &self,
+        _target: &Target,
+        program: &RawProgram,
+        artifact: Artifact,
+    ) -> Result<(State, Artifact)> {
+        Ok((State::Plain, Artifact { binary: program.binary()?, ..artifact }))
     }
 
     /// Whether its own binaries for this device leave work that [`Vendor::finish`] can do ahead.
@@ -106,19 +116,10 @@ pub trait Vendor: Sync {
         false
     }
 
-    /// A way to learn how applications launch `entry`'s kernels, from the driver's cache in `dir`.
-    fn watch_launches(&self, _entry: &Entry, _dir: &Path) -> Option<LaunchWatch> {
-        None
-    }
-
-    /// Whether a worker can make a context on `device` without crowding an application out.
-    fn has_room(&self, _device: RawDevice) -> bool {
-        true
-    }
-
-    /// Makes a binary that leaves the driver nothing to compile. Runs only in a worker.
-    fn finish(&self, _job: &Unfinished) -> Finishing {
-        Finishing::NotNeeded
+    /// Makes a binary that leaves the driver nothing to compile. Runs only in a worker. An error is a
+    /// fault that may pass, and leaves the entry as it is.
+    fn finish(&self, _job: &Unfinished) -> Result<Finishing> {
+        Ok(Finishing::NotNeeded)
     }
 
     /// Whether finishing has left this process unfit for another program.
@@ -126,9 +127,6 @@ pub trait Vendor: Sync {
         false
     }
 }
-
-/// Gives the launches that have been made so far, and that an entry has no code for.
-pub type LaunchWatch = Box<dyn Fn() -> BTreeSet<Launch> + Send + Sync>;
 
 /// A driver's own cache directory.
 pub struct DriverCache {
@@ -160,22 +158,38 @@ pub struct Quirks {
     pub null_options_give_argument_info: bool,
 }
 
-/// An entry to finish, in a process that does nothing else and has driver caches of its own.
-pub struct Unfinished<'a> {
-    /// A context for the entry's device alone.
-    pub context: &'a Context,
-    /// The driver for that context.
+/// One program on one device.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    /// The driver for the device's context.
     pub driver: ClDriver<'a>,
     /// The device.
     pub device: RawDevice,
-    /// The entry's recipe, ready to compile, with every launch that is known.
+    /// The program's recipe, ready to compile.
     pub recipe: &'a Recipe,
+    /// The device's identity.
+    pub identity: &'a Identity,
+    /// The settings in force.
+    pub config: &'a Config,
+}
+
+impl Target<'_> {
+    /// Builds the program from `binary`.
+    pub fn load(&self, binary: Verified) -> Result<RawProgram> {
+        self.driver.load(self.recipe, &[(self.device, binary)], self.config)
+    }
+}
+
+/// An entry to finish, in a process that does nothing else and has driver caches of its own.
+pub struct Unfinished<'a> {
+    /// Its program, with every launch that is known, and its device.
+    pub target: Target<'a>,
+    /// A context for that device alone.
+    pub context: &'a Context,
     /// The entry as it is.
     pub entry: &'a Entry,
     /// Its contents.
     pub artifact: &'a Artifact,
-    /// The settings in force.
-    pub config: &'a Config,
 }
 
 /// What came of finishing an entry.

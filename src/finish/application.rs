@@ -1,32 +1,29 @@
-//! An application's side of the queue: hands its work over, and starts a supervisor for it.
+//! An application's builds, and what it does for them afterwards. It starts no process but in [`wait`].
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::path::PathBuf;
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Once};
+use std::time::{Duration, Instant};
+use std::{process, thread};
 
-use super::launcher::{self, Started};
-use super::spool::{self, Notice};
-use super::supervisor::plans;
-use super::{Absent, Waiter, entry};
+use super::follower::{Batch, Follower};
+use super::{Pool, Requester, Shortfall, ahead, launcher, left, spool};
 use crate::base::error::Result;
-use crate::base::key::{Digest, Key};
-use crate::base::sync::locked;
-use crate::cache::{Build, Cache, Served, Storing, Urgency, Workers};
-use crate::config::{Finish, Mode};
-use crate::drivers;
+use crate::base::log;
+use crate::base::sync::locked_soon;
+use crate::cache::{Build, Cache, Served, Storing};
 use crate::drivers::driver::Driver;
-use crate::drivers::vendor::LaunchWatch;
-use crate::object::entry::{Entry, State};
-use crate::recipe::explain::Description;
-use crate::recipe::identity::Identity;
 use crate::recipe::{Launch, Recipe};
-use crate::store::queue::Plan;
-use crate::store::queue::{Note, Queue, Stage};
-use crate::sys::background::{self, Process};
+use crate::sys;
 use crate::sys::signals::QuietWrites;
 
-/// How many of its latest builds a process keeps an eye on.
+/// How many of its latest programs a process follows.
 const MAX_FOLLOWED: usize = 1024;
+
+/// The library's thread looks for new launch code this often, at most.
+const WATCH_PAUSE: Duration = Duration::from_secs(1);
+/// It ends once there has been no build and no new code for this long.
+const WATCH_LIMIT: Duration = Duration::from_secs(600);
 
 /// How clstash comes to know an application's launches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,22 +34,13 @@ pub enum Launches {
     Unseen,
 }
 
-/// A program that this process has built, and that may have a job.
-struct Followed {
-    cache: Cache,
-    description: Description,
-    launches: Launches,
-    /// For a hit: its recipe, and a look at its launches. A miss's are the supervisor's to watch.
-    watch: Option<(Recipe, LaunchWatch)>,
-}
+/// The latest first.
+static FOLLOWED: Mutex<VecDeque<Arc<Follower>>> = Mutex::new(VecDeque::new());
 
-static FOLLOWED: Mutex<VecDeque<Arc<Followed>>> = Mutex::new(VecDeque::new());
+/// The id of this process, if it has a thread that watches. A forked child has none.
+static WATCHING_IN: AtomicU32 = AtomicU32::new(0);
 
-/// Each cache directory and identity that this process has built for, and whether a supervisor
-/// can be had for them.
-static QUEUES: Mutex<BTreeMap<(PathBuf, Digest), Started>> = Mutex::new(BTreeMap::new());
-
-/// Builds as an application does: what can wait is left to workers.
+/// Builds as an application does, and follows the program's launches from then on.
 pub fn build<D: Driver>(
     cache: &Cache,
     driver: &D,
@@ -60,246 +48,136 @@ pub fn build<D: Driver>(
     devices: &[D::Device],
     launches: Launches,
 ) -> Result<Build<D::Program>> {
-    let application = Application { cache, launches };
-    let build = cache.build(driver, recipe, devices, Storing::Later(&application))?;
-    let mut seen = BTreeSet::new();
-    for served in build.devices.iter().filter(|served| seen.insert(served.key())) {
-        application.follow_up(&build.recipe, served);
+    let build = cache.build(driver, recipe, devices, Storing::InApplication)?;
+    let mut keys = BTreeSet::new();
+    for served in build.devices.iter().filter(|served| keys.insert(served.key())) {
+        follow_up(cache, &build.recipe, served, launches);
+        ahead::ask(cache, served);
     }
     Ok(build)
 }
 
-/// Has code for `launches` put into the entry that `description` describes.
-pub fn launched(cache: &Cache, recipe: &Recipe, description: &Description, launches: Vec<Launch>) {
-    let application = Application { cache, launches: Launches::Reported };
-    // After a hit from elsewhere, this machine has no recipe yet.
-    let has_job = || cache.root().is_some_and(|root| Queue(root).has(description.key()));
-    if application.may_have_workers(&description.identity)
-        && (has_job() || cache.record(recipe, description.recipe))
+fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Launches) {
+    let shortfalls = served.entry.as_ref().map(|it| Shortfall::of(it, recipe, cache.config()));
+    let shortfalls = shortfalls.unwrap_or_default();
+    if served.outcome.is_hit() {
+        spool::tell_shortfalls(&recipe.name, &served.identity, &shortfalls);
+    }
+
+    let follower = follow(cache, recipe, served);
+    let is_watched = follower.is_some() && launches == Launches::Unseen;
+    if is_watched {
+        watch_in_a_thread();
+    }
+    let is_unfinished = served.fault.is_none() && shortfalls.iter().any(Shortfall::is_work);
+    let is_left = served.needs_worker || is_unfinished;
+    // `run` looks at the driver's cache once more, in case this process ends too abruptly to.
+    if (is_left || is_watched)
+        && let Some(description) = served.description(recipe)
     {
-        application.enqueue(description, Urgency::Usual, Some(Note::Launches(launches)));
-    } else {
-        // `clstash cache warm --recorded` finds them in the recipe.
-        let mut recipe = recipe.clone();
-        recipe.add_launches(launches);
-        cache.record(&recipe, description.recipe);
+        if is_left {
+            // After a hit from elsewhere, this machine has no recipe yet.
+            cache.record(recipe, description.recipe);
+        }
+        left::note(cache, description);
     }
 }
 
-struct Application<'a> {
-    cache: &'a Cache,
-    launches: Launches,
-}
-
-impl Application<'_> {
-    /// Whether work is worth queueing. The first call for an identity resumes what others have left.
-    fn may_have_workers(&self, identity: &Identity) -> bool {
-        let Some(root) = self.cache.root() else { return false };
-        let config = self.cache.config();
-        if !launcher::is_allowed(config) {
-            return false;
-        }
-        let place = (root.dir().to_owned(), identity.digest());
-        if let Some(started) = locked(&QUEUES).get(&place) {
-            return *started != Started::Unavailable;
-        }
-        let is_available = !launcher::executables(config).is_empty();
-        locked(&QUEUES)
-            .insert(place, if is_available { Started::AtWork } else { Started::Unavailable });
-        if !is_available {
-            return false;
-        }
-        spool::tell(|| [Notice::Cache(root.dir().into())]);
-        let jobs = Queue(root).list();
-        let mut own = jobs.iter().filter(|job| job.description.identity == *identity);
-        !own.any(|job| job.stage() == Stage::Pending)
-            || self.start(identity) != Started::Unavailable
-    }
-
-    fn start(&self, identity: &Identity) -> Started {
-        let started = launcher::start(self.cache, identity);
-        if let Some(root) = self.cache.root() {
-            locked(&QUEUES).insert((root.dir().to_owned(), identity.digest()), started);
-        }
-        started
-    }
-
-    /// Adds to the job for an entry whose recipe is recorded. Says whether a supervisor has it.
-    fn enqueue(&self, description: &Description, urgency: Urgency, more: Option<Note>) -> bool {
-        let Some(root) = self.cache.root() else { return false };
-        let mut notes = vec![Note::Application(Process::this())];
-        if self.cache.config().finish == Finish::After && urgency == Urgency::Usual {
-            notes.push(Note::After(Process::this()));
-        }
-        if let Some(dir) = self.dir_to_watch(&description.identity) {
-            notes.push(Note::Watch(Process::this(), dir.into()));
-        }
-        notes.extend(more);
-        if Queue(root).add(description, &notes).is_err() {
-            return false;
-        }
-        self.follow(description, None);
-        self.start(&description.identity) == Started::AtWork
-    }
-
-    /// The driver's cache, if it is the only place that shows launches which matter.
-    fn dir_to_watch(&self, identity: &Identity) -> Option<PathBuf> {
-        let vendor = drivers::of(identity);
-        if self.launches == Launches::Reported || !vendor.uses_launches(identity) {
-            return None;
-        }
-        std::path::absolute(vendor.cache()?.dir()?).ok()
-    }
-
-    /// Queues what the entry that a build loaded or stored still lacks.
-    fn follow_up(&self, recipe: &Recipe, served: &Served) {
-        let (Some(entry), None) = (&served.entry, &served.fault) else { return };
-        let meta = entry.meta();
-        if !self.may_have_workers(&served.identity) {
-            return;
-        }
-        let Some(description) = &served.description(recipe) else { return };
-
-        let watch = self.watch(entry);
-        let mut lacking = BTreeSet::new();
-        if drivers::of(&served.identity).uses_launches(&served.identity) {
-            lacking
-                .extend(recipe.launches.iter().filter(|it| it.is_new_to(&meta.launches)).cloned());
-            lacking.extend(watch.iter().flat_map(|watch| watch()));
-        }
-        let is_unfinished = meta.state == State::Plain || !lacking.is_empty();
-        let has_failed = || {
-            let job = self.cache.root().and_then(|root| Queue(root).get(description.key()));
-            job.is_some_and(|job| matches!(job.stage(), Stage::Failed(_)))
-        };
-        if is_unfinished
-            && entry::can_be_finished(entry, recipe, self.cache.config())
-            && !has_failed()
-            && self.cache.record(recipe, description.recipe)
-        {
-            self.enqueue(
-                description,
-                Urgency::Usual,
-                Some(Note::Launches(Vec::from_iter(lacking))),
-            );
-        } else if let Some(watch) = watch {
-            self.follow(description, Some((recipe.clone(), watch)));
-        }
-    }
-
-    fn watch(&self, entry: &Entry) -> Option<LaunchWatch> {
-        let identity = &entry.meta().description.identity;
-        drivers::of(identity).watch_launches(entry, &self.dir_to_watch(identity)?)
-    }
-
-    fn follow(&self, description: &Description, watch: Option<(Recipe, LaunchWatch)>) {
-        static AT_EXIT: Once = Once::new();
-        if self.launches == Launches::Unseen {
-            AT_EXIT.call_once(|| background::at_exit(hand_over_at_exit));
-        }
-        let new = Followed {
-            cache: self.cache.clone(),
-            description: description.clone(),
-            launches: self.launches,
-            watch,
-        };
-        let mut followed = locked(&FOLLOWED);
-        followed.retain(|old| !(old.is_in(self.cache) && old.description == *description));
-        followed.push_front(Arc::new(new));
-        followed.truncate(MAX_FOLLOWED);
+/// Has the code for `launches`, which have run to their end, put into a build's entry.
+pub fn launched(cache: &Cache, recipe: &Recipe, served: &Served, launches: &[Launch]) {
+    if let Some(follower) = follow(cache, recipe, served) {
+        follower.collect(launches, Batch::IfDue);
     }
 }
 
-impl Workers for Application<'_> {
-    fn hand_over(&self, description: &Description, urgency: Urgency) -> bool {
-        self.may_have_workers(&description.identity) && self.enqueue(description, urgency, None)
+/// The follower of a build's entry, if its launches need code.
+fn follow(cache: &Cache, recipe: &Recipe, served: &Served) -> Option<Arc<Follower>> {
+    let entry = served.entry.as_ref()?;
+    let is_its_own = |follower: &&Arc<Follower>| follower.follows(cache, entry.key());
+    if let Some(known) = locked_soon(&FOLLOWED)?.iter().find(is_its_own) {
+        return Some(known.clone());
     }
 
-    fn are_making(&self, key: Key, identity: &Identity) -> bool {
-        let Some(queue) = self.cache.root().map(|root| Queue(root)) else { return false };
-        if self.cache.config().mode == Mode::Refresh {
-            return false;
-        }
-        // This resumes the job, if its supervisor was killed before this process began.
-        self.may_have_workers(identity);
-        let is_pending =
-            queue.get(key).is_some_and(|job| job.stage() == Stage::Pending && !job.is_done());
-        is_pending && queue.has_worker(identity)
-    }
-
-    fn compile_ahead(&self, identity: &Identity, recipes: Vec<Key>) {
-        let Some(queue) = self.cache.root().map(|root| Queue(root)) else { return };
-        if plans::most_workers(identity) == 0 || !self.may_have_workers(identity) {
-            return;
-        }
-        let plan = Plan {
-            application: Process::this(),
-            identity: identity.clone(),
-            recipes: recipes.into(),
-        };
-        if queue.add_plan(&plan).is_ok() && self.start(identity) != Started::AtWork {
-            queue.take_plans(Key(identity.digest()));
-        }
-    }
-}
-
-impl Followed {
-    fn is_in(&self, cache: &Cache) -> bool {
-        self.cache.root().map(|root| root.dir()) == cache.root().map(|root| root.dir())
-    }
-
-    /// Queues the launches that have been made since its build, or wakes the job that looks for them.
-    fn hand_over(&self) {
-        let application = Application { cache: &self.cache, launches: self.launches };
-        let description = &self.description;
-        match &self.watch {
-            Some((recipe, watch)) => {
-                let launches = Vec::from_iter(watch());
-                if !launches.is_empty() && self.cache.record(recipe, description.recipe) {
-                    application.enqueue(
-                        description,
-                        Urgency::Usual,
-                        Some(Note::Launches(launches)),
-                    );
-                }
-            }
-            None => {
-                let job = self.cache.root().and_then(|root| Queue(root).get(description.key()));
-                if job.is_some_and(|job| job.stage() == Stage::Watched) {
-                    application.enqueue(description, Urgency::Usual, None);
-                }
-            }
-        }
-    }
-}
-
-/// Hands over the launches of all that this process has built.
-fn hand_over_all() {
-    // After `fork`, the thread that holds the lock may not exist, so it is not waited for.
-    let followed = FOLLOWED.try_lock().map(|all| all.clone()).unwrap_or_default();
-    followed.iter().for_each(|followed| followed.hand_over());
-}
-
-extern "C" fn hand_over_at_exit() {
-    let _quiet = QuietWrites::start();
-    let _ = std::panic::catch_unwind(hand_over_all);
-}
-
-/// Waits until this process's jobs in `cache` have been done, or can't be.
-pub fn wait_for_own_jobs(cache: &Cache) {
-    let Some(root) = cache.root() else { return };
-    let own =
-        || -> Vec<_> { locked(&FOLLOWED).iter().filter(|it| it.is_in(cache)).cloned().collect() };
-    let wait = || {
-        let keys = own().into_iter().map(|followed| followed.description.key());
-        let keys: Vec<_> = keys.filter(|key| Queue(root).has(*key)).collect();
-        for key in &keys {
-            let _ = Queue(root).amend(*key, &[Note::Released(Process::this())]);
-        }
-        Waiter::new(cache, keys, Absent::Start).wait();
+    static AT_EXIT: Once = Once::new();
+    let new = Arc::new(Follower::new(cache, recipe, served)?);
+    AT_EXIT.call_once(|| sys::at_exit(collect_at_exit));
+    let oldest = {
+        let mut followed = locked_soon(&FOLLOWED)?;
+        followed.push_front(new.clone());
+        if followed.len() > MAX_FOLLOWED { followed.pop_back() } else { None }
     };
-    // Launches can be looked for only once the entry is there.
-    wait();
-    own().iter().for_each(|followed| followed.hand_over());
-    wait();
+    if let Some(oldest) = oldest {
+        oldest.collect(&[], Batch::Now);
+    }
+    Some(new)
+}
+
+fn followers() -> VecDeque<Arc<Follower>> {
+    locked_soon(&FOLLOWED).map(|followed| followed.clone()).unwrap_or_default()
+}
+
+/// Says whether there was new code for any entry.
+fn collect_all(batch: Batch) -> bool {
+    let with_news = followers().into_iter().filter(|follower| follower.collect(&[], batch));
+    with_news.count() > 0
+}
+
+extern "C" fn collect_at_exit() {
+    let _quiet = QuietWrites::start();
+    let _ = std::panic::catch_unwind(|| {
+        for follower in followers() {
+            let collect = || _ = follower.collect(&[], Batch::Now);
+            if follower.needs_thread_locals() {
+                sys::with_thread_locals(collect)
+            } else {
+                collect()
+            }
+        }
+    });
+}
+
+/// Keeps the launch code of an application that will be killed, and so never exits.
+fn watch_in_a_thread() {
+    if WATCHING_IN.swap(process::id(), Ordering::SeqCst) == process::id() {
+        return;
+    }
+    // This code may be in a plug-in, which the application may close.
+    sys::library::keep_loaded(watch as *const () as usize);
+    if thread::Builder::new().name("clstash".to_owned()).spawn(watch).is_err() {
+        WATCHING_IN.store(0, Ordering::SeqCst);
+    }
+}
+
+fn watch() {
+    let mut last_news = Instant::now();
+    let mut pause = WATCH_PAUSE;
+    let latest_build = || followers().front().map(|follower| follower.since);
+    while last_news.max(latest_build().unwrap_or(last_news)).elapsed() < WATCH_LIMIT {
+        thread::sleep(pause);
+        let start = Instant::now();
+        if collect_all(Batch::IfDue) {
+            last_news = start;
+        } else {
+            // Looking in vain takes a hundredth of one core at most.
+            pause = WATCH_PAUSE.max(start.elapsed() * 100);
+        }
+    }
+    WATCHING_IN.store(0, Ordering::SeqCst);
+    collect_all(Batch::Now);
+}
+
+/// Stores the launch code that is not yet stored, and has workers do what this process has left in
+/// `cache`.
+pub fn wait(cache: &Cache) {
+    collect_all(Batch::Now);
+    let Some(executable) = launcher::executable(cache.config()) else { return };
+    let descriptions = left::take_own(cache);
+    for alike in descriptions.chunk_by(|a, b| a.identity == b.identity) {
+        let mut pool = Pool::new(&left::settings_for_workers(cache.config()));
+        pool.executable = Some(executable.clone());
+        pool.requester = Some(Requester::this(cache.config(), &alike[0].identity));
+        for problem in left::finish(cache, alike, pool, || false) {
+            log::warn(format_args!("{problem}"));
+        }
+    }
 }

@@ -3,14 +3,13 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{self, Command, Stdio};
+use std::process::{self, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use super::worker::{self, Order};
-use super::{Done, Goal, Job, Trouble, launcher};
+use super::{Done, Goal, Job, Trouble};
 use crate::base::error::{IoContext, Result};
 use crate::base::units::Size;
-use crate::config::Config;
 use crate::object::envelope::{decode, encode};
 use crate::sys::Scratch;
 use crate::{drivers, sys};
@@ -20,6 +19,9 @@ const OUTPUT: &str = "output";
 /// How much of a crashed worker's output is shown.
 const OUTPUT_TAIL: usize = 4000;
 
+/// A worker that a signal has stopped is given this long to be continued.
+const STOP_LIMIT: Duration = Duration::from_secs(5);
+
 /// A running worker, which is killed if dropped.
 pub(super) struct Child {
     process: process::Child,
@@ -27,18 +29,18 @@ pub(super) struct Child {
     job: Job,
     /// When it was given that.
     since: Instant,
+    /// When it was last seen not to be stopped.
+    ran_at: Instant,
     is_spent: bool,
     dir: Scratch,
 }
 
 impl Child {
-    /// Starts a worker for jobs like `job`.
-    pub fn start(job: &Job, config: &Config) -> Result<Self> {
+    /// Starts `command` as a worker for jobs like `job`.
+    pub fn start(mut command: Command, job: &Job) -> Result<Self> {
         let dir = private_dir()?;
         let output = File::options().create(true).append(true).open(dir.path().join(OUTPUT));
         let output = output.at("write", dir.path())?;
-        let executable = std::env::current_exe().at("find", "this executable")?;
-        let mut command = launcher::command(&executable, worker::ROLE, config);
         command.arg(dir.path()).stdin(Stdio::piped());
         command.stdout(output.try_clone().at("write", dir.path())?).stderr(output);
 
@@ -49,8 +51,10 @@ impl Child {
                 command.env_remove(switch);
             }
         }
-        let process = Command::spawn(sys::in_own_group(&mut command)).at("start", executable)?;
-        Ok(Self { process, job: job.clone(), since: Instant::now(), is_spent: false, dir })
+        let process = sys::in_own_group(&mut command).spawn();
+        let process = process.at("start", command.get_program())?;
+        let now = Instant::now();
+        Ok(Self { process, job: job.clone(), since: now, ran_at: now, is_spent: false, dir })
     }
 
     /// Whether `job` may be its next.
@@ -64,9 +68,7 @@ impl Child {
     }
 
     pub fn give(&mut self, job: &Job, goal: Goal) -> Result<()> {
-        let cache = drivers::of(&job.identity).cache().and_then(|cache| cache.dir());
-        let users_cache = cache.and_then(|dir| std::path::absolute(dir).ok()).map(Into::into);
-        let order = Order { job: job.clone(), goal, users_cache };
+        let order = Order { job: job.clone(), goal };
         let dir = self.dir.path();
         fs::write(dir.join(worker::ORDER), encode(&order)).at("write", dir)?;
         fs::write(dir.join(OUTPUT), []).at("write", dir)?;
@@ -83,32 +85,45 @@ impl Child {
         let memory_limit = memory_limit.unwrap_or(Size(u64::MAX));
         let took = self.since.elapsed();
         let exited = self.process.try_wait();
+        if !sys::is_stopped(&self.process) {
+            self.ran_at = Instant::now();
+        }
         let failed = |reason: String| Done::failed(&self.job, reason, took);
         // A result counts even if the driver crashed afterwards.
         let done = match (self.take_result(), &exited) {
             (Some(done), _) => done,
             (None, Ok(None)) if memory > memory_limit.0 => failed(format!(
                 "it was stopped at the memory limit of {memory_limit}; see --max-memory"
-            ))
-            .because(Trouble::Crashed),
+            )),
+            (None, Ok(None)) if self.ran_at.elapsed() > STOP_LIMIT => {
+                failed("its worker was stopped by a signal, and not continued".to_owned())
+            }
             (None, Ok(None)) if took < time_limit => return None,
             (None, Ok(None)) => {
                 failed(format!("it was stopped at the time limit of {time_limit:?}; see --timeout"))
-                    .because(Trouble::Crashed)
             }
-            (None, Ok(Some(status))) if sys::background::was_killed(*status) => {
-                failed(format!("the compiler was killed ({status})")).because(Trouble::Killed)
-            }
-            (None, Ok(Some(status))) => {
-                let crashed = failed(format!("the compiler crashed ({status})"));
-                Done { log: self.last_output(), ..crashed.because(Trouble::Crashed) }
-            }
+            (None, Ok(Some(status))) => self.ended_by(*status, took),
             (None, Err(error)) => failed(error.to_string()),
         };
         // What a compiler keeps from one program must not count against the next.
         let is_swollen = memory > memory_limit.0 / 2;
         self.is_spent = done.worker_is_spent || is_swollen || !matches!(exited, Ok(None));
         Some(done)
+    }
+
+    /// What to say of a worker that has ended with no result. Only a fault that nothing else
+    /// explains is put down to the compiler.
+    fn ended_by(&self, status: ExitStatus, took: Duration) -> Done {
+        let failed =
+            |reason| Done { log: self.last_output(), ..Done::failed(&self.job, reason, took) };
+        if let Some(shortage) = sys::shortage(self.dir.path()) {
+            return failed(format!("{shortage}, and its worker ended ({status})"));
+        }
+        if sys::was_killed(status) {
+            return failed(format!("the compiler was killed ({status})"));
+        }
+        let crashed = failed(format!("the compiler crashed ({status})"));
+        if sys::has_faulted(status) { crashed.because(Trouble::Faulted) } else { crashed }
     }
 
     fn take_result(&self) -> Option<Done> {

@@ -14,10 +14,9 @@ use crate::base::error::{Error, Result};
 use crate::cache::{Cache, Served, Storing};
 use crate::config::Config;
 use crate::drivers::real::ClDriver;
-use crate::drivers::vendor::{Finishing, Unfinished};
+use crate::drivers::vendor::{Finishing, Target, Unfinished};
 use crate::object::entry::{Entry, Meta, State};
 use crate::recipe::{Recipe, Step};
-use crate::store::queue::{Queue, Queued};
 use crate::{drivers, opencl};
 
 /// Carries out `order`. Headers that have gone from where they were are written below `scratch`.
@@ -42,13 +41,12 @@ pub(super) fn make(
         let served = cache.probe(&driver, &mut recipe, device);
         let mut done = described(&recipe, &served);
         if let Some(entry) = &served.entry {
-            add_known_launches(cache, order, None, entry, &mut recipe);
+            add_known_launches(cache, entry, &mut recipe);
             done.shortfalls = shortfalls(cache, order, entry, &recipe);
         }
         return Ok(done);
     }
-    let is_queued = matches!(order.goal, Goal::Queued | Goal::QueuedIfRoom);
-    let storing = if is_queued { Storing::ForJob } else { Storing::Warming };
+    let storing = if order.goal == Goal::Left { Storing::ForJob } else { Storing::Warming };
     let build = match job.origin {
         Origin::Files { .. } => cache.build(&driver, recipe, &[device], storing),
         Origin::Recorded(_) => {
@@ -57,7 +55,7 @@ pub(super) fn make(
         }
     };
     let build = build.inspect_err(|error| {
-        if !is_queued {
+        if storing == Storing::Warming {
             cache.note_failure(&job.name, error);
         }
     })?;
@@ -70,24 +68,16 @@ pub(super) fn make(
 
     let mut fault = served.fault.clone();
     if let (Some(entry), Some(key), None) = (&served.entry, served.recipe, &fault) {
-        let queue = cache.root().map(|root| Queue(root));
-        let queued = queue.and_then(|queue| queue.get(entry.key()));
-
-        add_known_launches(cache, order, queued.as_ref(), entry, &mut recipe);
+        add_known_launches(cache, entry, &mut recipe);
         let artifact = &entry.artifact().map_err(|why| Error::store(&job.name, why))?;
-        let config = cache.config();
-        let unfinished =
-            Unfinished { context, driver, device, recipe: &recipe, entry, artifact, config };
-        let finished = finish(&unfinished).map(Arc::new);
+        let (identity, config) = (&served.identity, cache.config());
+        let target = Target { driver, device, recipe: &recipe, identity, config };
+        let finished = finish(&Unfinished { target, context, entry, artifact })?.map(Arc::new);
         done.shortfalls = shortfalls(cache, order, finished.as_ref().unwrap_or(entry), &recipe);
         if let Some(new) = finished {
             cache.record(&recipe, key);
             fault = cache.store(&new).err();
             done.finished = new.binary() != entry.binary();
-        }
-        // `warm` has done the work of any job for this entry. The supervisor ends its own.
-        if let (Some(queue), Some(queued), None, false) = (queue, &queued, &fault, is_queued) {
-            let _ = if queued.is_watched() { queue.complete(queued) } else { queue.remove(queued) };
         }
         if let (Goal::Pin, Some(root)) = (order.goal, cache.root()) {
             root.pin(entry.key())?;
@@ -122,27 +112,12 @@ fn shortfalls(cache: &Cache, order: &Order, entry: &Entry, recipe: &Recipe) -> V
     found
 }
 
-/// Adds those of the entry, of the recorded recipe, of the queue, and of the driver's own cache.
-fn add_known_launches(
-    cache: &Cache,
-    order: &Order,
-    queued: Option<&Queued>,
-    entry: &Entry,
-    recipe: &mut Recipe,
-) {
+/// Adds those of the entry, and of the recorded recipe.
+fn add_known_launches(cache: &Cache, entry: &Entry, recipe: &mut Recipe) {
     let meta = entry.meta();
     recipe.add_launches(meta.launches.iter().cloned());
-    recipe
-        .add_launches(cache.recipe(meta.description.recipe).into_iter().flat_map(|it| it.launches));
-
-    let mut dirs = Vec::from_iter(&order.users_cache);
-    if let Some(queued) = queued {
-        recipe.add_launches(queued.launches.iter().cloned());
-        dirs.extend(queued.applications.values().filter_map(|interest| interest.watch.as_ref()));
-    }
-    let vendor = drivers::of(&order.job.identity);
-    for watch in dirs.into_iter().filter_map(|dir| vendor.watch_launches(entry, dir.as_ref())) {
-        recipe.add_launches(watch());
+    if let Some(recorded) = cache.recipe(meta.description.recipe) {
+        recipe.add_launches(recorded.launches);
     }
 }
 
@@ -155,21 +130,21 @@ pub(super) fn can_be_finished(entry: &Entry, recipe: &Recipe, config: &Config) -
 }
 
 /// The finished entry, unless this one is as finished as it can be.
-fn finish(job: &Unfinished) -> Option<Entry> {
+fn finish(job: &Unfinished) -> Result<Option<Entry>> {
+    let Target { recipe, identity, config, .. } = job.target;
     let meta = job.entry.meta();
-    let identity = &meta.description.identity;
     let vendor = drivers::of(identity);
     let has_new_launches =
-        vendor.uses_launches(identity) && !job.recipe.launches.is_subset(&meta.launches);
+        vendor.uses_launches(identity) && !recipe.launches.is_subset(&meta.launches);
     let has_work = meta.state != State::Finished || has_new_launches;
-    if !has_work || !can_be_finished(job.entry, job.recipe, job.config) {
-        return None;
+    if !has_work || !can_be_finished(job.entry, recipe, config) {
+        return Ok(None);
     }
-    let (state, artifact) = match vendor.finish(job) {
+    let (state, artifact) = match vendor.finish(job)? {
         Finishing::Done(artifact) => (State::Finished, artifact),
         Finishing::NotNeeded => (meta.state.clone(), job.artifact.clone()),
         Finishing::Kept(why) => (State::Kept(why), job.artifact.clone()),
     };
-    let meta = Meta { state, launches: job.recipe.launches.clone(), ..meta.clone() };
-    Entry::new(&meta, &artifact).ok()
+    let meta = Meta { state, launches: recipe.launches.clone(), ..meta.clone() };
+    Ok(Entry::new(&meta, &artifact).ok())
 }

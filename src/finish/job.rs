@@ -15,7 +15,6 @@ use crate::opencl::{DeviceInfo, Selector};
 use crate::recipe::explain::Description;
 use crate::recipe::identity::Identity;
 use crate::recipe::{Launch, Options};
-use crate::store::queue::Queued;
 
 /// A program to warm.
 #[derive(Clone, Debug)]
@@ -86,16 +85,11 @@ impl Job {
         }
         Ok(jobs)
     }
-}
 
-impl From<&Queued> for Job {
-    fn from(queued: &Queued) -> Self {
-        Self {
-            name: queued.description.name.clone(),
-            origin: Origin::Recorded(queued.description.recipe),
-            identity: queued.description.identity.clone(),
-            device: None,
-        }
+    /// The job for the recorded `recipe`, on the first device with `identity`.
+    pub fn recorded(name: &str, recipe: Key, identity: &Identity) -> Self {
+        let (name, identity) = (name.to_owned(), identity.clone());
+        Self { name, origin: Origin::Recorded(recipe), identity, device: None }
     }
 }
 
@@ -108,13 +102,8 @@ pub enum Goal {
     Pin,
     /// Only see whether it loads.
     Check,
-    /// As `Warm`, for the queue. The application has counted the build, so this is not counted.
-    Queued,
-    /// As `Queued`, but only if the device has room beside the applications that are running.
-    QueuedIfRoom,
-    /// As `QueuedIfRoom`, for a program that an application has yet to build. It is passed over if
-    /// somebody is compiling it.
-    Ahead,
+    /// As `Warm`, for an application. That counts its own build, so this one is not counted.
+    Left,
 }
 
 /// What came of a job.
@@ -143,12 +132,8 @@ pub struct Done {
 /// Why a worker gave no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trouble {
-    /// The compiler crashed, or passed a limit.
-    Crashed,
-    /// Something else ended the worker.
-    Killed,
-    /// The device has no room for another context.
-    NoRoom,
+    /// The compiler touched memory that it doesn't have, and would do so again.
+    Faulted,
     /// The worker sees no device with the job's identity, as after an upgrade of the driver.
     NoDevice,
 }

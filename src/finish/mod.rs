@@ -1,31 +1,30 @@
-//! Makes and finishes entries in processes of their own, which may crash or hang.
+//! Finishes entries: inside the application as it goes, and in workers where work is left.
 //!
 //! ```text
-//! application -> queue -> supervisor -> pool -> worker
-//!                  clstash cache warm -> pool -> worker
+//! application:  a build -> the cache        a launch -> follower -> the entry
+//! run, wait(), warm, export, push:  what is left -> pool -> worker
 //! ```
 
+pub mod ahead;
 mod application;
 mod child;
 mod entry;
+mod follower;
 mod job;
 mod launcher;
+pub mod left;
 mod origin;
 mod pool;
 mod rebuild;
 pub mod report;
+mod requester;
 mod shortfall;
-mod slots;
 pub mod spool;
-pub mod strict;
-mod supervisor;
-mod wait;
-mod watch;
 mod worker;
 
-pub use application::{Launches, build, launched, wait_for_own_jobs};
+pub use application::{Launches, build, launched, wait};
 pub use job::{Done, Goal, Job, Origin, Program, Trouble};
 pub use launcher::worker_hook;
 pub use pool::Pool;
+pub use requester::Requester;
 pub use shortfall::Shortfall;
-pub use wait::{Absent, Waiter};

@@ -14,7 +14,7 @@ pub(super) struct Rebuild<'a> {
     pub driver: ClDriver<'a>,
     pub device: RawDevice,
     pub driver_options: &'a Options,
-    pub storing: Storing<'a>,
+    pub storing: Storing,
 }
 
 impl Rebuild<'_> {

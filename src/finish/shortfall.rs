@@ -27,6 +27,9 @@ impl Shortfall {
     pub fn of(entry: &Entry, recipe: &Recipe, config: &Config) -> Vec<Self> {
         let meta = entry.meta();
         let identity = &meta.description.identity;
+        if meta.state == State::Finished && recipe.launches.is_empty() {
+            return Vec::new();
+        }
         let kernels = entry.answers().unwrap_or_default().kernels;
         let (possible, impossible): (Vec<_>, Vec<_>) =
             recipe.launches.iter().partition(|launch| kernels.contains_key(launch.kernel()));
@@ -38,7 +41,7 @@ impl Shortfall {
             }
             State::Kept(why) => found.push(Self::Unfinished(Some(why.clone()))),
             State::Finished if drivers::of(identity).uses_launches(identity) => {
-                let lacking = possible.into_iter().filter(|it| !meta.launches.contains(it));
+                let lacking = possible.into_iter().filter(|it| it.is_new_to(&meta.launches));
                 found.extend(lacking.cloned().map(Self::LacksLaunch));
             }
             State::Plain | State::Finished | State::Unloadable(_) => {}
@@ -46,6 +49,11 @@ impl Shortfall {
         let names = BTreeSet::from_iter(impossible.into_iter().map(Launch::kernel));
         found.extend(names.into_iter().map(|name| Self::NoSuchKernel(name.to_owned())));
         found
+    }
+
+    /// Whether a worker could mend it, and none has tried.
+    pub fn is_work(&self) -> bool {
+        matches!(self, Self::Unfinished(None) | Self::LacksLaunch(_))
     }
 }
 

@@ -1,23 +1,26 @@
 //! What applications tell `clstash run`: records that any number of processes append to one file.
 
-use std::ffi::OsString;
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::ahead::Batch;
 use super::report::Row;
+use super::{Requester, Shortfall};
 use crate::base::error::Error;
 use crate::cache::Served;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
+use crate::recipe::identity::Identity;
 use crate::store::records::{self, Mark};
 use crate::sys;
 
 /// The variable that names the spool. It holds the version, since the formats may differ.
-pub const VARIABLE: &str = "CLSTASH_RUN_2";
+pub const VARIABLE: &str = "CLSTASH_RUN_3";
 /// The variable that turns the layer off.
 pub const SWITCH: &str = "CLSTASH_LAYER";
 /// The loader's list of layers.
@@ -37,8 +40,12 @@ pub enum Notice {
     Loaded,
     /// A build has ended on one device. If no store had its entry, with what went into the key.
     Built(Row, Option<Description>),
-    /// The cache in this directory may get jobs.
-    Cache(OsString),
+    /// Work may be left for this entry, once the command has ended.
+    Left(Requester, Description),
+    /// A build waits for these programs to be compiled ahead.
+    Batch(Batch),
+    /// The one notice that `run` itself writes: it has done what it could of the batch with this id.
+    BatchEnded(u64),
     /// A loader would have loaded the layer, but [`SWITCH`] is off.
     SwitchedOff,
     /// A build has begun. Its process may be killed before it can tell the outcome.
@@ -57,18 +64,65 @@ pub fn seal(spool: &Path) -> PathBuf {
     spool.with_extension("clstash-whole")
 }
 
+/// Whether this process runs under `clstash run`.
+pub fn is_heard() -> bool {
+    std::env::var_os(VARIABLE).is_some()
+}
+
 /// Tells the `clstash run` above this process, if there is one and it is still listening.
 pub fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
-    let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
+    if let Some(path) = std::env::var_os(VARIABLE) {
+        append(path.as_ref(), notices);
+    }
+}
+
+/// Adds notices to the spool at `path`, and says whether it could.
+pub fn append<I: IntoIterator<Item = Notice>>(path: &Path, notices: impl FnOnce() -> I) -> bool {
     // It is opened for each use, since applications close descriptors that they don't know.
-    let is_told = sys::open_own_to_append(&path).is_some_and(|mut spool| {
+    let is_told = sys::open_own_to_append(path).is_some_and(|mut spool| {
         let frame = |notice| records::frame(MARK, &notice);
         let framed: Vec<_> = notices().into_iter().flat_map(frame).collect();
         // One write keeps processes' notices apart.
         spool.write(&framed).is_ok_and(|written| written == framed.len())
     });
     if !is_told {
-        let _ = std::fs::remove_file(seal(&path));
+        let _ = std::fs::remove_file(seal(path));
+    }
+    is_told
+}
+
+/// Tells `question`, and waits for the answer, for `limit` at most.
+pub fn ask(question: Notice, is_answer: impl Fn(&Notice) -> bool, limit: Duration) {
+    let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
+    let Ok(mut read) = path.metadata().map(|it| it.len()) else { return };
+    let start = Instant::now();
+    if !append(&path, || [question]) {
+        return;
+    }
+    while start.elapsed() < limit
+        && read_on(&path, &mut read).is_ok_and(|notices| !notices.iter().any(&is_answer))
+    {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// The notices that follow the first `read` bytes of the spool at `path`. Those count as read too.
+pub fn read_on(path: &Path, read: &mut u64) -> io::Result<Vec<Notice>> {
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(*read))?;
+    file.read_to_end(&mut bytes)?;
+    let (notices, places): (Vec<_>, Vec<_>) = records::read(MARK, &bytes).unzip();
+    *read += places.last().map_or(0, |last| last.end as u64);
+    Ok(notices)
+}
+
+/// Tells how the entry that was loaded for the program `name` left the driver something to compile.
+pub fn tell_shortfalls(name: &str, identity: &Identity, shortfalls: &[Shortfall]) {
+    let notice =
+        |shortfall| Notice::FellShort(format!("{name} on {} {shortfall}", identity.device()));
+    if !shortfalls.is_empty() {
+        tell(|| shortfalls.iter().map(notice));
     }
 }
 

@@ -1,25 +1,19 @@
 //! The child process that does jobs, one after another.
 
-use std::ffi::OsString;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{env, fs, io};
 
 use opencl3::context::Context;
 use serde::{Deserialize, Serialize};
 
-use super::report::{Row, Verdict};
-use super::{Done, Goal, Job, Origin, Trouble, entry};
+use super::report::Verdict;
+use super::{Done, Goal, Job, Trouble, entry};
 use crate::base::error::{Error, IoContext, Result};
 use crate::cache::Cache;
 use crate::drivers::vendor::Vendor;
 use crate::object::envelope::{decode, encode};
-use crate::opencl::DeviceInfo;
-use crate::store::lock::KeyLock;
 use crate::{drivers, opencl, sys};
-
-/// The argument that has [`run`] called.
-pub(super) const ROLE: &str = "compile";
 
 pub(super) const ORDER: &str = "order";
 pub(super) const RESULT: &str = "result";
@@ -34,14 +28,14 @@ const MAX_COMPILES: u32 = 32;
 pub(super) struct Order {
     pub job: Job,
     pub goal: Goal,
-    /// The driver's cache that applications use, which the worker's own is not.
-    pub users_cache: Option<OsString>,
 }
 
 /// Carries out the order in `dir` for each line on stdin, and leaves the result there. Drivers
 /// write to stdout and stderr, so neither can carry it.
 pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
     sys::die_with_parent();
+    // A compiler's crash is expected, and must leave nothing in the application's directory.
+    sys::leave_no_core();
     let home = env::current_dir().ok();
     let mut context = None;
     let mut compiles = 0;
@@ -82,45 +76,21 @@ fn carry_out(cache: &Cache, order: &Order, context: &mut Option<Context>, dir: &
     };
     let context = match context {
         Some(context) => context,
-        None => match open(order, cache) {
+        None => match open(&order.job, cache) {
             Err(Error::NoDevice) => {
                 let reason = "the worker sees no such device";
                 return Done::failed(&order.job, reason, start.elapsed())
                     .because(Trouble::NoDevice);
             }
-            Ok(Some(opened)) => context.insert(opened),
-            Ok(None) => {
-                let reason = "the device has no room for another context";
-                return Done::failed(&order.job, reason, start.elapsed()).because(Trouble::NoRoom);
-            }
             Err(error) => return failed(error),
+            Ok(opened) => context.insert(opened),
         },
     };
-    let make = if order.goal == Goal::Ahead { make_ahead } else { entry::make };
-    make(cache, order, context, &dir.join(HEADERS)).unwrap_or_else(failed)
+    entry::make(cache, order, context, &dir.join(HEADERS)).unwrap_or_else(failed)
 }
 
-/// Makes an entry that nobody else is making. Its key stays locked until it is finished, so that an
-/// application which waits for it loads the finished one.
-fn make_ahead(cache: &Cache, order: &Order, context: &Context, scratch: &Path) -> Result<Done> {
-    let job = &order.job;
-    let (Origin::Recorded(recipe), Some(root)) = (&job.origin, cache.root()) else {
-        return Err(Error::invalid(&job.name, "only a recorded program is compiled ahead"));
-    };
-    let Some(_lock) = KeyLock::acquire(root, job.identity.key(*recipe), Duration::ZERO)? else {
-        let reason = "another process is compiling it";
-        return Ok(Done::new(Row::failed(
-            &job.name,
-            job.identity.device(),
-            reason,
-            Duration::ZERO,
-        )));
-    };
-    entry::make(cache, &Order { goal: Goal::QueuedIfRoom, ..order.clone() }, context, scratch)
-}
-
-/// A context for a device with the job's identity, unless the order is to leave a crowded one alone.
-fn open(Order { job, goal, .. }: &Order, cache: &Cache) -> Result<Option<Context>> {
+/// A context for a device with the job's identity, made with the driver's start-up files.
+fn open(job: &Job, cache: &Cache) -> Result<Context> {
     let mut devices = opencl::devices()?;
     devices.retain(|device| job.device.is_none_or(|index| index == device.index));
     devices.retain(|device| {
@@ -128,22 +98,9 @@ fn open(Order { job, goal, .. }: &Order, cache: &Cache) -> Result<Option<Context
         identity.is_ok_and(|it| it == job.identity)
     });
     let first = devices.first().ok_or(Error::NoDevice)?;
-    if !matches!(goal, Goal::QueuedIfRoom | Goal::Ahead) {
-        return context_for(first, cache).map(Some);
-    }
-    let vendor = drivers::of(&job.identity);
-    let mut roomy = devices.iter().filter(|it| it.raw().is_ok_and(|raw| vendor.has_room(raw)));
-    Ok(roomy.find_map(|device| context_for(device, cache).ok()))
-}
-
-/// Makes a context, with the driver's start-up files. If there were none, keeps those that it leaves.
-fn context_for(device: &DeviceInfo, cache: &Cache) -> Result<Context> {
-    cache.restore_startup_files(device.raw()?);
-    let unused = drivers::unused_startup_dir(device.raw()?);
-    let context = opencl::context_for(std::slice::from_ref(device))?;
-    if let Some(dir) = unused {
-        cache.keep_startup_files(&dir, &drivers::identify_with(device, cache.config())?);
-    }
+    cache.restore_startup_files(first.raw()?);
+    let context = opencl::context_for(std::slice::from_ref(first))?;
+    cache.keep_startup_files(&job.identity);
     Ok(context)
 }
 

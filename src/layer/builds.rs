@@ -1,6 +1,6 @@
 //! `clBuildProgram` and `clCompileProgram`.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -192,7 +192,7 @@ fn through_cache(call: &Building, request: &Request, build: Cacheable) -> Option
     let driver = InPlace {
         inner: ClDriver { no_options, ..ClDriver::new(context) },
         count: devices.len(),
-        rebuild: is_rebuild.then(OnceCell::new),
+        is_rebuild,
         call: &compile,
     };
     match session::build(&driver, recipe, &devices)? {

@@ -1,13 +1,11 @@
 //! The [`Driver`] for one call of the application's.
 
-use std::cell::OnceCell;
-
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::outcome::BypassReason;
 use crate::config::Config;
-use crate::drivers::driver::Driver;
+use crate::drivers::driver::{Driver, Extraction};
 use crate::drivers::real::ClDriver;
-use crate::object::entry::{Artifact, Verified};
+use crate::object::entry::{Artifact, State, Verified};
 use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
@@ -18,9 +16,9 @@ pub struct InPlace<'a> {
     pub inner: ClDriver<'a>,
     /// How many devices the application asked for.
     pub count: usize,
-    /// For a program that has been built before, a place to keep the recipe. rusticl's goes on
-    /// listing the earlier build's kernels, so an entry is taken from a new program instead.
-    pub rebuild: Option<OnceCell<Recipe>>,
+    /// Whether the program has been built before. rusticl's goes on listing the earlier build's
+    /// kernels, so an entry is taken from a new program instead.
+    pub is_rebuild: bool,
     /// Makes its call.
     pub call: &'a dyn Fn() -> Result<RawProgram>,
 }
@@ -37,21 +35,20 @@ impl Driver for InPlace<'_> {
         if devices.len() < self.count {
             return self.inner.compile(recipe, devices);
         }
-        if let Some(kept) = &self.rebuild {
-            kept.get_or_init(|| recipe.clone());
-        }
         (self.call)()
     }
 
-    fn extract(&self, program: &RawProgram, device: RawDevice) -> Result<Artifact> {
-        let Some(recipe) = self.rebuild.as_ref().and_then(OnceCell::get) else {
-            return self.inner.extract(program, device);
-        };
-        let new = self.inner.compile(recipe, &[device])?;
-        match recipe.changed_header() {
-            Some(header) => Err(Error::invalid(header, "it changed during the build")),
-            None => self.inner.extract(&new, device),
+    fn extract(
+        &self,
+        program: &RawProgram,
+        device: RawDevice,
+        extraction: &Extraction,
+    ) -> Result<Option<(State, Artifact)>> {
+        if !self.is_rebuild {
+            return self.inner.extract(program, device, extraction);
         }
+        let new = self.inner.compile(extraction.recipe, &[device])?;
+        self.inner.extract(&new, device, extraction)
     }
 
     fn load(

@@ -2,8 +2,9 @@
 
 use std::ffi::{CString, c_char};
 
-use super::{guarded, history, session};
+use super::{guarded, history, launches, session};
 use crate::api::Explainer;
+use crate::cache::Cache;
 
 /// Calls `receive` with this process's builds: a JSON list of the rows of `run --report`.
 #[unsafe(no_mangle)]
@@ -27,8 +28,11 @@ fn outcomes() -> Option<CString> {
     CString::new(serde_json::to_vec(&rows).ok()?).ok()
 }
 
-/// [`Cache::wait`](crate::Cache::wait), for the layer's cache.
+/// [`Cache::wait`], for the layer's cache.
 #[unsafe(no_mangle)]
 extern "C" fn clstashWait() {
-    guarded(|| session::cache().ok().map(crate::finish::wait_for_own_jobs));
+    guarded(|| {
+        launches::save();
+        session::cache().ok().map(Cache::wait)
+    });
 }

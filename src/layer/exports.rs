@@ -1,18 +1,24 @@
 //! What loaders look up in the layer's library.
 
 use std::ffi::c_void;
+use std::sync::Mutex;
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
 use super::{BELOW, Reply, guarded, hooks, session, table};
+use crate::base::sync::locked;
 use crate::finish::spool::LAYER_NAME;
 use crate::opencl::entry_points::Api;
 use crate::opencl::environment;
 use crate::sys::signals::QuietWrites;
 
 const SLOTS: usize = size_of::<cl_icd_dispatch>() / size_of::<usize>();
+
+/// The tables that loaders were given, which they may use for as long as the process lives. Listed
+/// here, they are no leak to a sanitizer.
+static TABLES: Mutex<Vec<&Api>> = Mutex::new(Vec::new());
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(
@@ -70,12 +76,12 @@ unsafe fn init(
         (&raw mut table).cast::<usize>().copy_from(target.cast(), slots);
         table
     };
-    // A loader may go on using the table for as long as the process lives.
-    let table = Box::leak(Box::new(guarded(|| hooked(below)).unwrap_or(below)));
+    let table: &Api = Box::leak(Box::new(Api(guarded(|| hooked(below)).unwrap_or(below))));
+    locked(&TABLES).push(table);
     // SAFETY: both can be written.
     unsafe {
         slots_ret.write(slots as cl_uint);
-        table_ret.write(table);
+        table_ret.write(&raw const table.0);
     }
     CL_SUCCESS
 }

@@ -236,34 +236,53 @@ hooks! {
             offset: *const usize, global: *const usize, local: *const usize,
             waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
         ) -> cl_int,
-            varying () => launches::enqueue(kernel, dimensions, [offset, global, local]);
+            varying event => launches::enqueue(kernel, dimensions, [offset, global, local]);
         clEnqueueTask(
             queue: cl_command_queue, kernel: cl_kernel,
             waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
         ) -> cl_int,
-            varying () => launches::enqueue_task(kernel);
+            varying event => launches::enqueue_task(kernel);
         clFinish(queue: cl_command_queue) -> cl_int,
-            varying () => launches::before_waiting();
+            varying () => launches::wait();
         clWaitForEvents(count: cl_uint, events: *const cl_event) -> cl_int,
-            varying () => launches::before_waiting();
+            varying () => launches::wait();
         clEnqueueReadBuffer(
             queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool,
             offset: usize, size: usize, data: *mut c_void,
             waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
         ) -> cl_int,
-            varying () => launches::before_waiting();
+            varying () => launches::wait();
         clEnqueueReadImage(
             queue: cl_command_queue, image: cl_mem, blocking: cl_bool,
             origin: *const usize, region: *const usize, row_pitch: usize, slice_pitch: usize,
             data: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
         ) -> cl_int,
-            varying () => launches::before_waiting();
+            varying () => launches::wait();
         clEnqueueMapBuffer(
             queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool, flags: cl_map_flags,
             offset: usize, size: usize,
             waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event, status: *mut cl_int
         ) -> *mut c_void,
-            varying () => launches::before_waiting();
+            varying () => launches::wait();
+        clEnqueueReadBufferRect(
+            queue: cl_command_queue, buffer: cl_mem, blocking: cl_bool,
+            origin: *const usize, host_origin: *const usize, region: *const usize,
+            row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize,
+            data: *mut c_void, waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
+        ) -> cl_int,
+            varying () => launches::wait();
+        clEnqueueMapImage(
+            queue: cl_command_queue, image: cl_mem, blocking: cl_bool, flags: cl_map_flags,
+            origin: *const usize, region: *const usize, row_pitch: *mut usize, slice_pitch: *mut usize,
+            waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event, status: *mut cl_int
+        ) -> *mut c_void,
+            varying () => launches::wait();
+        clEnqueueSVMMap(
+            queue: cl_command_queue, blocking: cl_bool, flags: cl_map_flags,
+            data: *mut c_void, size: usize,
+            waits: cl_uint, wait_list: *const cl_event, event: *mut cl_event
+        ) -> cl_int,
+            varying () => launches::wait();
     }
 
     only_by_address {

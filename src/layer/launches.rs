@@ -1,23 +1,24 @@
 //! Notices how kernels are launched, for drivers that generate code for each size.
 //!
-//! An enqueue only remembers a launch that is new. It is written down when the application next waits
-//! for its device, or releases the kernel, or exits.
+//! An enqueue only remembers a launch that is new, with its event. The driver has generated the code
+//! by the time that completes. So the code is stored when the application next waits for its device,
+//! or releases a kernel, and the layer needs no thread.
 
-use super::built::Built;
-use super::call::Call;
-use crate::sys::background;
-use crate::sys::signals::QuietWrites;
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use opencl_sys::*;
 
+use super::built::Built;
+use super::call::Call;
 use super::table::{self, Kernel};
-use super::{array, session};
+use super::{api, array, session};
 use crate::base::sync::locked;
+use crate::opencl::handle::RawEvent;
 use crate::recipe::Launch;
+use crate::sys::signals::QuietWrites;
 
 /// Changes whenever a kernel's handle may come to mean another kernel.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
@@ -30,28 +31,37 @@ thread_local! {
     static RECENT: [Cell<[u64; 4]>; SETS] = const { [const { Cell::new([0; 4]) }; SETS] };
 }
 
-/// The launches that are yet to be written down. Locked only under the table's lock, so that it
-/// can't be held across a fork.
-static UNSAVED: Mutex<Vec<(Arc<Built>, Vec<Launch>)>> = Mutex::new(Vec::new());
-static HAS_UNSAVED: AtomicBool = AtomicBool::new(false);
+/// A new launch that has not been seen to end.
+struct Pending {
+    built: Arc<Built>,
+    launch: Launch,
+    event: RawEvent,
+}
 
-/// Writes down the new launches, if there are any.
-fn save() {
-    if !HAS_UNSAVED.load(Ordering::Relaxed) {
+/// Locked only under the table's lock, so that it can't be held across a fork.
+static PENDING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
+static HAS_PENDING: AtomicBool = AtomicBool::new(false);
+
+/// Stores the code of the new launches that have ended, if there are any.
+pub fn save() {
+    if !HAS_PENDING.load(Ordering::Relaxed) {
         return;
     }
     let _quiet = QuietWrites::start();
-    let unsaved = table::with(|_| {
-        HAS_UNSAVED.store(false, Ordering::Relaxed);
-        std::mem::take(&mut *locked(&UNSAVED))
+    let pending = table::with(|_| std::mem::take(&mut *locked(&PENDING)));
+    let (mut ended, running): (Vec<_>, _) =
+        pending.into_iter().partition(|it| it.event.has_ended());
+    table::with(|_| {
+        let mut pending = locked(&PENDING);
+        pending.extend::<Vec<_>>(running);
+        HAS_PENDING.store(!pending.is_empty(), Ordering::Relaxed);
     });
-    for (built, launches) in unsaved {
-        session::launched(&built, &launches);
-    }
-}
 
-extern "C" fn save_at_exit() {
-    let _ = std::panic::catch_unwind(save);
+    ended.sort_by_key(|it| Arc::as_ptr(&it.built));
+    for of_one in ended.chunk_by(|a, b| Arc::ptr_eq(&a.built, &b.built)) {
+        let launches = Vec::from_iter(of_one.iter().map(|it| it.launch.clone()));
+        session::launched(&of_one[0].built, &launches);
+    }
 }
 
 /// To be called before the driver frees a kernel.
@@ -61,85 +71,117 @@ pub fn forget_handles() {
 }
 
 /// For the calls in which an application waits for its device, or reads what that has made.
-pub fn before_waiting<R: Copy>(call: &Call<(), R>) -> R {
+pub fn wait<R: Copy>(call: &Call<(), R>) -> R {
+    let result = call.make();
     save();
-    call.make()
+    result
 }
+
+/// A launch, whose event can go to another place.
+type Enqueuing<'a> = Call<'a, *mut cl_event, cl_int>;
 
 /// `sizes` are the offset, the global size and the local size.
 pub unsafe fn enqueue(
-    call: &Call<(), cl_int>,
+    call: &Enqueuing,
     kernel: cl_kernel,
     dimensions: cl_uint,
     sizes: [*const usize; 3],
 ) -> cl_int {
-    let status = call.make();
-    if status == CL_SUCCESS {
-        // SAFETY: the driver has accepted each as null, or as a size for every dimension.
-        let [offset, global, local] = sizes.map(|it| unsafe { array(it, dimensions) });
-        if let Some(global) = global {
-            notice(kernel, offset.unwrap_or_default(), global, local);
+    if !(1..=3).contains(&dimensions) {
+        return call.make();
+    }
+    // SAFETY: the application gives each as null, or as a size for every dimension.
+    let [offset, global, local] = sizes.map(|it| unsafe { array(it, dimensions) });
+    let Some(global) = global else { return call.make() };
+    // SAFETY: the call is the application's.
+    unsafe { launch(call, kernel, offset.unwrap_or_default(), global, local) }
+}
+
+pub unsafe fn enqueue_task(call: &Enqueuing, kernel: cl_kernel) -> cl_int {
+    // SAFETY: the call is the application's.
+    unsafe { launch(call, kernel, &[], &[1], Some(&[1])) }
+}
+
+unsafe fn launch(
+    call: &Enqueuing,
+    kernel: cl_kernel,
+    offset: &[usize],
+    global: &[usize],
+    local: Option<&[usize]>,
+) -> cl_int {
+    if is_repeat(kernel, offset, global, local) {
+        return call.make();
+    }
+    let Some((built, launch)) = new_launch(kernel, offset, global, local) else {
+        return call.make();
+    };
+
+    let mut own_event = null_mut();
+    let place = if call.own.is_null() { &raw mut own_event } else { call.own };
+    // SAFETY: the event can be written.
+    let status = unsafe { call.make_with(place) };
+    if status != CL_SUCCESS {
+        // The application may mend its mistake, and launch the same again.
+        GENERATION.fetch_add(1, Ordering::Relaxed);
+        return status;
+    }
+    // SAFETY: the driver has just made the event, and the application has yet to see it.
+    let event = unsafe {
+        if call.own.is_null() {
+            Some(RawEvent::own(api(), *place))
+        } else {
+            RawEvent::retain(api(), *place)
         }
+    };
+    if let Some(event) = event {
+        table::with(|_| {
+            locked(&built.launches).insert(launch.clone());
+            locked(&PENDING).push(Pending { built, launch, event });
+            HAS_PENDING.store(true, Ordering::Relaxed);
+        });
     }
     status
 }
 
-pub fn enqueue_task(call: &Call<(), cl_int>, kernel: cl_kernel) -> cl_int {
-    let status = call.make();
-    if status == CL_SUCCESS {
-        notice(kernel, &[], &[1], Some(&[1]));
-    }
-    status
-}
-
-fn notice(kernel: cl_kernel, offset: &[usize], global: &[usize], local: Option<&[usize]>) {
+/// Whether this thread has lately made the same launch.
+fn is_repeat(
+    kernel: cl_kernel,
+    offset: &[usize],
+    global: &[usize],
+    local: Option<&[usize]>,
+) -> bool {
     let mix = |hash: u64, word: usize| {
         (hash.rotate_left(26) ^ word as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)
     };
     let has_offset = offset.iter().any(|it| *it != 0);
     let head = [kernel as usize, GENERATION.load(Ordering::Relaxed), has_offset.into()];
     let hash = head.iter().chain(global).chain(local.unwrap_or(&[0])).copied().fold(1, mix);
-    let is_new = RECENT.with(|recent| {
+    RECENT.with(|recent| {
         let set = &recent[(hash >> 58) as usize % SETS];
         let [a, b, c, d] = set.get();
-        let is_new = ![a, b, c, d].contains(&hash);
-        if is_new {
+        let is_repeat = [a, b, c, d].contains(&hash);
+        if !is_repeat {
             set.set([hash, a, b, c]);
         }
-        is_new
-    });
-    if is_new {
-        record(kernel, offset, global, local);
-    }
+        is_repeat
+    })
 }
 
+/// The launch and its build, if that has not seen it yet, and the driver may generate code for it.
 #[cold]
-fn record(
+fn new_launch(
     kernel: cl_kernel,
     offset: &[usize],
     global: &[usize],
     local: Option<&[usize]>,
-) -> Option<()> {
+) -> Option<(Arc<Built>, Launch)> {
     let Kernel { name, built, .. } = table::kernel(kernel)?;
     let built = built?;
     let launch = Launch::new(&*name, global, local).with_offset(offset);
-    if global.contains(&0) || !built.served.iter().any(|served| session::lacks(served, &launch)) {
+    let may_compile = built.served.iter().any(|served| session::may_compile(served, &launch));
+    if global.contains(&0) || !may_compile {
         return None;
     }
-    static AT_EXIT: Once = Once::new();
-    AT_EXIT.call_once(|| background::at_exit(save_at_exit));
-    table::with(|_| {
-        let mut seen = locked(&built.launches);
-        if !launch.is_new_to(&seen) {
-            return;
-        }
-        seen.insert(launch.clone());
-        let mut unsaved = locked(&UNSAVED);
-        match unsaved.iter_mut().find(|(known, _)| Arc::ptr_eq(known, &built)) {
-            Some((_, launches)) => launches.push(launch),
-            None => unsaved.push((built.clone(), vec![launch])),
-        }
-        HAS_UNSAVED.store(true, Ordering::Relaxed);
-    });
-    Some(())
+    let is_new = table::with(|_| launch.is_new_to(&locked(&built.launches)));
+    is_new.then_some((built, launch))
 }

@@ -93,7 +93,7 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
     let options = no_options.spell(recipe.options.as_bytes()).ok()?;
     let link = || context.link(&devices, options.as_deref(), &objects);
     let inner = ClDriver { context, objects: &objects, no_options };
-    let driver = InPlace { inner, count: devices.len(), rebuild: None, call: &link };
+    let driver = InPlace { inner, count: devices.len(), is_rebuild: false, call: &link };
     let build = match session::build(&driver, recipe, &devices)? {
         Ok(build) => build,
         Err(error) => {

@@ -14,7 +14,7 @@ use crate::drivers;
 use crate::drivers::driver::Driver;
 use crate::finish::report::{Row, Verdict};
 use crate::finish::spool::{self, Notice, tell};
-use crate::finish::{self, Launches, strict};
+use crate::finish::{self, Launches};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::explain::Description;
 use crate::recipe::{Launch, Recipe};
@@ -62,9 +62,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     devices: &[RawDevice],
 ) -> Option<Result<Build<D::Program>>> {
     let cache = cache().map_err(|why| passed_over(&recipe.name, devices, why)).ok()?;
-    let result =
-        spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Reported));
-    Some(result.inspect(|build| strict::check_hits(cache, build, Launches::Reported)))
+    Some(spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Reported)))
 }
 
 fn report(row: Row, absent: Option<Description>) {
@@ -106,24 +104,18 @@ pub fn own_binary() {
     tell(|| [Notice::OwnBinary]);
 }
 
-/// Has code for `launches` put into those of a build's entries that lack it.
+/// Has the code for `launches`, which have run, put into a build's entries.
 pub fn launched(built: &Built, launches: &[Launch]) {
     let Ok(cache) = cache() else { return };
     for served in &built.served {
-        let lacking: Vec<_> = launches.iter().filter(|it| lacks(served, it)).cloned().collect();
-        if !lacking.is_empty()
-            && let Some(description) = served.description(&built.recipe)
-        {
-            strict::lacks(&built.recipe.name, served, &lacking);
-            finish::launched(cache, &built.recipe, &description, lacking);
-        }
+        finish::launched(cache, &built.recipe, served, launches);
     }
 }
 
-/// Whether the entry for a device is to have code for `launch`, and has none.
-pub fn lacks(served: &Served, launch: &Launch) -> bool {
-    let is_kept = !served.outcome.is_bypass() && served.fault.is_none();
-    is_kept
-        && drivers::of(&served.identity).uses_launches(&served.identity)
-        && served.entry.as_ref().is_none_or(|entry| launch.is_new_to(&entry.meta().launches))
+/// Whether `launch` may have the driver generate code that the entry for a device lacks.
+pub fn may_compile(served: &Served, launch: &Launch) -> bool {
+    let Some(entry) = &served.entry else { return false };
+    // The work-group size that the driver chooses depends on the machine.
+    let may_be_new = launch.local().is_none() || !entry.meta().launches.contains(launch);
+    may_be_new && drivers::of(&served.identity).uses_launches(&served.identity)
 }

@@ -14,7 +14,7 @@ use serde_bytes::ByteBuf;
 use crate::base::key::Key;
 use crate::config::Config;
 use crate::object::envelope::{Envelope, Rejection};
-use crate::object::{ObjectId, envelope};
+use crate::object::{ObjectId, envelope, pocl};
 use crate::recipe::Launch;
 use crate::recipe::explain::Description;
 
@@ -36,7 +36,7 @@ pub struct Meta {
 pub enum State {
     /// The driver's own, as it was after the build.
     Plain,
-    /// One that leaves the driver nothing to compile.
+    /// One that leaves the driver nothing to compile, for the launches that the entry lists.
     Finished,
     /// The driver's own, because finishing it failed for this reason.
     Kept(String),
@@ -129,6 +129,10 @@ impl Entry {
         let meta: Meta = envelope::decode(&bytes[meta])?;
         if meta.description.key() != key {
             return Err(Rejection::WrongKey);
+        }
+        if let Some(damage) = pocl::Binary::parse(&bytes[binary.clone()]).and_then(|it| it.damage())
+        {
+            return Err(Rejection::Malformed(damage));
         }
         Ok(Self { key, meta, bytes, answers, log, binary, fallback })
     }

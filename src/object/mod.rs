@@ -4,6 +4,7 @@ pub mod entry;
 pub mod envelope;
 mod id;
 pub mod merge;
+pub mod pocl;
 pub mod profile;
 mod recipe;
 pub mod signing;

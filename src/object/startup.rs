@@ -10,7 +10,7 @@ use crate::object::envelope::{Envelope, Rejection};
 use crate::object::{Kind, ObjectId, envelope};
 use crate::recipe::identity::Identity;
 
-/// The most files. NVIDIA's driver leaves two.
+/// The most files. NVIDIA's driver leaves one for each architecture.
 pub const MAX_FILES: usize = 16;
 
 /// The most bytes that they may come to. NVIDIA's come to 93 kB.

@@ -9,7 +9,6 @@ pub mod journal;
 mod ledger;
 pub mod lock;
 pub mod memory;
-pub mod queue;
 pub mod records;
 #[cfg(feature = "remote")]
 pub mod remote;

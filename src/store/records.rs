@@ -1,4 +1,4 @@
-//! Files that processes append to: the journal, jobs, and what `clstash run` is told.
+//! Files that processes append to: the journal, launch code, and what `clstash run` is told.
 //!
 //! ```text
 //! file   = record*

@@ -4,7 +4,7 @@
 //! v1/entries/KEY  v1/recipes/KEY  v1/ledger     the dir store
 //! v1/sled/  v1/sled.data/N/  v1/sled.lock       the sled store
 //! v1/journal  v1/journal.old  v1/catalogue/     history
-//! v1/jobs/KEY                                   the queue
+//! v1/launches/KEY                               launch code that waits to join its entry
 //! v1/pins/KEY                                    what eviction takes last
 //! v1/tmp/KEY.*                                  locks, and files being written
 //! ```

@@ -9,12 +9,16 @@ use clstash::opencl3::context::Context;
 use clstash::opencl3::kernel::Kernel;
 use clstash::opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use clstash::opencl3::types::{CL_BLOCKING, cl_device_id};
-use clstash::{Cache, Outcome, Selector};
+use clstash::{Cache, Launch, Outcome, Selector};
 use serde::{Deserialize, Serialize};
 
 use super::{Ran, Run, Sandbox, files_below};
 
 const REQUEST: &str = "CLSTASH_TEST_APP";
+/// A work-group size that the application states, and never launches.
+pub const STATED: &str = "CLSTASH_TEST_STATED";
+/// How it ends: by `_exit`, or as a `service` that waits for its input to end. By default it exits.
+pub const ENDING: &str = "CLSTASH_TEST_ENDING";
 const MARK: &str = "reply: ";
 
 /// A program whose kernel `k` writes the value of `expression`.
@@ -93,8 +97,14 @@ pub(super) fn run_if_asked() {
     let Ok(request) = std::env::var(REQUEST) else { return };
     let (source, options): (String, String) = serde_json::from_str(&request).unwrap();
     let context = context();
-    let built = Cache::from_env()
-        .and_then(|cache| cache.program(&context).source(source).options(options).build());
+    let built = Cache::from_env().and_then(|cache| {
+        let mut program = cache.program(&context).source(source).options(options);
+        if let Ok(size) = std::env::var(STATED) {
+            let size = [size.parse().unwrap()];
+            program = program.launch(Launch::new("k", &size, Some(&size)));
+        }
+        program.build()
+    });
     let built = built.unwrap_or_else(|error| {
         eprintln!("{error}");
         std::process::exit(1)
@@ -110,5 +120,11 @@ pub(super) fn run_if_asked() {
         explanation: built.explain().map(|it| it.to_string()).unwrap_or_default(),
     };
     println!("{MARK}{}", serde_json::to_string(&reply).unwrap());
+    match std::env::var(ENDING).as_deref() {
+        // SAFETY: nothing is left to do in this process.
+        Ok("_exit") => unsafe { libc::_exit(0) },
+        Ok("service") => drop(std::io::read_to_string(std::io::stdin())),
+        _ => {}
+    }
     std::process::exit(0);
 }

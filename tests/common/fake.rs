@@ -4,8 +4,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use clstash::testing::cache::{Build, Storing};
-use clstash::testing::drivers::driver::Driver;
-use clstash::testing::object::entry::{Artifact, Verified};
+use clstash::testing::drivers::driver::{Driver, Extraction};
+use clstash::testing::object::entry::{Artifact, State, Verified};
 use clstash::testing::recipe::identity::Identity;
 use clstash::testing::recipe::{Code, Options, Recipe, Step};
 use clstash::{BypassReason, Cache, Config, Error, ErrorCode, Outcome, Result};
@@ -91,8 +91,13 @@ impl Driver for Fake {
         Ok(self.program(recipe, devices))
     }
 
-    fn extract(&self, program: &Program, _: &'static str) -> Result<Artifact> {
-        Ok(Artifact { binary: program[0].1.clone(), ..Artifact::default() })
+    fn extract(
+        &self,
+        program: &Program,
+        _: &'static str,
+        _: &Extraction,
+    ) -> Result<Option<(State, Artifact)>> {
+        Ok(Some((State::Plain, Artifact { binary: program[0].1.clone(), ..Artifact::default() })))
     }
 
     fn load(

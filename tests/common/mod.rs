@@ -23,9 +23,6 @@ pub const STORES: [&str; 2] = ["dir", "sled"];
 const STEP: &str = "CLSTASH_TEST_STEP";
 const HOME: &str = "CLSTASH_TEST_SANDBOX";
 
-/// The start of a line that a command prints or not, depending on how busy the machine is.
-const STILL_WAITING: &str = "clstash: waiting for entries to be finished: ";
-
 thread_local!(static STEPS: std::cell::Cell<usize> = const { std::cell::Cell::new(0) });
 
 /// The repository. Test executables that are copied to another machine run from its root.
@@ -64,7 +61,7 @@ pub struct Sandbox {
     machines: AtomicUsize,
 }
 
-/// An installed `clstash` would become the worker of every application that a test starts.
+/// An installed `clstash` would be the worker of applications that a test means to have none.
 fn path_without_clstash() -> OsString {
     let path = env::var_os("PATH").unwrap_or_default();
     let is_kept = |dir: &PathBuf| !dir.join("clstash").exists() || dir.join("sh").exists();
@@ -90,9 +87,6 @@ impl Sandbox {
         Self { root, _owned: owned, test, variables: BTreeMap::new(), machines: 0.into() }
             .env("CLSTASH_DIR", cache)
             .env("CLSTASH_CONFIG", "none")
-            // Other tests can starve a worker for over a minute, and a build would then repeat its compile.
-            .env("CLSTASH_LOCK_TIMEOUT", "10m")
-            // Workers are counted there, so each sandbox has a machine's worth.
             .env("TMPDIR", temporary)
             .driver(Driver::Pocl)
     }
@@ -218,7 +212,6 @@ impl Sandbox {
 #[derive(Debug)]
 pub struct Ran {
     pub stdout: String,
-    /// Without the notice of a long wait.
     pub stderr: String,
 }
 
@@ -229,8 +222,7 @@ impl Ran {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
         assert_eq!(output.status.code(), Some(status), "{}\n{stdout}\n{stderr}", output.status);
-        let lines = stderr.split_inclusive('\n').filter(|line| !line.starts_with(STILL_WAITING));
-        Self { stdout, stderr: lines.collect() }
+        Self { stdout, stderr }
     }
 
     #[track_caller]

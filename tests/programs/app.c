@@ -18,12 +18,24 @@
  *     tasks                prints "tasks N": how many threads the process has
  *     fork                 a child process queries and releases the program while a thread is busy
  *     system COMMAND       run a shell command
+ *     adopt                become the parent of orphans, as a container's first process is
+ *     reap                 wait until no child is left; prints "children N": how many there were
+ *     forbid HOW           from now on a new process is "refused", as under `ulimit -u`, or "fatal"
+ *     fill                 take the device's memory in parts of 256 MiB; prints "parts N"
+ *     _exit                end at once, with no handler run
  */
 #include "common.h"
 #include <dirent.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static Gear gear;
@@ -155,6 +167,31 @@ static int tasks(void) {
     return count;
 }
 
+/* The C library makes processes and threads with clone, once it finds that there is no clone3. */
+static void forbid_processes(unsigned action) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone3, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, action),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(steps), steps}));
+}
+
+/* A driver takes a buffer's memory at its first use. */
+static int fill_device(void) {
+    for (int parts = 0;; parts++) {
+        cl_mem part = clCreateBuffer(gear.context, 0, 256 << 20, NULL, NULL);
+        if (!part || clEnqueueFillBuffer(gear.queue, part, "", 1, 0, 1, 0, NULL, NULL)) return parts;
+        if (clFinish(gear.queue)) return parts;
+    }
+}
+
 static Gear gear_from_type(cl_device_id device) {
     cl_int status;
     cl_device_type type;
@@ -220,6 +257,19 @@ int main(int argc, char **argv) {
             fork_often();
         } else if (IS("system")) {
             CHECK(system(*word++));
+        } else if (IS("adopt")) {
+            CHECK(prctl(PR_SET_CHILD_SUBREAPER, 1));
+        } else if (IS("reap")) {
+            int count = 0;
+            while (waitpid(-1, NULL, __WALL) > 0) count++;
+            printf("children %d\n", count);
+        } else if (IS("forbid")) {
+            int is_fatal = !strcmp(*word++, "fatal");
+            forbid_processes(is_fatal ? SECCOMP_RET_KILL_PROCESS : SECCOMP_RET_ERRNO | EAGAIN);
+        } else if (IS("fill")) {
+            printf("parts %d\n", fill_device());
+        } else if (IS("_exit")) {
+            _exit(0);
         } else {
             fprintf(stderr, "unknown word: %s\n", verb);
             return 2;

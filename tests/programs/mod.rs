@@ -106,9 +106,20 @@ impl Sandbox {
         strace.into_iter().map(Into::into).chain(line.iter().cloned()).collect()
     }
 
+    /// The programs that the last command which was [traced](Sandbox::traced) started, itself first.
+    pub fn started(&self) -> Vec<String> {
+        let trace = std::fs::read_to_string(self.path("started")).unwrap();
+        trace.lines().filter(|line| line.contains(" execve(")).map(str::to_owned).collect()
+    }
+
+    /// How many libraries PoCL generated in that command.
+    pub fn linker_runs(&self) -> usize {
+        self.started().iter().filter(|line| line.contains("-shared")).count()
+    }
+
     /// Whether PoCL generated code in the last command that was [traced](Sandbox::traced).
     pub fn linker_ran(&self) -> bool {
-        std::fs::read_to_string(self.path("started")).unwrap().contains("-shared")
+        self.linker_runs() > 0
     }
 
     /// How many entries and recipes the cache holds.

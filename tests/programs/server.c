@@ -4,8 +4,8 @@
  * "value N". Then it serves until its input ends, releases the program, and prints all that could
  * show it another process: "signals N children N files N", the last being those it has gained.
  *
- * With SIZES=N in the environment it first launches N global sizes with no local size, and then
- * one group of 64 by 32.
+ * With SIZES=N in the environment it first launches N global sizes with no local size, and with
+ * GROUPS=N as many work-group sizes. It waits for each.
  */
 #include "common.h"
 #include <fcntl.h>
@@ -23,14 +23,12 @@ static int open_files(void) {
     return count;
 }
 
-static void launch_many_sizes(Gear gear, cl_kernel kernel, size_t count) {
-    for (size_t i = 1; i <= count; i++) {
-        size_t global = 4096 * (16 + i);
-        CHECK(clEnqueueNDRangeKernel(gear.queue, kernel, 1, NULL, &global, NULL, 0, NULL, NULL));
-    }
-    size_t group[] = {64, 32};
-    CHECK(clEnqueueNDRangeKernel(gear.queue, kernel, 2, NULL, group, group, 0, NULL, NULL));
+static void launch_and_wait(Gear gear, cl_kernel kernel, size_t global, const size_t *local) {
+    CHECK(clEnqueueNDRangeKernel(gear.queue, kernel, 1, NULL, &global, local, 0, NULL, NULL));
+    CHECK(clFinish(gear.queue));
 }
+
+static size_t count_in(const char *variable) { return atoi(getenv(variable) ?: "0"); }
 
 int main(int argc, char **argv) {
     cl_int status, value = 0;
@@ -47,7 +45,8 @@ int main(int argc, char **argv) {
     CHECK(status);
     cl_mem out = buffer_of(gear.context, &value, sizeof value);
     CHECK(clSetKernelArg(kernel, 0, sizeof out, &out));
-    if (getenv("SIZES")) launch_many_sizes(gear, kernel, atoi(getenv("SIZES")));
+    for (size_t i = 1; i <= count_in("SIZES"); i++) launch_and_wait(gear, kernel, 4096 * (16 + i), NULL);
+    for (size_t i = 1; i <= count_in("GROUPS"); i++) launch_and_wait(gear, kernel, i, &i);
     size_t local = atoi(argv[2]);
     CHECK(clEnqueueNDRangeKernel(gear.queue, kernel, 1, NULL, &local, &local, 0, NULL, NULL));
     CHECK(clEnqueueReadBuffer(gear.queue, out, CL_TRUE, 0, sizeof value, &value, 0, NULL, NULL));

@@ -106,7 +106,8 @@ fn strict_needs_a_finished_entry_with_code_for_each_launch() {
         run
     };
     let line = app(&sandbox, &["launch", "1"]);
-    sandbox.under_run(&[], &line).env("CLSTASH_FINISH", "off").ok();
+    sandbox.cached(&app(&sandbox, &[]));
+    sandbox.mark_unfinished();
     only_strict_fails(|flag| read_only(flag, "1"), "is cached, but not finished");
 
     sandbox.cached(&line);

@@ -81,15 +81,19 @@ fn a_header_that_the_application_removes_is_finished_from_the_record() {
 #[test]
 fn a_header_that_is_removed_while_a_worker_compiles_is_finished_from_the_record() {
     let sandbox = Sandbox::new();
-    // These macros keep the worker's preprocessor busy while the application sleeps.
+    // These macros keep the worker's preprocessor busy while the shell sleeps.
     let doubling = (1..=21).map(|n| format!("#define A{n} A{0} A{0}\n", n - 1));
     let prelude = format!("#define A0\n{}A21\n#include \"n.h\"", String::from_iter(doubling));
     let source = source(&prelude, "N");
-    let words = ["source", &source, "build", "-I inc", "system", "sleep 0.7; rm -r inc"];
-    for expected in [[0, 1, 0, 0], [1, 0, 0, 0]] {
-        sandbox.write("inc/n.h", "#define N 6\n");
-        assert_eq!(sandbox.cached(&sandbox.program("app", &words)).counts(), expected);
-    }
+    let line = sandbox.program("app", &["source", &source, "build", "-I inc"]);
+    sandbox.write("inc/n.h", "#define N 6\n");
+    sandbox.layered(&line).ok();
+    std::fs::remove_dir_all(sandbox.path("cache/v1/entries")).unwrap();
+
+    let warm = sandbox.clstash(["cache", "warm", "--recorded"]);
+    sandbox.through(&["sh", "-c", r#"(sleep 0.7; rm -r inc) & "$@" && wait"#, "sh"], &warm).ok();
+    sandbox.write("inc/n.h", "#define N 6\n");
+    assert_eq!(sandbox.cached(&line).counts(), [1, 0, 0, 0]);
 }
 
 #[test]

@@ -6,7 +6,6 @@ mod common;
 mod programs;
 
 mod addresses;
-mod background;
 mod cases;
 mod checks;
 mod cli;

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-use clstash::testing::drivers::has_room;
 use clstash::testing::object::ObjectId;
 use clstash::testing::object::entry::{Entry, State};
 use clstash::{BuiltProgram, Cache};
@@ -179,7 +178,8 @@ parity! {
 fn an_applications_entry_is_finished_unless_the_switch_is_off() {
     for sandbox in Sandbox::each_store() {
         let (sandbox, program) = (sandbox.driver(Driver::Nvidia), source("", "5"));
-        assert!(sandbox.build(&program, "").outcome.is_miss());
+        let off = sandbox.app(&program, "").env("CLSTASH_MACHINE_CODE", "off").ok();
+        assert!(off.reply().outcome.is_miss());
         let plain = entry(&sandbox, &warm(&sandbox, &["--recorded", "--no-machine-code"]));
         assert_eq!((&plain.meta().state, plain.fallback()), (&State::Plain, None));
         let finished = entry(&sandbox, &warm(&sandbox, &["--recorded"]));
@@ -263,9 +263,6 @@ fn a_linked_program_is_finished_so_that_a_new_machine_assembles_nothing() {
         linked
     };
     sandbox.process(|| assert!(link(&context()).outcome().is_miss()));
-    if !crate::common::is_child() {
-        assert_eq!(warm(&sandbox, &["--recorded"]).counts(), [2, 0, 0, 0]);
-    }
     sandbox.process(|| {
         let context = context();
         let before = assembled();
@@ -274,40 +271,22 @@ fn a_linked_program_is_finished_so_that_a_new_machine_assembles_nothing() {
     });
 }
 
-/// Driver 580 links this file, but crashes when it is asked for the kernels.
+/// Driver 580 links this file, but crashes when it is asked for the kernel that prints.
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
 fn a_link_whose_kernels_crash_the_driver_is_left_to_a_worker() {
     let sandbox = Sandbox::new().driver(Driver::Nvidia);
-    let file = crate::common::repository().join("tests/kernels/argument_kinds.cl");
-    let text = std::fs::read_to_string(file).unwrap();
-    let line = sandbox.program("app", &["source", &text, "link", "#define UNUSED"]);
+    let text = include_str!("../kernels/argument_kinds.cl");
+    let line = sandbox.program("app", &["source", text, "link", "#define UNUSED"]);
     sandbox.native(&line).ok();
     assert_eq!(sandbox.cached(&line).counts(), [0, 2, 0, 0]);
     assert_eq!(sandbox.cached(&line).counts(), [1, 0, 1, 0]);
-}
 
-#[test]
-#[ignore = "needs an NVIDIA GPU"]
-fn a_gpu_has_room_for_a_worker_until_its_memory_is_short() {
-    Sandbox::new().driver(Driver::Nvidia).process(|| {
-        let gpu = "gpu".parse::<clstash::Selector>().unwrap().devices().unwrap().remove(0);
-        assert!(has_room(&gpu));
-        assert_eq!(assembled(), 0, "a context would have left its start-up files");
-
-        let context = gpu.context().unwrap();
-        let queue = CommandQueue::create_default(&context, 0).unwrap();
-        let tenth = (gpu.device.global_mem_size().unwrap() / 10) as usize & !3;
-        // SAFETY: there is no host pointer, and each fill stays within its buffer.
-        let take = |_| unsafe {
-            let mut buffer = Buffer::<u8>::create(&context, 0, tenth, null_mut()).unwrap();
-            // The driver takes a buffer's memory at its first use.
-            queue.enqueue_fill_buffer(&mut buffer, &[1], 0, 1, &[]).unwrap().wait().unwrap();
-            buffer
-        };
-        let _taken: Vec<_> = (0..9).map(take).collect();
-        assert!(!has_room(&gpu));
-    });
+    // Without its `printf`, it is finished in the application.
+    let silent = format!("#define printf(...) 0\n{text}");
+    let line = sandbox.program("app", &["source", &silent, "link", "#define UNUSED"]);
+    sandbox.layered(&line).ok();
+    sandbox.under_run(&["--strict"], &line).ok();
 }
 
 /// Warm the same programs on two models of one architecture, and name the two cache directories.

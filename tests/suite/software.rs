@@ -1,6 +1,6 @@
-//! Real libraries, unmodified, under `clstash run`.
+//! Real software, unmodified.
 
-use crate::common::{Driver, Ran, Run, Sandbox, assert_has};
+use crate::common::{Driver, Ran, Run, Sandbox, assert_has, dependency, executable, files_below};
 use crate::programs::Line;
 
 fn checksum(ran: &Ran) -> &str {
@@ -29,10 +29,56 @@ fn pyopencl() -> Line {
     vec!["/usr/bin/python3".into(), crate::programs::file("arrays.py").into()]
 }
 
+/// Runs `line` with the layer alone, and then on a new machine, where it must compile nothing.
+fn the_layer_alone_is_enough(sandbox: &Sandbox, line: &Line) {
+    let line = sandbox.traced(line);
+    let native = sandbox.native(&line).ok();
+    let started_natively = sandbox.started().len();
+
+    let first = sandbox.layered(&line).env("CLSTASH_WORKER", executable()).ok();
+    assert_eq!(checksum(&first), checksum(&native));
+    assert_eq!(sandbox.started().len(), started_natively, "{:#?}", sandbox.started());
+
+    let nvidias_cache = sandbox.path("new machine");
+    let second =
+        sandbox.under_run(&["--strict"], &line).env("CUDA_CACHE_PATH", &nvidias_cache).ok();
+    assert_eq!(checksum(&second), checksum(&native));
+    assert!(!sandbox.linker_ran());
+    // It keeps all that it assembles, beside an index and its start-up file.
+    assert!(files_below(&nvidias_cache).len() <= 2);
+}
+
+fn python(script: &str, arguments: &[&str]) -> Line {
+    let start = [dependency("applications/bin/python3"), crate::programs::file(script)];
+    start.into_iter().map(Into::into).chain(arguments.iter().map(Into::into)).collect()
+}
+
 #[test]
-fn clblast_compiles_nothing_the_second_time() {
+fn clblast_needs_only_the_layer() {
     let sandbox = Sandbox::new();
-    second_run_compiles_nothing(&sandbox, &sandbox.program("sgemm", &["32"]));
+    the_layer_alone_is_enough(&sandbox, &sandbox.program("sgemm", &["32"]));
+}
+
+#[test]
+fn openmm_needs_only_the_layer() {
+    the_layer_alone_is_enough(&Sandbox::new(), &python("water.py", &[]));
+}
+
+#[test]
+fn opencv_needs_only_the_layer() {
+    the_layer_alone_is_enough(&Sandbox::new(), &python("edges.py", &[]));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU, and a loader that takes layers and lists that first"]
+fn on_nvidia_clblast_openmm_and_opencv_need_only_the_layer() {
+    let [clblast, openmm, opencv] = [(); 3].map(|()| Sandbox::new().driver(Driver::Nvidia));
+    the_layer_alone_is_enough(&clblast, &clblast.program("sgemm", &["32"]));
+    the_layer_alone_is_enough(&openmm, &python("water.py", &["--full"]));
+    the_layer_alone_is_enough(&opencv, &python("edges.py", &["--full"]));
+    for sandbox in [clblast, openmm, opencv] {
+        assert_has(&sandbox.clstash(["cache", "list"]).ok().stdout, "NVIDIA");
+    }
 }
 
 #[test]
@@ -69,6 +115,6 @@ fn on_nvidia_a_c_program_gets_machine_code() {
         let run = sandbox.cached(&line);
         assert_eq!((run.counts(), &*run.ran.stdout), (expected, "value 7\nvalue 5\n"), "{run:#?}");
     }
-    let entry = crate::common::files_below(&sandbox.path("cache/v1/entries")).remove(0);
+    let entry = files_below(&sandbox.path("cache/v1/entries")).remove(0);
     assert!(std::fs::read(entry).unwrap().windows(4).any(|it| it == b"\x7fELF"));
 }

@@ -4,15 +4,10 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use clstash::testing::object::entry::Entry;
 use clstash::testing::store::lock;
-use clstash::testing::store::queue::Queue;
 use clstash::testing::sys;
-use clstash::{Cache, Key};
 
-use crate::sandbox::{
-    Ran, Running, STORES, Sandbox, Way, executable, files_in, source, wait_until,
-};
+use crate::sandbox::{Ran, Running, STORES, Sandbox, Way, files_in, source, wait_until};
 
 #[test]
 fn processes_that_start_together_compile_once() {
@@ -28,24 +23,14 @@ fn processes_that_start_together_compile_once() {
 }
 
 #[test]
-fn a_job_that_was_left_in_the_queue_is_done_in_the_background() {
-    let mut sandbox = Sandbox::new();
+fn export_has_a_worker_build_a_recipe_that_has_no_entry() {
+    let sandbox = Sandbox::new();
     let text = source("", "1");
     assert_eq!(sandbox.build(&text, ""), ("miss", 1));
-    let file = files_in(&sandbox.cache().join(r"v1\entries")).remove(0);
-    let key: Key = file.file_name().unwrap().to_str().unwrap().parse().unwrap();
-    let cache = Cache::open(sandbox.cache()).unwrap();
-    let entry = Entry::open(key, fs::read(&file).unwrap()).unwrap();
-    let queue = Queue(cache.root().unwrap());
-    queue.add(&entry.meta().description, &[]).unwrap();
-    fs::remove_file(&file).unwrap();
+    fs::remove_file(files_in(&sandbox.cache().join(r"v1\entries")).remove(0)).unwrap();
 
-    sandbox.set("CLSTASH_WORKER", executable());
-    assert_eq!(sandbox.build(&source("", "2"), ""), ("miss", 2));
-    wait_until("the job is done", || file.exists() && !queue.has(key));
+    assert!(sandbox.clstash("cache export bundle.tar").status().unwrap().success());
     assert_eq!(sandbox.build(&text, ""), ("hit", 1));
-    let identity = &entry.meta().description.identity;
-    wait_until("the supervisor has ended", || !queue.has_worker(identity));
 }
 
 #[test]

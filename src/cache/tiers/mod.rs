@@ -16,7 +16,6 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use super::ahead::CompilingAhead;
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::log;
@@ -43,7 +42,6 @@ pub struct Tiers {
     remote: Option<remote::RemoteTier>,
     #[cfg(feature = "remote")]
     fetched_ahead: fetch_ahead::FetchedAhead,
-    pub(super) compiling_ahead: CompilingAhead,
     app: Option<profile::App>,
     trust: Trust,
     /// The keys of objects in use that nobody vouches for. What is made from them is marked too.
@@ -68,7 +66,6 @@ impl Tiers {
             remote: remote::RemoteTier::new(&config)?,
             #[cfg(feature = "remote")]
             fetched_ahead: Default::default(),
-            compiling_ahead: CompilingAhead::default(),
             app: profile::App::new(&config)?,
             trust: Trust::new(&config)?,
             unvouched: OnceLock::new(),
@@ -123,7 +120,7 @@ impl Tiers {
     }
 
     /// Warns of the first fault only, since the rest tend to share its cause.
-    fn warn(&self, fault: impl Display) -> String {
+    pub(super) fn warn(&self, fault: impl Display) -> String {
         let fault = fault.to_string();
         match self.fault.set(fault.clone()) {
             Ok(()) => log::warn(format_args!("{fault}")),
@@ -262,6 +259,12 @@ impl Tiers {
         let _held = ids.peek().map(|_| Vec::from_iter(stores.map(|store| store.hold())));
         let is_here = |id| self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))));
         ids.filter(|id| !is_here(*id)).take(most).collect()
+    }
+
+    /// The sound entry for `key` on this machine, with the cache directory's first.
+    pub(super) fn at_hand(&self, key: Key) -> Option<Arc<Entry>> {
+        let on_disk = self.on_disk().find_map(|(store, _)| self.read(store, key).ok());
+        on_disk.or_else(|| self.memory.get(key))
     }
 
     /// The sound entry for `key` in the cache directory, if there is one.

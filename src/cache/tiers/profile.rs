@@ -122,7 +122,8 @@ impl Tiers {
     }
 
     /// What the profile says of the program whose recipe has this key.
-    pub(in crate::cache) fn profiled(&self, recipe: Key) -> Option<Built> {
+    #[cfg(feature = "remote")]
+    pub(super) fn profiled(&self, recipe: Key) -> Option<Built> {
         self.app.as_ref()?.state()?.known.get(recipe).copied()
     }
 

@@ -1,22 +1,23 @@
-//! What the queue holds, for people.
+//! What is left to finish, for people.
 
 use serde::Serialize;
 
-use crate::store::Root;
-use crate::store::queue::{Queue, Stage};
+use crate::cache::Cache;
+use crate::finish::left::Survey;
+use crate::recipe::explain::Description;
 
-/// The jobs in a cache's queue.
+/// The work that applications have left in a cache.
 #[derive(Debug, Default, Serialize)]
 pub struct Jobs {
-    /// How many are still to be done.
+    /// How many entries are still to be made or finished.
     pub pending: usize,
-    /// How many of those no worker is at work on.
+    /// The same number, since no worker runs but for a command.
     pub unattended: usize,
-    /// Those that could not be done.
+    /// Those that could not be.
     pub failed: Vec<FailedJob>,
 }
 
-/// A job that could not be done.
+/// An entry that could not be made or finished.
 #[derive(Debug, Serialize)]
 pub struct FailedJob {
     /// The program's name.
@@ -30,28 +31,17 @@ pub struct FailedJob {
 }
 
 impl Jobs {
-    /// Reads the queue in `root`.
-    pub fn read(root: &Root) -> Self {
-        let mut jobs = Self::default();
-        for job in Queue(root).list() {
-            let description = &job.description;
-            match job.stage() {
-                Stage::Failed(failure) => jobs.failed.push(FailedJob {
-                    name: description.name.clone(),
-                    device: description.identity.device().to_owned(),
-                    key: description.key().to_string(),
-                    reason: failure.reason.clone(),
-                }),
-                Stage::Pending | Stage::Held if !job.is_done() => {
-                    jobs.pending += 1;
-                    if !Queue(root).has_worker(&description.identity) {
-                        jobs.unattended += 1;
-                    }
-                }
-                _ => {}
-            }
-        }
-        jobs
+    /// Counts them from the store of `cache`.
+    pub fn read(cache: &Cache) -> Self {
+        let Survey { pending, failed } = Survey::of(cache, |entry| entry);
+        let describe = |(description, reason): (Description, String)| FailedJob {
+            device: description.identity.device().to_owned(),
+            key: description.key().to_string(),
+            name: description.name,
+            reason,
+        };
+        let failed = failed.into_iter().map(describe).collect();
+        Self { pending: pending.len(), unattended: pending.len(), failed }
     }
 }
 

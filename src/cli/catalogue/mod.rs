@@ -21,9 +21,9 @@ pub use verify::{Finding, Verification};
 
 use crate::base::error::Result;
 use crate::base::units::Size;
+use crate::cache::SET_ASIDE;
 use crate::config::StoreKind;
 use crate::store;
-use crate::store::queue::Queue;
 use crate::store::{LocalStore, Root, index, journal};
 
 /// One cache directory, to look at or to tidy. All of it is safe beside running applications.
@@ -44,7 +44,12 @@ impl<'a> Catalogue<'a> {
             return Ok(Size(0));
         }
         let before = self.disk_use();
-        Queue(self.root).clear()?;
+        // Release 0.1.0 kept a queue in `jobs`.
+        for dir in [SET_ASIDE, "jobs"] {
+            for (key, _) in self.root.keyed_files(dir)? {
+                self.root.remove_file(format!("{dir}/{key}"))?;
+            }
+        }
         for kind in [StoreKind::Dir, StoreKind::Sled] {
             store::open_local(kind, self.root.clone(), Size(0)).clear()?;
         }

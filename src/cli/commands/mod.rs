@@ -10,6 +10,7 @@ mod explain;
 mod hints;
 mod keygen;
 mod layer;
+mod left;
 mod man;
 mod output;
 mod progress;

@@ -1,11 +1,7 @@
 //! For commands that take a while: a progress bar, and Ctrl-C.
 
-use super::output::err;
-use crate::cache::Cache;
-use crate::finish::Waiter;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -33,16 +29,4 @@ pub fn interruption() -> Arc<AtomicBool> {
         let _ = signal_hook::flag::register(signal, Arc::clone(&flag));
     }
     flag
-}
-
-/// Waits for the entries that are being finished in the background, and says so if that takes long.
-pub fn wait_for_jobs(cache: &Cache) {
-    let mut waiter = Waiter::under_way(cache);
-    let mut speak_at = Some(Instant::now() + Waiter::SILENT);
-    while waiter.left() > 0 {
-        if speak_at.take_if(|time| Instant::now() > *time).is_some() {
-            err!("clstash: waiting for entries to be finished: {} to go", waiter.count());
-        }
-        std::thread::sleep(Waiter::PAUSE);
-    }
 }

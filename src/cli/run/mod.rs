@@ -4,7 +4,7 @@ pub mod loader;
 mod place;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 pub use place::sweep_leftovers;
@@ -12,6 +12,8 @@ pub use place::sweep_leftovers;
 use self::loader::Loader;
 use self::place::Placed;
 use crate::base::error::{IoContext, Result};
+use crate::finish::Requester;
+use crate::finish::ahead::Batch;
 use crate::finish::report::Row;
 use crate::finish::spool;
 use crate::finish::spool::Notice;
@@ -22,6 +24,8 @@ use crate::recipe::explain::Description;
 pub struct Session {
     layer: Placed,
     spool: Placed,
+    /// How much of the spool has been searched for batches.
+    searched: u64,
     /// What is known of the loader that commands will get.
     pub loader: Loader,
 }
@@ -43,14 +47,25 @@ pub struct Reported {
     pub shortfalls: BTreeSet<String>,
     /// Each build on each device. If no store had its entry, with what went into the key.
     pub rows: Vec<(Row, Option<Description>)>,
-    /// The caches that may have got jobs.
-    pub caches: BTreeSet<PathBuf>,
+    /// The entries that may have work left, by who built them.
+    pub left: Vec<(Requester, Vec<Description>)>,
+}
+
+impl Reported {
+    fn add_left(&mut self, requester: Requester, description: Description) {
+        match self.left.iter_mut().find(|(known, _)| *known == requester) {
+            Some((_, known)) if known.iter().any(|it| it.recipe == description.recipe) => {}
+            Some((_, known)) => known.push(description),
+            None => self.left.push((requester, vec![description])),
+        }
+    }
 }
 
 impl Session {
     /// Unpacks the layer, whose library is `layer`.
     pub fn new(layer: &[u8]) -> Result<Self> {
-        Ok(Self { layer: place::layer(layer)?, spool: place::spool()?, loader: Loader::find() })
+        let (layer, spool) = (place::layer(layer)?, place::spool()?);
+        Ok(Self { layer, spool, searched: 0, loader: Loader::find() })
     }
 
     /// Has `command`, and all that it starts, load the layer.
@@ -73,6 +88,17 @@ impl Session {
         }
     }
 
+    /// Has `compile` do each batch that a build has asked for since the last call, and lets that go on.
+    pub fn answer_batches(&mut self, mut compile: impl FnMut(&Batch)) {
+        let path = self.spool.path();
+        for notice in spool::read_on(path, &mut self.searched).unwrap_or_default() {
+            if let Notice::Batch(batch) = notice {
+                compile(&batch);
+                spool::append(path, || [Notice::BatchEnded(batch.id)]);
+            }
+        }
+    }
+
     /// Stops listening.
     pub fn end(self) -> Result<Reported> {
         let path = self.spool.path().to_owned();
@@ -88,7 +114,8 @@ impl Session {
                 Notice::OwnBinary => reported.own_binaries += 1,
                 Notice::FellShort(how) => drop(reported.shortfalls.insert(how)),
                 Notice::Built(row, absent) => reported.rows.push((row, absent)),
-                Notice::Cache(dir) => drop(reported.caches.insert(dir.into())),
+                Notice::Left(requester, description) => reported.add_left(requester, description),
+                Notice::Batch(_) | Notice::BatchEnded(_) => {}
             }
         }
         Ok(reported)

@@ -1,7 +1,7 @@
 //! Turns an entry's PTX into machine code.
 //!
 //! The first choice is the very code that the driver made for the source build, from its cache. The
-//! second is what `libcuda`'s linker makes of the PTX. That assembles each function apart, so a
+//! second, in a worker, is what `libcuda`'s linker makes of the PTX. That assembles each function apart, so a
 //! program with helpers, such as `sqrt`'s slow path, can come out with other kernels or more stack.
 //!
 //! That `clCreateProgramWithBinary` takes machine code is undocumented. So the result is loaded and
@@ -11,51 +11,79 @@ use opencl_sys::{CL_DEVICE_UUID_KHR, CL_KERNEL_LOCAL_MEM_SIZE};
 
 use super::compute_cache;
 use super::cuda::{Cuda, JitOption};
-use crate::drivers::driver::Driver;
-use crate::drivers::vendor::Unfinished;
+use crate::drivers::vendor::{Target, Unfinished};
 use crate::object::entry::{Answer, Answers, Artifact, Query, Verified};
-use crate::opencl::handle::{RawProgram, c_string};
-use crate::opencl::{answers, entry_points};
+use crate::opencl::answers;
+use crate::opencl::entry_points::{self, until_nul};
+use crate::opencl::handle::c_string;
 use crate::recipe::Code;
 
 /// A source build counts the padding before a `local` argument as used memory; machine code doesn't.
 const LOCAL_PADDING: u64 = 128;
 
-/// The entry with machine code for its binary, or why it must stay PTX.
-pub fn assemble(job: &Unfinished) -> Result<Artifact, String> {
-    let ptx = c_string("PTX", entry_points::until_nul(&job.artifact.binary));
-    let ptx = ptx.map_err(|it| it.to_string())?;
-    let made_by_driver = |ending| compute_cache::find(&super::CACHE.dir()?, ptx.as_bytes(), ending);
-
-    if matches!(job.recipe.code, Code::Link(_)) {
-        // A link and the load of its PTX assemble it differently. The second is what a hit runs.
-        load(job, &job.artifact.binary)
-            .map_err(|error| format!("the PTX does not load: {error}"))?;
-        let own = made_by_driver(compute_cache::AS_LOADED);
-        return checked(job, own.ok_or("the driver's cache has no machine code for the link")?);
-    }
-    if let Some(finished) = made_by_driver(b"").and_then(|own| checked(job, own).ok()) {
-        return Ok(finished);
-    }
-    let options = jit_options(&job.recipe.options.words())?;
-    let uuid = job.device.info(CL_DEVICE_UUID_KHR).map_err(|it| it.to_string())?;
-    checked(job, Cuda::open(&uuid)?.assemble(&ptx, &options)?)
+/// `plain`, whose binary is PTX, with the machine code that the driver has made of that, if its cache
+/// has it.
+pub fn from_cache(target: &Target, plain: &Artifact) -> Option<Artifact> {
+    let options = assembler_options(&target.recipe.options.words())?;
+    let dir = super::cache_in_use()?;
+    let codes = compute_cache::machine_codes(&dir, until_nul(&plain.binary));
+    codes
+        .filter(|code| code.options == options)
+        .find_map(|code| checked(target, plain, code.elf).ok())
 }
 
-/// The entry's contents with `binary`, if that loads and answers as the source build did.
-fn checked(job: &Unfinished, binary: Vec<u8>) -> Result<Artifact, String> {
-    let plain = job.artifact;
-    let loaded = load(job, &binary).and_then(|program| answers::collect(&program, job.device));
+/// The entry with machine code for its binary, or why it must stay PTX. The worker has just built or
+/// loaded the program.
+pub fn assemble(job: &Unfinished) -> Result<Artifact, String> {
+    let Unfinished { ref target, artifact: plain, .. } = *job;
+    if let Some(finished) = from_cache(target, plain) {
+        return Ok(finished);
+    }
+    // Whatever its options, the only machine code of this PTX in a worker's cache is this program's.
+    let ptx = c_string("PTX", until_nul(&plain.binary)).map_err(|it| it.to_string())?;
+    let dir = super::cache_in_use().unwrap_or_default();
+    let codes = Vec::from_iter(compute_cache::machine_codes(&dir, ptx.as_bytes()));
+    if let Ok([only]) = <[_; 1]>::try_from(codes)
+        && let Ok(finished) = checked(target, plain, only.elf)
+    {
+        return Ok(finished);
+    }
+
+    if matches!(target.recipe.code, Code::Link(_)) {
+        return Err("the driver's cache has no machine code for the link".to_owned());
+    }
+    let options = jit_options(&target.recipe.options.words())?;
+    let uuid = target.device.info(CL_DEVICE_UUID_KHR).map_err(|it| it.to_string())?;
+    checked(target, plain, Cuda::open(&uuid)?.assemble(&ptx, &options)?)
+}
+
+/// `plain` with `binary`, if that loads and answers as the source build did.
+fn checked(target: &Target, plain: &Artifact, binary: Vec<u8>) -> Result<Artifact, String> {
+    #[allow(unsafe_code)]
+    // SAFETY: the driver has made it, and its file was whole.
+    let verified = unsafe { Verified::new(&binary[..]) };
+    let loaded = target.load(verified).and_then(|it| answers::collect(&it, target.device));
     let loaded = loaded.map_err(|error| format!("the machine code does not load: {error}"))?;
     compare(&plain.answers, &loaded)?;
     Ok(Artifact { binary, fallback: plain.binary.clone(), ..plain.clone() })
 }
 
-fn load(job: &Unfinished, binary: &[u8]) -> crate::base::error::Result<RawProgram> {
-    #[allow(unsafe_code)]
-    // SAFETY: it is the verified entry's, or the driver has just made it for this worker alone.
-    let binary = unsafe { Verified::new(binary) };
-    job.driver.load(job.recipe, &[(job.device, binary)], job.config)
+/// What the driver tells its assembler, for a build with these options, unless that is not known.
+fn assembler_options(options: &[Vec<u8>]) -> Option<String> {
+    let mut words = Vec::new();
+    for option in options.iter().map(|option| String::from_utf8_lossy(option)) {
+        let (name, value) = option.split_once('=').unwrap_or((&option, ""));
+        match name {
+            "-cl-nv-maxrregcount" => words.push(format!("--maxrregcount {value}")),
+            "-cl-nv-opt-level" => words.push(format!("--opt-level {value}")),
+            "-cl-opt-disable" => words.push("--opt-level 0".to_owned()),
+            "-cl-nv-verbose" => words.push("--verbose".to_owned()),
+            "-cl-nv-arch" | "-cl-nv-cstd" | "-nv-line-info" => {}
+            _ if ["-cl-nv-", "-nv-", "-G"].iter().any(|it| name.starts_with(it)) => return None,
+            _ => {}
+        }
+    }
+    Some(words.join(" "))
 }
 
 /// Options for the assembler are not in the PTX, so each must be handed over or rule this out.
@@ -134,6 +162,15 @@ mod tests {
         {
             assert!(jit(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_builds_options_say_which_of_the_machine_codes_is_its_own() {
+        let of = |text: &str| assembler_options(&Options::new(text).words());
+        assert_eq!(of("-DN=1 -cl-fast-relaxed-math").unwrap(), "");
+        let both = of("-cl-nv-opt-level=2 -cl-nv-maxrregcount=40");
+        assert_eq!(both.unwrap(), "--opt-level 2 --maxrregcount 40");
+        assert_eq!(of("-cl-nv-unheard-of"), None);
     }
 
     #[test]

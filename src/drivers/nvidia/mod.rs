@@ -3,20 +3,18 @@
 mod compute_cache;
 mod cuda;
 mod finish;
-mod room;
 mod variables;
 
 use std::num::NonZero;
 use std::path::PathBuf;
 
-use opencl_sys::CL_DEVICE_UUID_KHR;
-
 use super::variables::Variables;
-use super::vendor::{DriverCache, Finishing, Unfinished, Vendor};
+use super::vendor::{DriverCache, Finishing, Target, Unfinished, Vendor};
+use crate::base::error::Result;
 use crate::config::Config;
-use crate::object::entry::State;
+use crate::object::entry::{Artifact, State};
 use crate::opencl::entry_points::number;
-use crate::opencl::handle::RawDevice;
+use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::identity::Identity;
 use crate::recipe::{Code, Recipe};
 use crate::sys;
@@ -32,6 +30,17 @@ const CACHE: DriverCache = DriverCache {
     switch: Some(CACHE_SWITCH),
     runs_code: false,
 };
+
+/// A cache keeps the modules of earlier drivers, which are of no use to a new machine.
+const MOST_STARTUP_MODULES: usize = 4;
+
+/// The driver's cache, unless it is off.
+fn cache_in_use() -> Option<PathBuf> {
+    if std::env::var_os(CACHE_SWITCH).is_some_and(|value| value != "0") {
+        return None;
+    }
+    CACHE.dir()
+}
 
 /// NVIDIA's driver. Its compiler's libraries are released with it, and work with no other version.
 pub struct Nvidia;
@@ -71,29 +80,45 @@ impl Vendor for Nvidia {
 
     /// The first context assembles a module of the driver's own.
     fn startup_dir(&self) -> Option<PathBuf> {
-        if std::env::var_os(CACHE_SWITCH).is_some_and(|value| value != "0") {
-            return None;
-        }
-        CACHE.dir()
+        cache_in_use()
     }
 
-    /// Creating the kernels of some linked programs crashes it.
-    fn taking_is_costly(&self, recipe: &Recipe) -> bool {
-        matches!(recipe.code, Code::Link(_))
+    fn startup_files(&self) -> Vec<PathBuf> {
+        let dir = cache_in_use();
+        let modules = dir.iter().flat_map(|dir| compute_cache::startup_modules(dir));
+        modules.take(MOST_STARTUP_MODULES).collect()
+    }
+
+    /// It does when a linked kernel calls a function of the driver's own, as `printf` does.
+    fn may_crash_on_kernels(&self, program: &RawProgram, recipe: &Recipe) -> bool {
+        let calls_out = |ptx: Vec<u8>| memchr::memmem::find(&ptx, b".extern .func").is_some();
+        matches!(recipe.code, Code::Link(_)) && program.binary().map_or(true, calls_out)
+    }
+
+    fn extract(
+        &self,
+        target: &Target,
+        program: &RawProgram,
+        artifact: Artifact,
+    ) -> Result<(State, Artifact)> {
+        let plain = Artifact { binary: program.binary()?, ..artifact };
+        if target.config.machine_code
+            && !plain.answers.kernels.is_empty()
+            && let Some(finished) = finish::from_cache(target, &plain)
+        {
+            return Ok((State::Finished, finished));
+        }
+        Ok((State::Plain, plain))
     }
 
     fn finishes(&self, _: &Identity, config: &Config) -> bool {
         config.machine_code
     }
 
-    fn has_room(&self, device: RawDevice) -> bool {
-        device.info(CL_DEVICE_UUID_KHR).is_ok_and(|uuid| room::has_room(&uuid))
-    }
-
-    fn finish(&self, job: &Unfinished) -> Finishing {
+    fn finish(&self, job: &Unfinished) -> Result<Finishing> {
         if job.entry.meta().state == State::Finished {
-            return Finishing::NotNeeded;
+            return Ok(Finishing::NotNeeded);
         }
-        finish::assemble(job).map_or_else(Finishing::Kept, Finishing::Done)
+        Ok(finish::assemble(job).map_or_else(Finishing::Kept, Finishing::Done))
     }
 }

@@ -1,4 +1,4 @@
-//! Puts launch-time code into a PoCL binary.
+//! Has PoCL generate code for launches that nobody has made.
 //!
 //! Asked for a program's binary, PoCL first generates the variants that a variable names. So the
 //! entry is loaded, its binary is asked for, and the new files are added to the entry's. Nothing
@@ -6,25 +6,24 @@
 #![allow(unsafe_code)]
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::error::Error;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use opencl_sys::{
     CL_KERNEL_COMPILE_WORK_GROUP_SIZE, CL_KERNEL_WORK_GROUP_SIZE, CL_PROGRAM_BINARY_SIZES,
 };
 
-use super::binary::{Binary, File, Kernel};
 use super::probe::Probe;
-use super::{unpack, variant};
-use crate::drivers::driver::Driver;
+use super::variant::{self, Naming};
+use super::{LaunchWatch, stand_in, unpack, with_launch_code};
+use crate::base::error::{Error, IoContext, Result};
 use crate::drivers::vendor::{Finishing, Unfinished};
-use crate::object::entry::{Artifact, Query, State, Verified};
+use crate::object::entry::{Artifact, Query, State};
+use crate::object::pocl::Binary;
 use crate::opencl::entry_points::sizes;
-use crate::opencl::handle::RawProgram;
 use crate::recipe::Shape;
-
-pub type Fallible<T> = Result<T, Box<dyn Error>>;
+use crate::sys;
 
 /// The names of variants, by kernel.
 type Variants<'a> = BTreeMap<&'a str, BTreeSet<String>>;
@@ -40,41 +39,68 @@ pub fn has_specialised() -> bool {
 }
 
 /// The entry with code for each of its recipe's launches.
-pub fn add_launch_code(job: &Unfinished) -> Fallible<Finishing> {
-    let directory = unpack::own_directory(job.entry.key().0);
-    let binary = Binary::parse(job.entry.binary()).ok_or("the binary's format is not known")?;
-    let mut binary = binary.moved_to(&directory);
-    let is_finished = job.entry.meta().state == State::Finished;
-    if !is_finished {
-        // An earlier release took whatever lay in the application's PoCL cache.
-        binary.kernels.iter_mut().for_each(Kernel::drop_launch_code);
+pub fn add_launch_code(job: &Unfinished) -> Result<Finishing> {
+    let cache = LaunchWatch::driver_cache().unwrap_or_default();
+    let (Some(binary), Some(mut watch)) =
+        (Binary::parse(job.entry.binary()), LaunchWatch::new(job.entry, &cache))
+    else {
+        return Ok(Finishing::Kept("the binary's format is not known".to_owned()));
+    };
+    let missing = missing_variants(job, &binary)?;
+    if missing.is_empty() {
+        return Ok(Finishing::Done(job.artifact.clone()));
     }
 
-    let missing = missing_variants(job, &binary)?;
-    if missing.is_empty() && is_finished {
-        return Ok(Finishing::NotNeeded);
-    }
-    let generated = generate(job, &binary, &missing)?;
-    for kernel in &mut binary.kernels {
-        let own = generated.iter().filter(|(name, ..)| *name == kernel.name);
-        kernel.files.extend(own.map(|(_, path, contents)| File { path, contents }));
-    }
-    load(job, &binary)?;
-    Ok(Finishing::Done(Artifact { binary: binary.to_bytes(), ..job.artifact.clone() }))
+    let program = job.target.load(job.entry.binaries(job.target.config).remove(0))?;
+    let dir = cache.join(&*unpack::shared_directory(&binary));
+    let names: BTreeSet<_> = missing.values().flatten().map(String::as_str).collect();
+    let stand_ins = place_stand_ins(job, &binary, &dir, &missing, &names)?;
+    SPECIALISED.store(true, Ordering::Relaxed);
+    // SAFETY: this process's only other threads are PoCL's, which are idle.
+    unsafe { std::env::set_var(SPECIALISE, Vec::from_iter(names).join(",")) };
+    program.info(CL_PROGRAM_BINARY_SIZES)?;
+    stand_ins.iter().try_for_each(|path| fs::remove_file(path).at("remove", path))?;
+
+    let code = watch.new_code();
+    let expected: usize = missing.values().map(BTreeSet::len).sum();
+    let binary = with_launch_code(job.entry.binary(), &code).filter(|_| code.len() >= expected);
+    Ok(match binary {
+        Some(binary) => Finishing::Done(Artifact { binary, ..job.artifact.clone() }),
+        None => Finishing::Kept("PoCL made no code for some of its launches".to_owned()),
+    })
 }
 
-fn load(job: &Unfinished, binary: &Binary) -> Fallible<RawProgram> {
-    // SAFETY: it is a verified binary, but for files that PoCL has just made or can do without.
-    let verified = unsafe { Verified::new(binary.to_bytes()) };
-    Ok(job.driver.load(job.recipe, &[(job.device, verified)], job.config)?)
+/// PoCL would generate each of `names`, and generic code, for every kernel. This puts a stand-in
+/// wherever that is neither `wanted` nor there already, and gives their paths.
+fn place_stand_ins(
+    job: &Unfinished,
+    binary: &Binary,
+    dir: &Path,
+    wanted: &Variants,
+    names: &BTreeSet<&str>,
+) -> Result<Vec<PathBuf>> {
+    let naming = Naming::of(job.target.identity);
+    let mut paths = Vec::new();
+    for kernel in &binary.kernels {
+        let Some(library) = stand_in::library(&[kernel.name]) else { break };
+        for name in names.iter().copied().chain([variant::GENERIC]) {
+            let path = dir.join(naming.path(kernel.name, name));
+            let is_wanted = wanted.get(kernel.name).is_some_and(|it| it.contains(name));
+            if !is_wanted && !path.exists() {
+                sys::replace_private_file(&path, &library).at("write", &path)?;
+                paths.push(path);
+            }
+        }
+    }
+    Ok(paths)
 }
 
 /// The variants that the recipe's launches need, and `binary` lacks.
-fn missing_variants<'a>(job: &Unfinished<'a>, binary: &Binary) -> Fallible<Variants<'a>> {
+fn missing_variants<'a>(job: &Unfinished<'a>, binary: &Binary) -> Result<Variants<'a>> {
     let meta = job.entry.meta();
     let mut missing = Variants::new();
     let mut probe = None;
-    for launch in &job.recipe.launches {
+    for launch in &job.target.recipe.launches {
         let is_covered = meta.state == State::Finished && meta.launches.contains(launch);
         let kernel = binary.kernels.iter().find(|kernel| kernel.name == launch.kernel);
         let Some(kernel) = kernel else { continue };
@@ -84,18 +110,25 @@ fn missing_variants<'a>(job: &Unfinished<'a>, binary: &Binary) -> Fallible<Varia
         let limits = Limits::of(job.artifact, kernel.name);
         let size = match (launch.shape, limits.required) {
             (Shape::Local { size, .. }, _) | (_, Some(size)) => size,
-            (Shape::Global(global), None) => match &probe {
-                Some(probe) => Probe::local_size(probe, global)?,
-                None => probe.insert(Probe::new(job)?).local_size(global)?,
-            },
+            (Shape::Global(global), None) => {
+                let probe = match &mut probe {
+                    Some(probe) => probe,
+                    None => probe.insert(Probe::new(job).map_err(probe_failed)?),
+                };
+                probe.local_size(global).map_err(probe_failed)?
+            }
         };
         let name = variant::name(launch, size);
         // A launch recorded for another device may be one that this device would refuse.
-        if limits.allow(size) && !kernel.has(&name) {
+        if limits.allow(size) && !variant::all_of(kernel).any(|present| present == name) {
             missing.entry(&launch.kernel).or_default().insert(name);
         }
     }
     Ok(missing)
+}
+
+fn probe_failed(error: Box<dyn std::error::Error>) -> Error {
+    Error::invalid("asking PoCL for a work-group size", error)
 }
 
 /// The work-group sizes that a kernel can have.
@@ -121,49 +154,4 @@ impl Limits {
         let items = size.iter().fold(1_u64, |items, side| items.saturating_mul(*side));
         self.required.is_none_or(|it| it == size) && (1..=self.most_items).contains(&items)
     }
-}
-
-/// Has PoCL generate `wanted`. Gives each library with its kernel's name and its path.
-fn generate<'a>(
-    job: &Unfinished,
-    binary: &Binary<'a>,
-    wanted: &Variants,
-) -> Fallible<Vec<(&'a str, String, Vec<u8>)>> {
-    let names: BTreeSet<_> = wanted.values().flatten().map(String::as_str).collect();
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    let program = load(job, binary)?;
-    let dir = super::CACHE.dir().ok_or("PoCL has no cache")?.join(binary.directory);
-
-    let mut expected = Vec::new();
-    for kernel in &binary.kernels {
-        let no_code = || format!("PoCL made no code for {}", kernel.name);
-        let generic = dir.join(kernel.path_of(variant::GENERIC).ok_or_else(no_code)?);
-        for name in names.iter().filter(|name| !kernel.has(name)) {
-            let path = kernel.path_of(name).ok_or_else(no_code)?;
-            if wanted.get(kernel.name).is_some_and(|it| it.contains(*name)) {
-                expected.push((kernel.name, path));
-            } else {
-                // PoCL would generate it for this kernel too, but skips what it finds a file for.
-                let stand_in = dir.join(path);
-                fs::create_dir_all(stand_in.parent().unwrap_or(&dir))?;
-                fs::copy(&generic, stand_in)?;
-            }
-        }
-    }
-
-    SPECIALISED.store(true, Ordering::Relaxed);
-    // SAFETY: this process's only other threads are PoCL's, which are idle.
-    unsafe { std::env::set_var(SPECIALISE, Vec::from_iter(names).join(",")) };
-    let asked = program.info(CL_PROGRAM_BINARY_SIZES);
-    // SAFETY: as above.
-    unsafe { std::env::remove_var(SPECIALISE) };
-    asked?;
-
-    let read = |(kernel, path): (&'a str, String)| match fs::read(dir.join(&path)) {
-        Ok(contents) => Ok((kernel, path, contents)),
-        Err(error) => Err(format!("PoCL made no {path}: {error}").into()),
-    };
-    expected.into_iter().map(read).collect()
 }

@@ -1,22 +1,23 @@
 //! PoCL, which generates a kernel's code at its first launch, for that work-group size.
 
-mod binary;
+mod extract;
 mod finish;
+mod launches;
 mod probe;
+mod stand_in;
 mod unpack;
 mod variant;
 
-use std::path::Path;
+pub use launches::{LaunchCode, LaunchWatch, with_launch_code};
 
-use self::binary::{Binary, Kernel};
 use super::processor;
 use super::variables::Variables;
-use super::vendor::{DriverCache, Finishing, LaunchWatch, Quirks, Unfinished, Vendor};
-use crate::base::error::{Error, Result};
+use super::vendor::{DriverCache, Finishing, Quirks, Target, Unfinished, Vendor};
+use crate::base::error::Result;
 use crate::config::Config;
-use crate::object::entry::{Entry, Verified};
-use crate::opencl::handle::RawDevice;
-use crate::recipe::Recipe;
+use crate::object::entry::{Artifact, State, Verified};
+use crate::object::pocl::Binary;
+use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::identity::Identity;
 use crate::sys;
 
@@ -29,6 +30,22 @@ const CACHE: DriverCache = DriverCache {
     switch: Some(unpack::CACHE_SWITCH),
     runs_code: true,
 };
+
+/// The first number of its version.
+fn release(identity: &Identity) -> u32 {
+    let major = identity.fact(Identity::DRIVER).split('.').next();
+    major.and_then(|number| number.parse().ok()).unwrap_or(0)
+}
+
+fn is_cpu(identity: &Identity) -> bool {
+    ["cpu", "pthread", "basic"].iter().any(|kind| identity.device().starts_with(kind))
+}
+
+/// Whether it makes a library for each launch. Otherwise launches run the generic code.
+fn specialises(identity: &Identity) -> bool {
+    let switch = identity.facts.get("$POCL_WORK_GROUP_SPECIALIZATION");
+    is_cpu(identity) && switch.is_none_or(|value| value.starts_with('1'))
+}
 
 /// The Portable Computing Language.
 pub struct Pocl;
@@ -81,7 +98,7 @@ impl Vendor for Pocl {
     fn refine(&self, _: RawDevice, identity: &mut Identity) {
         let version = identity.fact(Identity::DEVICE_VERSION).to_owned();
         if let Some((_, target)) = version.split_once("HSTR: ")
-            && self.uses_launches(identity)
+            && is_cpu(identity)
             && processor::IS_EXACT
         {
             identity.widen_to(target);
@@ -97,12 +114,9 @@ impl Vendor for Pocl {
     }
 
     fn quirks(&self, identity: &Identity) -> Quirks {
-        let version = identity.fact(Identity::DRIVER);
         Quirks {
             has_one_status: true,
-            lists_only_built_binaries: ["1.", "2.", "3."]
-                .iter()
-                .any(|old| version.starts_with(old)),
+            lists_only_built_binaries: (1..=3).contains(&release(identity)),
             null_options_give_argument_info: true,
         }
     }
@@ -115,36 +129,32 @@ impl Vendor for Pocl {
         unpack::after_load(binary, config)
     }
 
-    /// The first query of a binary generates code for every kernel.
-    fn taking_is_costly(&self, _: &Recipe) -> bool {
-        true
-    }
-
-    /// PoCL packs whatever lies in the program's directory, whoever left it there.
-    fn after_taking(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let Some(mut binary) = Binary::parse(&bytes) else { return Ok(bytes) };
-        binary.kernels.iter_mut().for_each(Kernel::drop_launch_code);
-        match binary.files().find(|file| file.is_damaged()) {
-            Some(file) => Err(Error::invalid(file.path, "it is damaged in PoCL's cache")),
-            None => Ok(binary.to_bytes()),
+    fn extract(
+        &self,
+        target: &Target,
+        program: &RawProgram,
+        artifact: Artifact,
+    ) -> Result<(State, Artifact)> {
+        let kernels = Vec::from_iter(artifact.answers.kernels.keys().map(String::as_str));
+        if kernels.is_empty() {
+            return Ok((State::Plain, Artifact { binary: program.binary()?, ..artifact }));
         }
+        let binary = extract::binary(target, program, &kernels)?;
+        let takes_launch_code = specialises(target.identity) && Binary::parse(&binary).is_some();
+        let state = if takes_launch_code { State::Finished } else { State::Plain };
+        Ok((state, Artifact { binary, ..artifact }))
     }
 
     fn finishes(&self, identity: &Identity, _: &Config) -> bool {
         self.uses_launches(identity)
     }
 
-    /// Only its CPU devices make a library for each launch.
     fn uses_launches(&self, identity: &Identity) -> bool {
-        ["cpu", "pthread", "basic"].iter().any(|kind| identity.device().starts_with(kind))
+        specialises(identity)
     }
 
-    fn watch_launches(&self, entry: &Entry, dir: &Path) -> Option<LaunchWatch> {
-        variant::watch_launches(entry, dir)
-    }
-
-    fn finish(&self, job: &Unfinished) -> Finishing {
-        finish::add_launch_code(job).unwrap_or_else(|error| Finishing::Kept(error.to_string()))
+    fn finish(&self, job: &Unfinished) -> Result<Finishing> {
+        finish::add_launch_code(job)
     }
 
     fn has_spent_the_process(&self) -> bool {

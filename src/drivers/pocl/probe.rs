@@ -7,10 +7,11 @@ use opencl3::command_queue::CommandQueue;
 use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
 
-use super::finish::Fallible;
 use crate::drivers::driver::Driver;
 use crate::drivers::vendor::Unfinished;
 use crate::recipe::{Code, Options, Recipe, Step};
+
+type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Learns which work-group size PoCL chooses for a global size, by launching a kernel that says.
 pub struct Probe {
@@ -28,8 +29,8 @@ impl Probe {
     pub fn new(job: &Unfinished) -> Fallible<Self> {
         let recipe =
             Recipe::new(Code::Source(Self::SOURCE.into()), Step::Build, Options::default());
-        let kernel =
-            Kernel::new(job.driver.compile(&recipe, &[job.device])?.kernel("probe")?.into_id());
+        let program = job.target.driver.compile(&recipe, &[job.target.device])?;
+        let kernel = Kernel::new(program.kernel("probe")?.into_id());
         // SAFETY: there is no host pointer.
         let sizes = unsafe { Buffer::create(job.context, CL_MEM_READ_WRITE, 3, null_mut()) }?;
         // SAFETY: the kernel's one argument is a buffer.

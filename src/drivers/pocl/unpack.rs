@@ -8,42 +8,55 @@
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::binary::Binary;
-use crate::base::error::{Error, IoContext, Result, if_present};
-use crate::base::key::Digest;
+use twox_hash::XxHash3_128;
+
+use crate::base::error::{IoContext, Result, if_present};
 use crate::config::Config;
 use crate::object::entry::Verified;
+use crate::object::pocl::Binary;
 use crate::sys;
 
 /// Any value that doesn't start with `1` turns PoCL's cache off.
 pub const CACHE_SWITCH: &str = "POCL_KERNEL_CACHE";
 /// PoCL names its own directories with the letters A to P.
-const OWN: &str = "ZZ/";
+pub const OWN: &str = "ZZ/";
+/// How much of a shared directory's name the unique ones keep. The rest of their 40 bytes is random.
+const SHARED_PART: usize = 24;
 
 pub fn cache_is_on() -> bool {
     std::env::var_os(CACHE_SWITCH).is_none_or(|it| it.as_encoded_bytes().starts_with(b"1"))
 }
 
-/// The name of a directory for whatever has `digest`.
-pub fn own_directory(digest: Digest) -> String {
-    let letters = digest.0.into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    OWN.chars().chain(letters.map(|letter| char::from(b'A' + letter))).take(40).collect()
-}
-
-fn unique_directory() -> String {
-    let random = RandomState::new().hash_one(std::process::id());
-    own_directory(Digest::of(&random.to_le_bytes()))
-}
-
-/// The directory that loads of `binary`, whose bytes these are, unpack into.
-pub fn shared_directory<'a>(binary: &Binary<'a>, bytes: &[u8]) -> Cow<'a, str> {
-    match binary.directory.starts_with(OWN) {
-        true => binary.directory.into(),
-        false => own_directory(Digest::of(bytes)).into(),
+/// The directory that loads of `binary` unpack into. It stays the same as launch code is added.
+pub fn shared_directory<'a>(binary: &Binary<'a>) -> Cow<'a, str> {
+    if binary.directory.starts_with(OWN) {
+        return binary.directory.into();
     }
+    let program = binary.program().map_or(&[][..], |file| file.contents);
+    let hash = XxHash3_128::oneshot(program) ^ XxHash3_128::oneshot(binary.directory.as_bytes());
+    format!("{OWN}{hash:032x}").into()
+}
+
+fn unique_directory(shared: &str) -> String {
+    format!("{shared:.SHARED_PART$}{:016x}", RandomState::new().hash_one(std::process::id()))
+}
+
+/// The directories in `cache` that loads may be using, of a binary whose own is `shared`.
+pub fn directories_in_use(cache: &Path, shared: &str) -> Vec<PathBuf> {
+    if cache_is_on() {
+        return vec![cache.join(shared)];
+    }
+    let start = format!("{shared:.SHARED_PART$}");
+    let all = names_in(&cache.join(OWN)).map(|name| format!("{OWN}{name}"));
+    all.filter(|name| name.starts_with(&start)).map(|name| cache.join(name)).collect()
+}
+
+/// The names in `dir`, if it is there.
+pub fn names_in(dir: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().flat_map(|it| it.file_name().into_string())
 }
 
 /// Gives the binary its directory, and leaves nothing there that differs from its files.
@@ -51,14 +64,11 @@ pub fn before_load<'a>(verified: Verified<'a>, config: &Config) -> Result<Verifi
     let Some(binary) = Binary::parse(verified.bytes()) else {
         return as_it_is(verified);
     };
-    if let Some(file) = binary.files().find(|file| file.is_damaged()) {
-        return Err(Error::invalid(file.path, "it was damaged before it was stored"));
-    }
-    let directory = match cache_is_on() {
-        true => shared_directory(&binary, verified.bytes()),
+    let mut directory = shared_directory(&binary);
+    if !cache_is_on() {
         // PoCL then deletes the directory with the program, so no two programs may share one.
-        false => unique_directory().into(),
-    };
+        directory = unique_directory(&directory).into();
+    }
     let moved = binary.clone().moved_to(&directory);
     mend(&moved, config)?;
     if moved.directory == binary.directory {

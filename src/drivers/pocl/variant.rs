@@ -1,20 +1,15 @@
 //! How PoCL names the code that it generates.
 //!
-//! A program's directory holds `STEM/VARIANT/STEM.so`. The stem is the kernel's name, or a hash of a
-//! long one. A variant is named like `64-1-1-goffs0-smallgrid`: the work-group size, whether the
-//! global offset is zero, and whether the grid is narrow.
+//! A program's directory holds `KERNEL/VARIANT/KERNEL.so`. A variant is named like
+//! `64-1-1-goffs0-smallgrid`: the work-group size, whether the global offset is zero, and whether the
+//! grid is narrow.
 
-use crate::drivers::vendor::LaunchWatch;
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
-
-use super::binary::{Binary, Kernel};
-use super::unpack;
-use crate::object::entry::Entry;
+use crate::object::pocl::Kernel;
+use crate::recipe::identity::Identity;
 use crate::recipe::{Launch, Shape};
 
-/// The variant that runs any launch, more slowly, and that every binary has.
+/// The variant that runs any launch, more slowly. While PoCL has the program's bitcode, and
+/// specialises its launches, none uses it.
 pub const GENERIC: &str = "0-0-0";
 
 /// The variant for `launch` when its work-group size is `[x, y, z]`.
@@ -29,7 +24,7 @@ pub fn name(launch: &Launch, [x, y, z]: [u64; 3]) -> String {
 }
 
 /// A launch of `kernel` that has this variant. The generic one has none.
-fn launch(kernel: &str, variant: &str) -> Option<Launch> {
+pub fn launch(kernel: &str, variant: &str) -> Option<Launch> {
     let mut numbers = variant.split('-').map(|part| part.parse().ok().filter(|it| *it > 0));
     let size = [numbers.next()??, numbers.next()??, numbers.next()??];
     let shape = Shape::Local { size, wide: !variant.contains("-smallgrid") };
@@ -37,54 +32,55 @@ fn launch(kernel: &str, variant: &str) -> Option<Launch> {
     (name(&launch, size) == variant).then_some(launch)
 }
 
-impl Kernel<'_> {
-    /// What its directory and its libraries are named after, unless it has no code.
-    fn stem(&self) -> Option<&str> {
-        Some(self.files.first()?.path.split_once('/')?.0)
+/// The variants that a kernel of a binary has code for.
+pub fn all_of<'a>(kernel: &Kernel<'a>) -> impl Iterator<Item = &'a str> {
+    kernel.files.iter().filter_map(|file| of_path(file.path))
+}
+
+/// The variant whose library is at `path`, below the program's directory.
+pub fn of_path(path: &str) -> Option<&str> {
+    path.strip_suffix(".so")?.split('/').nth(1)
+}
+
+/// How one release shortens a kernel's name, for its directory and for its libraries.
+#[derive(Clone, Copy)]
+pub struct Naming {
+    longest_directory: usize,
+    longest_library: usize,
+}
+
+impl Naming {
+    pub fn of(identity: &Identity) -> Self {
+        let (longest_directory, longest_library) = match super::release(identity) {
+            ..=5 => (usize::MAX, usize::MAX),
+            6 => (64, 59),
+            7.. => (59, 59),
+        };
+        Self { longest_directory, longest_library }
     }
 
-    /// The path of a variant's library, below the program's directory.
-    pub fn path_of(&self, variant: &str) -> Option<String> {
-        self.stem().map(|stem| format!("{stem}/{variant}/{stem}.so"))
+    /// The kernel's directory, below the program's.
+    pub fn directory(self, kernel: &str) -> String {
+        shortened(kernel, self.longest_directory)
     }
 
-    pub fn has(&self, variant: &str) -> bool {
-        self.path_of(variant).is_some_and(|path| self.files.iter().any(|file| file.path == path))
-    }
-
-    /// Drops every file but the generic variant's library.
-    pub fn drop_launch_code(&mut self) {
-        let generic = self.path_of(GENERIC);
-        self.files.retain(|file| Some(file.path) == generic.as_deref());
+    /// A variant's library, below the program's directory.
+    pub fn path(self, kernel: &str, variant: &str) -> String {
+        let library = shortened(kernel, self.longest_library);
+        format!("{}/{variant}/{library}.so", self.directory(kernel))
     }
 }
 
-/// Looks for the launches that PoCL has generated code for in `cache`, and `entry` has none for.
-/// Only names are taken from there: the files may be damaged.
-pub fn watch_launches(entry: &Entry, cache: &Path) -> Option<LaunchWatch> {
-    let binary = Binary::parse(entry.binary())?;
-    // Source builds use the first, and hits the second.
-    let directories = [binary.directory.into(), unpack::shared_directory(&binary, entry.binary())];
-    let mut kernel_dirs = BTreeSet::new();
-    let mut present = BTreeSet::new();
-    for kernel in &binary.kernels {
-        let Some(stem) = kernel.stem() else { continue };
-        let dirs = directories.iter().map(|directory| cache.join(&**directory).join(stem));
-        kernel_dirs.extend(dirs.map(|dir| (kernel.name.to_owned(), dir)));
-        let variants = kernel.files.iter().filter_map(|file| file.path.split('/').nth(1));
-        present.extend(variants.filter_map(|variant| launch(kernel.name, variant)));
+/// A name that is too long keeps its start, and ends in a dot and its SHA-1, as 40 letters.
+fn shortened(name: &str, longest: usize) -> String {
+    if name.len() <= longest {
+        return name.to_owned();
     }
-    let known = entry.meta().launches.clone();
-
-    Some(Box::new(move || {
-        let mut seen = BTreeSet::new();
-        for (kernel, dir) in &kernel_dirs {
-            let variants = fs::read_dir(dir).into_iter().flatten().flatten();
-            seen.extend(variants.filter_map(|it| launch(kernel, it.file_name().to_str()?)));
-        }
-        seen.retain(|launch| !present.contains(launch) && launch.is_new_to(&known));
-        seen
-    }))
+    let digest = sha1_smol::Sha1::from(name).digest().bytes();
+    let nibbles = digest.into_iter().flat_map(|byte| [byte & 15, byte >> 4]);
+    let letters = String::from_iter(nibbles.map(|nibble| char::from(b'A' + nibble)));
+    let start = String::from_utf8_lossy(&name.as_bytes()[..longest - letters.len() - 1]);
+    format!("{start}.{letters}")
 }
 
 #[cfg(test)]
@@ -103,6 +99,24 @@ mod tests {
         }
         for variant in [GENERIC, "64-1", "64-1-1-unknown", "program.bc"] {
             assert_eq!(launch("k", variant), None);
+        }
+    }
+
+    /// The expected paths are those that these releases made.
+    #[test]
+    fn each_release_shortens_a_long_name_in_its_own_way() {
+        let name = "n".repeat(65);
+        let short = |kept| format!("{}.KJBFFIFAOHGGEGLPHPAHENPMENBNKOGOIFFPJADB", &name[..kept]);
+        for (version, directory, library) in [
+            ("3.1+debian", name.clone(), name.clone()),
+            ("5.0", name.clone(), name.clone()),
+            ("6.0", short(23), short(18)),
+            ("7.1", short(18), short(18)),
+        ] {
+            let mut identity = Identity::default();
+            identity.set(Identity::DRIVER, version);
+            let path = Naming::of(&identity).path(&name, GENERIC);
+            assert_eq!(path, format!("{directory}/0-0-0/{library}.so"));
         }
     }
 }

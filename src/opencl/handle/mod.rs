@@ -3,6 +3,8 @@
 
 mod context;
 mod device;
+#[cfg(any(feature = "layer", all(test, feature = "cli")))]
+mod event;
 mod kernel;
 mod program;
 
@@ -10,6 +12,8 @@ use std::ffi::CString;
 
 pub use context::RawContext;
 pub use device::{HeldDevice, RawDevice};
+#[cfg(any(feature = "layer", all(test, feature = "cli")))]
+pub use event::RawEvent;
 pub use kernel::RawKernel;
 pub use program::RawProgram;
 

@@ -170,6 +170,13 @@ impl RawProgram {
         Ok(binaries)
     }
 
+    /// The binary of a program that was built for one kind of device.
+    pub fn binary(&self) -> Result<Vec<u8>> {
+        // Drivers disagree on which slot is whose, but only that kind has filled any.
+        let filled = self.binaries()?.into_iter().find(|binary| !binary.is_empty());
+        filled.ok_or_else(|| entry_points::failure("clGetProgramInfo", CL_INVALID_BINARY))
+    }
+
     /// The names of the kernels.
     pub fn kernel_names(&self) -> Result<Vec<String>> {
         let names = entry_points::text(&self.info(CL_PROGRAM_KERNEL_NAMES)?);

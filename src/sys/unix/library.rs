@@ -3,7 +3,7 @@
 
 mod loaded;
 
-use std::ffi::{OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -17,9 +17,6 @@ pub const LOADER: &str = "libOpenCL.so.1";
 
 /// The file name of NVIDIA's CUDA driver.
 pub const CUDA: &str = "libcuda.so.1";
-
-/// The file name of NVIDIA's management library.
-pub const NVML: &str = "libnvidia-ml.so.1";
 
 /// The path of the OpenCL loader that this process has loaded, even one that a package has renamed.
 pub fn loaded_loader() -> Option<PathBuf> {
@@ -113,6 +110,17 @@ fn sample<'a>(code: impl Iterator<Item = &'a [u8]>) -> String {
         }
     }
     format!("{:.40}", hasher.finish())
+}
+
+/// The library or executable that this code was loaded from.
+pub fn own_file() -> Option<PathBuf> {
+    // SAFETY: zeroes are a valid description, and the name lives as long as this code does.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(own_file as *const c_void, &raw mut found);
+        let name = (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?;
+        Some(OsStr::from_bytes(name.to_bytes()).into())
+    }
 }
 
 #[cfg(test)]

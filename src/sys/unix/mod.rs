@@ -2,7 +2,6 @@
 
 mod access;
 pub mod advice;
-pub mod background;
 mod dirs;
 mod environment;
 mod files;

@@ -68,3 +68,12 @@ pub fn publish_library(path: &Path, contents: &[u8], users: Users) -> io::Result
 pub fn remove_library(path: &Path) -> io::Result<()> {
     fs::remove_file(path)
 }
+
+/// A path that leads to `file` in this process alone, for as long as it is open.
+pub fn path_in_this_process(file: &File) -> io::Result<PathBuf> {
+    // `/proc` may count threads otherwise than this process does, so it is asked.
+    let thread = fs::read_link("/proc/thread-self")?;
+    let thread = thread.file_name().unwrap_or_default().display();
+    let path = PathBuf::from(format!("/proc/self/task/{thread}/fd/{}", file.as_raw_fd()));
+    path.metadata().map(|_| path)
+}

@@ -1,14 +1,74 @@
 //! This process and its children.
+#![allow(unsafe_code)]
 
 #[cfg(feature = "remote")]
 mod output;
 
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
 
 #[cfg(feature = "remote")]
 pub use output::output_within;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
+
+/// The file name of the `clstash` executable.
+pub const EXECUTABLE: &str = "clstash";
+
+/// With less than this free, a compiler may well run out.
+const LITTLE_SPACE: u64 = 32 << 20;
+
+/// Has `handler` called when this process exits of its own accord.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the C library also calls it, and forgets it, if this library is unloaded.
+    unsafe { libc::atexit(handler) };
+}
+
+/// For a handler of [`at_exit`], whose thread has lost its thread-local values: runs `work` on another.
+pub fn with_thread_locals(work: impl FnOnce() + Send) {
+    std::thread::scope(|scope| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+}
+
+/// What a compiler that works in `dir` may run short of, if anything.
+pub fn shortage(dir: &Path) -> Option<String> {
+    if let Ok(free @ ..LITTLE_SPACE) = super::free_space(dir) {
+        return Some(format!("{} has only {} KiB free", dir.display(), free >> 10));
+    }
+    let limits = [
+        (Resource::Fsize, LITTLE_SPACE, "ulimit -f"),
+        (Resource::As, 8 << 30, "ulimit -v"),
+        (Resource::Data, 8 << 30, "ulimit -d"),
+        (Resource::Cpu, 600, "ulimit -t"),
+        (Resource::Nofile, 64, "ulimit -n"),
+        (Resource::Nproc, 256, "ulimit -u"),
+    ];
+    let is_low =
+        |resource, low| rustix::process::getrlimit(resource).current.is_some_and(|it| it < low);
+    let (_, _, name) = limits.into_iter().find(|(resource, low, _)| is_low(*resource, *low))?;
+    Some(format!("`{name}` is low"))
+}
+
+/// Has a crash of this process leave no core file.
+pub fn leave_no_core() {
+    let none = Rlimit { current: Some(0), maximum: Some(0) };
+    let _ = rustix::process::setrlimit(Resource::Core, none);
+}
+
+/// Whether a process was ended from outside, rather than by a fault of its own.
+pub fn was_killed(status: ExitStatus) -> bool {
+    matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP))
+}
+
+/// Whether a process ended by touching memory that it doesn't have.
+pub fn has_faulted(status: ExitStatus) -> bool {
+    status.signal() == Some(libc::SIGSEGV)
+}
+
+/// Whether a signal has stopped a child that has not been waited for.
+pub fn is_stopped(child: &Child) -> bool {
+    let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    matches!(rustix::process::waitid(WaitId::Pid(Pid::from_child(child)), options), Ok(Some(_)))
+}
 
 /// Names the calling thread among all that may share a file system, in other containers and on
 /// other machines too.

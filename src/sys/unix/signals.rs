@@ -118,6 +118,8 @@ pub struct Relay {
     /// Signals that were ignored at the start, and that the child would not inherit as such.
     to_ignore: Vec<c_int>,
     other_user: Option<u32>,
+    child: libc::pid_t,
+    status: Option<ExitStatus>,
 }
 
 impl Relay {
@@ -142,7 +144,7 @@ impl Relay {
             // A file size limit is meant for the command, and must not end this process.
             libc::sigprocmask(libc::SIG_BLOCK, &set_of([libc::SIGXFSZ]), null_mut());
         }
-        Self { relayed, mask_before, to_ignore, other_user: None }
+        Self { relayed, mask_before, to_ignore, other_user: None, child: 0, status: None }
     }
 
     /// The user that the command had become when it ended, unless that is this process's.
@@ -150,18 +152,26 @@ impl Relay {
         self.other_user
     }
 
-    /// For after the command has ended: waits for `pause`, or for a signal that asks this process to end.
-    pub fn is_asked_to_end_within(&self, pause: Duration) -> bool {
-        let limit =
-            libc::timespec { tv_sec: pause.as_secs() as _, tv_nsec: pause.subsec_nanos().into() };
-        // SAFETY: the set and the time are valid.
-        let signal =
-            unsafe { libc::sigtimedwait(&raw const self.relayed, null_mut(), &raw const limit) };
+    /// For after the command has ended: whether a signal has asked this process to end.
+    pub fn is_asked_to_end(&self) -> bool {
+        let signal = self.next_signal(Duration::ZERO).si_signo;
         ENDING.contains(&signal) && !is_ignored(signal)
     }
 
-    /// Runs `command` to its end.
-    pub fn run(&mut self, command: &mut Command) -> io::Result<ExitStatus> {
+    /// The next signal, or zeroes if none comes within `pause`.
+    fn next_signal(&self, pause: Duration) -> libc::siginfo_t {
+        let limit =
+            libc::timespec { tv_sec: pause.as_secs() as _, tv_nsec: pause.subsec_nanos().into() };
+        // SAFETY: the set and the time are valid, and zeroes are a valid description.
+        unsafe {
+            let mut info = zeroed();
+            libc::sigtimedwait(&raw const self.relayed, &raw mut info, &raw const limit);
+            info
+        }
+    }
+
+    /// Starts `command`.
+    pub fn spawn(&mut self, command: &mut Command) -> io::Result<()> {
         let mask = self.mask_before;
         let to_ignore = self.to_ignore.clone();
         let prepare = move || {
@@ -176,30 +186,47 @@ impl Relay {
             Ok(())
         };
         // SAFETY: it makes only system calls, and allocates nothing.
-        let child = unsafe { command.pre_exec(prepare) }.spawn()?.id() as libc::pid_t;
-        loop {
-            // SAFETY: the set is valid, and zeroes are a valid description to be overwritten.
-            let (signal, origin, sender, user) = unsafe {
-                let mut info: libc::siginfo_t = zeroed();
-                let signal = libc::sigwaitinfo(&raw const self.relayed, &raw mut info);
-                (signal, info.si_code, info.si_pid(), info.si_uid())
-            };
-            if signal == libc::SIGCHLD {
-                if sender == child && user != rustix::process::getuid().as_raw() {
-                    self.other_user = Some(user);
-                }
-                if let Some(status) = reap(child) {
-                    return Ok(status);
-                }
-            } else if signal > 0 {
-                // A terminal sends its keys' signals to the child too.
-                let from_keys = [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH].contains(&signal);
-                if !(from_keys && origin == libc::SI_KERNEL) {
-                    // SAFETY: the child has not been waited for, so the id is still its own.
-                    unsafe { libc::kill(child, signal) };
-                }
-            }
+        self.child = unsafe { command.pre_exec(prepare) }.spawn()?.id() as libc::pid_t;
+        Ok(())
+    }
+
+    /// Passes on a signal, if one comes within `pause`. Gives the command's status once it has ended.
+    pub fn wait(&mut self, pause: Duration) -> Option<ExitStatus> {
+        if self.status.is_some() {
+            return self.status;
         }
+        let info = self.next_signal(pause);
+        // SAFETY: every description has room for these, and they are used only where they are set.
+        let (sender, user) = unsafe { (info.si_pid(), info.si_uid()) };
+        // A terminal sends its keys' signals to the child too.
+        let is_from_keys = [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH].contains(&info.si_signo)
+            && info.si_code == libc::SI_KERNEL;
+        if info.si_signo == libc::SIGCHLD {
+            if sender == self.child && user != rustix::process::getuid().as_raw() {
+                self.other_user = Some(user);
+            }
+            self.reap(self.child);
+        } else if info.si_signo > 0 && !is_from_keys {
+            // SAFETY: the child has not been waited for, so the id is still its own.
+            unsafe { libc::kill(self.child, info.si_signo) };
+        }
+        self.status
+    }
+
+    /// Collects the orphans that a container's first process has. No worker may be running.
+    pub fn reap_orphans(&mut self) {
+        while self.status.is_none() && self.reap(-1) {}
+    }
+
+    /// Collects the child `id`, or any if that is -1, and says whether one had ended.
+    fn reap(&mut self, id: libc::pid_t) -> bool {
+        let mut status = 0;
+        // SAFETY: the status can be written.
+        let ended = unsafe { libc::waitpid(id, &raw mut status, libc::WNOHANG) };
+        if ended == self.child {
+            self.status = Some(ExitStatus::from_raw(status));
+        }
+        ended > 0
     }
 }
 
@@ -209,19 +236,6 @@ fn is_ignored(signal: c_int) -> bool {
         let mut action: libc::sigaction = zeroed();
         libc::sigaction(signal, null(), &raw mut action);
         action.sa_sigaction == libc::SIG_IGN
-    }
-}
-
-/// `child`'s status if it has ended. As a container's first process, this one has orphans too.
-fn reap(child: libc::pid_t) -> Option<ExitStatus> {
-    let mut status = 0;
-    loop {
-        // SAFETY: the status can be written.
-        match unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) } {
-            ended if ended == child => return Some(ExitStatus::from_raw(status)),
-            ended if ended > 0 => {}
-            _ => return None,
-        }
     }
 }
 

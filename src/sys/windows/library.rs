@@ -26,9 +26,6 @@ pub const LOADER: &str = "OpenCL.dll";
 /// The file name of NVIDIA's CUDA driver.
 pub const CUDA: &str = "nvcuda.dll";
 
-/// The file name of NVIDIA's management library.
-pub const NVML: &str = "nvml.dll";
-
 /// A library's headers lie in its first page.
 const PAGE: usize = 4096;
 
@@ -161,4 +158,9 @@ impl<'a> Headers<'a> {
         let sections = &rest[..rest.len().min(40 * number(6))];
         Some(Self { stamp: &header[8..12], checksum: optional.get(64..68)?, sections })
     }
+}
+
+/// The library or executable that this code was loaded from.
+pub fn own_file() -> Option<PathBuf> {
+    file_at(own_file as *const () as usize)
 }

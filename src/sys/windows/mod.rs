@@ -1,6 +1,5 @@
 mod access;
 pub mod advice;
-pub mod background;
 mod code_page;
 mod dirs;
 mod environment;

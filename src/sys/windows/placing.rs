@@ -56,3 +56,8 @@ pub fn remove_library(path: &Path) -> io::Result<()> {
         tempfile::Builder::new().suffix(SET_ASIDE).make_in(dir, |to| replacing::rename(path, to));
     aside.map(drop)
 }
+
+/// Fails: no path leads to a file in one process alone.
+pub fn path_in_this_process(_file: &File) -> io::Result<PathBuf> {
+    Err(io::ErrorKind::Unsupported.into())
+}

@@ -7,14 +7,16 @@ mod output;
 use std::io;
 use std::os::windows::io::{AsRawHandle, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus};
 use std::ptr::{null, null_mut};
 
 #[cfg(feature = "remote")]
 pub use output::output_within;
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
 use windows_sys::Win32::Foundation::{
-    ERROR_INVALID_PARAMETER, FILETIME, HANDLE, STATUS_CONTROL_C_EXIT,
+    DBG_TERMINATE_PROCESS, ERROR_INVALID_PARAMETER, FILETIME, HANDLE, STATUS_ACCESS_VIOLATION,
+    STATUS_CONTROL_C_EXIT,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
@@ -37,13 +39,57 @@ use super::win32::{check, is_one_of, owned};
 /// The exit status of a process that clstash has killed: the one that Ctrl-C gives.
 const KILLED: u32 = STATUS_CONTROL_C_EXIT as u32;
 
+/// The file name of the `clstash` executable.
+pub const EXECUTABLE: &str = "clstash.exe";
+
+/// With less than this free, a compiler may well run out.
+const LITTLE_SPACE: u64 = 32 << 20;
+
+/// Has `handler` called when this process returns from `main` or calls C's `exit`.
+pub fn at_exit(handler: extern "C" fn()) {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    atexit(handler);
+}
+
+/// For a handler of [`at_exit`]: runs `work`. A library that is being unloaded can start no thread.
+pub fn with_thread_locals(work: impl FnOnce() + Send) {
+    work();
+}
+
+/// What a compiler that works in `dir` may run short of, if anything.
+pub fn shortage(dir: &Path) -> Option<String> {
+    let free = super::free_space(dir).ok().filter(|free| *free < LITTLE_SPACE)?;
+    Some(format!("{} has only {} KiB free", dir.display(), free >> 10))
+}
+
+/// Does nothing: a crash leaves no file where the process works.
+pub fn leave_no_core() {}
+
+/// Whether a process was ended from outside: by Ctrl-C, a logoff or `Stop-Process`. `taskkill` gives
+/// the status 1, which can't be told from a compiler's own failure.
+pub fn was_killed(status: ExitStatus) -> bool {
+    matches!(status.code(), Some(STATUS_CONTROL_C_EXIT | DBG_TERMINATE_PROCESS | -1))
+}
+
+/// Whether a process ended by touching memory that it doesn't have.
+pub fn has_faulted(status: ExitStatus) -> bool {
+    status.code() == Some(STATUS_ACCESS_VIOLATION)
+}
+
+/// Never: no signal stops a process here.
+pub fn is_stopped(_child: &Child) -> bool {
+    false
+}
+
 /// Names the calling thread among all that may share a file system, on other machines too.
 pub fn thread_name() -> String {
     // SAFETY: it only gives a number.
     format!("{} {}", machine_name(), unsafe { GetCurrentThreadId() })
 }
 
-pub(super) fn machine_name() -> String {
+fn machine_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
 }
 
@@ -92,18 +138,18 @@ fn parent() -> io::Result<Option<OwnedHandle>> {
     Ok(is_older.then_some(parent))
 }
 
-pub(super) fn this_process() -> HANDLE {
+fn this_process() -> HANDLE {
     // SAFETY: it only gives a constant.
     unsafe { GetCurrentProcess() }
 }
 
 /// A handle with which a process can be asked about, and waited for.
-pub(super) fn open_process(id: u32) -> io::Result<OwnedHandle> {
+fn open_process(id: u32) -> io::Result<OwnedHandle> {
     // SAFETY: the handle is new.
     unsafe { owned(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE, 0, id)) }
 }
 
-pub(super) fn creation_time(process: HANDLE) -> io::Result<u64> {
+fn creation_time(process: HANDLE) -> io::Result<u64> {
     let mut times = [FILETIME::default(); 4];
     let [created, ended, in_kernel, in_user] = &mut times;
     // SAFETY: all four can be written. A handle that is not open is an error.
@@ -132,7 +178,7 @@ pub(super) fn fatal_job(process: HANDLE, more: JOB_OBJECT_LIMIT) -> io::Result<O
 }
 
 /// How many bytes can be read from `pipe` with no wait. It is an error once the pipe has ended.
-pub(super) fn bytes_waiting(pipe: &impl AsRawHandle) -> io::Result<u32> {
+fn bytes_waiting(pipe: &impl AsRawHandle) -> io::Result<u32> {
     let mut count = 0;
     // SAFETY: the handle is open, and nothing but the count is asked for.
     check(unsafe {

@@ -2,13 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::windows::io::AsRawHandle;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
+use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use windows_sys::Win32::System::Console::SetConsoleCtrlHandler;
 use windows_sys::Win32::System::JobObjects::JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
+use windows_sys::Win32::System::Threading::WaitForSingleObject;
 use windows_sys::core::BOOL;
 
 use super::process::fatal_job;
@@ -27,7 +28,7 @@ impl QuietWrites {
 static ASKED_TO_END: AtomicBool = AtomicBool::new(false);
 
 /// Outlasts Ctrl-C, which the console sends to the child too.
-pub struct Relay(());
+pub struct Relay(Option<(Child, Option<OwnedHandle>)>);
 
 impl Relay {
     /// Notes Ctrl-C and Ctrl-Break from now on, rather than end at them.
@@ -38,7 +39,7 @@ impl Relay {
         }
         // SAFETY: the handler lasts as long as the process.
         unsafe { SetConsoleCtrlHandler(Some(note), true.into()) };
-        Self(())
+        Self(None)
     }
 
     /// None: a process can't become another user.
@@ -46,21 +47,31 @@ impl Relay {
         None
     }
 
-    /// For after the command has ended: waits for `pause`, and says whether Ctrl-C came meanwhile.
-    pub fn is_asked_to_end_within(&self, pause: Duration) -> bool {
-        std::thread::sleep(pause);
+    /// For after the command has ended: whether Ctrl-C has come since.
+    pub fn is_asked_to_end(&self) -> bool {
         ASKED_TO_END.swap(false, Ordering::Relaxed)
     }
 
-    /// Runs `command` to its end. If this process is killed, so is that, but not what it has started.
-    pub fn run(&mut self, command: &mut Command) -> io::Result<ExitStatus> {
-        let mut child = command.spawn()?;
-        let _job = fatal_job(child.as_raw_handle(), JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK);
-        let status = child.wait();
+    /// Starts `command`. If this process is killed, so is that, but not what it has started.
+    pub fn spawn(&mut self, command: &mut Command) -> io::Result<()> {
+        let child = command.spawn()?;
+        let job = fatal_job(child.as_raw_handle(), JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK);
+        self.0 = Some((child, job.ok()));
+        Ok(())
+    }
+
+    /// The command's status, if it ends within `pause`.
+    pub fn wait(&mut self, pause: Duration) -> Option<ExitStatus> {
+        let (child, _) = self.0.as_mut()?;
+        // SAFETY: the handle is open.
+        unsafe { WaitForSingleObject(child.as_raw_handle(), pause.as_millis() as u32) };
         // That one was meant for the command.
         ASKED_TO_END.store(false, Ordering::Relaxed);
-        status
+        child.try_wait().ok()?
     }
+
+    /// Does nothing: no process inherits orphans.
+    pub fn reap_orphans(&mut self) {}
 }
 
 /// Gives a child's status to exit with, or exits at once if an [`ExitCode`] can't hold its 32 bits.

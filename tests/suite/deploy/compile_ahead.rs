@@ -1,25 +1,22 @@
 //! Recording profiles, and compiling ahead, on real drivers.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use clstash::testing::object::profile::Profile;
-use clstash::testing::store::lock::KeyLock;
-use clstash::{Key, Outcome, Tier};
+use clstash::{Outcome, Tier};
 
 use crate::common::app::source;
-use crate::common::{Driver, Ran, Run, Sandbox, assert_has, files_below, wait_until};
+use crate::common::{Driver, Ran, Run, Sandbox, assert_has, files_below};
 use crate::programs::Line;
 
-/// The C application. A number builds and launches the program that writes it, and `pause` waits
-/// until [`Paused::resume`].
+/// The C application. A number builds and launches the program that writes it.
 pub fn application(sandbox: &Sandbox, steps: &str) -> Line {
     let mut line = sandbox.program("app", &[]);
     for step in steps.split(' ') {
         let text = source("", step);
         let words: &[&str] = match step {
-            "pause" => &["system", "touch paused && read line && rm paused"],
             "tasks" => &["tasks"],
             _ => &["source", &text, "build", "", "launch", "1"],
         };
@@ -34,22 +31,6 @@ pub fn seen(ran: &Ran) -> (Vec<&str>, String) {
     let values = ran.stdout.lines().filter_map(|line| line.strip_prefix("value "));
     let first_word = |outcome| str::split(outcome, [' ', ':']).next().unwrap();
     (outcomes.map(first_word).collect(), Vec::from_iter(values).join(" "))
-}
-
-struct Paused(std::process::Child);
-
-impl Paused {
-    fn start(sandbox: &Sandbox, command: &mut Command) -> Self {
-        let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let child = command.spawn().unwrap();
-        wait_until("the application pauses", || sandbox.path("paused").exists());
-        Self(child)
-    }
-
-    fn resume(mut self) -> Ran {
-        std::io::Write::write_all(self.0.stdin.as_mut().unwrap(), b"\n").unwrap();
-        Ran::expect(self.0.wait_with_output().unwrap(), 0)
-    }
 }
 
 fn profile(sandbox: &Sandbox, app: &str) -> Option<Profile> {
@@ -72,17 +53,12 @@ fn recorded(sandbox: &Sandbox, app: &str) -> String {
 }
 
 fn on_intel() -> Sandbox {
-    Sandbox::new().driver(Driver::IntelCpu).with_worker()
+    Sandbox::new().driver(Driver::IntelCpu)
 }
 
 /// As a new driver finds the cache: with its recipes and profiles, and no entry that fits.
 fn lose_entries(sandbox: &Sandbox) {
     fs::remove_dir_all(sandbox.path("cache/v1/entries")).unwrap();
-}
-
-/// Whether a supervisor has been asked to compile ahead, or for anything else.
-fn has_queued(sandbox: &Sandbox) -> bool {
-    sandbox.path("cache/v1/jobs").exists()
 }
 
 #[test]
@@ -141,88 +117,102 @@ fn warm_rebuilds_the_recipes_of_one_application() {
     assert_eq!(files_below(&sandbox.path("cache/v1/profiles")).len(), 2);
 }
 
-fn check_compiles_ahead(sandbox: &Sandbox) {
-    sandbox.cached(&application(sandbox, "1 2 3 4"));
+/// Records `steps` as programs that are slow to compile, and then loses their entries.
+fn after_a_driver_change(sandbox: &Sandbox, steps: &str) -> Profile {
+    sandbox.layered(&application(sandbox, steps)).ok();
+    let mut known = profile(sandbox, "app").unwrap();
+    known.programs.iter_mut().for_each(|program| program.build_time = Duration::from_secs(20));
+    save(sandbox, &known);
     lose_entries(sandbox);
+    known
+}
+
+fn under_run(sandbox: &Sandbox, steps: &str) -> std::process::Command {
+    let mut command = sandbox.under_run(&[], &application(sandbox, steps));
+    command.env("CLSTASH_LOG", "info");
+    command
+}
+
+fn check_compiles_ahead(sandbox: &Sandbox) {
+    let known = after_a_driver_change(sandbox, "1 2 3 4 5");
     // The profile is wrong about one program, whose recipe is gone.
-    let gone = profile(sandbox, "app").unwrap().programs[2].recipe;
+    let gone = known.programs[3].recipe;
     fs::remove_file(sandbox.path(format!("cache/v1/recipes/{gone}"))).unwrap();
 
-    let mut command = sandbox.under_run(&[], &application(sandbox, "1 pause 2 3 4"));
-    let app = Paused::start(sandbox, command.env("CLSTASH_LOG", "info"));
-    wait_until("workers have compiled the rest", || sandbox.stored()[0] == 3);
-    assert_eq!(seen(&app.resume()), (vec!["miss", "hit", "miss", "hit"], "1 2 3 4".into()));
+    let ran = under_run(sandbox, "1 2 3 4 5").ok();
+    assert_eq!(seen(&ran), (vec!["miss", "miss", "hit", "miss", "hit"], "1 2 3 4 5".into()));
     let stats = sandbox.clstash(["cache", "stats", "--json"]).ok().json();
-    assert_eq!((&stats["hits"], &stats["misses"]), (&2.into(), &6.into()), "{stats}");
+    assert_eq!((&stats["hits"], &stats["misses"]), (&2.into(), &8.into()), "{stats}");
 }
 
 #[test]
-fn after_one_miss_workers_compile_the_rest_of_the_profile() {
+fn at_the_second_miss_run_compiles_the_rest_of_the_profile() {
     check_compiles_ahead(&on_intel());
 }
 
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn after_one_miss_workers_compile_the_rest_of_the_profile_on_nvidia() {
-    check_compiles_ahead(&Sandbox::new().driver(Driver::Nvidia).with_worker());
+fn at_the_second_miss_run_compiles_the_rest_of_the_profile_on_nvidia() {
+    check_compiles_ahead(&Sandbox::new().driver(Driver::Nvidia));
 }
 
 #[test]
-fn a_program_that_another_is_compiling_is_left_to_it_and_waited_for_only_so_long() {
-    let sandbox = on_intel().env("CLSTASH_LOCK_TIMEOUT", "1h");
-    sandbox.layered(&application(&sandbox, "1 2 3")).ok();
-    let mut known = profile(&sandbox, "app").unwrap();
-    let listed = sandbox.clstash(["cache", "list", "--json"]).ok().json();
-    let mut entries = listed["entries"].as_array().unwrap().iter();
-    let second = entries.find(|it| it["recipe"] == known.programs[1].recipe.to_string()).unwrap();
-    let second: Key = second["key"].as_str().unwrap().parse().unwrap();
-    // Workers come to the second program first.
-    known.programs[2].build_time = Duration::ZERO;
-    save(&sandbox, &known);
-    lose_entries(&sandbox);
+fn workers_that_hang_are_ended_before_the_build_goes_on() {
+    let sandbox = on_intel().env("CLSTASH_LOCK_TIMEOUT", "1s");
+    after_a_driver_change(&sandbox, "1 2 3 4");
+    let worker = sandbox.write("worker", "#!/bin/sh\necho $$ >>workers; exec sleep 1000");
+    fs::set_permissions(&worker, fs::Permissions::from_mode(0o755)).unwrap();
 
-    // This stands for a worker that has been stopped.
-    let cache = sandbox.cache();
-    let _lock = KeyLock::acquire(cache.root().unwrap(), second, Duration::ZERO).unwrap().unwrap();
-    let app = Paused::start(&sandbox, &mut sandbox.layered(&application(&sandbox, "1 pause 2 3")));
-    wait_until("a worker has compiled the third", || sandbox.stored()[0] == 2);
-    let resumed = std::thread::spawn(|| app.resume());
-    wait_until("the application has given up waiting", || resumed.is_finished());
-    assert_eq!(seen(&resumed.join().unwrap()), (vec!["miss", "miss", "hit"], "1 2 3".into()));
+    let mut line = application(&sandbox, "1 2");
+    let all_have_gone =
+        r#"[ -s workers ] && for id in $(cat workers); do [ ! -e /proc/$id ] || exit; done"#;
+    line.extend(["system", all_have_gone].map(Into::into));
+    line.extend(application(&sandbox, "3").into_iter().skip(1));
+    let mut run = sandbox.under_run(&[], &line);
+    let ran = run.env("CLSTASH_WORKER", worker).env("CLSTASH_LOG", "info").ok();
+    assert_eq!(seen(&ran), (vec!["miss"; 3], "1 2 3".into()));
 }
 
 #[test]
 fn with_trusted_keys_no_untrusted_recipe_is_compiled_ahead() {
     let sandbox = on_intel();
     sandbox.clstash(["keygen", "key"]).ok();
-    sandbox.layered(&application(&sandbox, "1 2 3")).ok();
-    let mut known = profile(&sandbox, "app").unwrap();
-    known.programs[2].build_time = Duration::ZERO;
-    save(&sandbox, &known);
-    lose_entries(&sandbox);
-    let id = clstash::testing::object::ObjectId::recipe(known.programs[1].recipe);
+    let known = after_a_driver_change(&sandbox, "1 2 3 4");
+    let id = clstash::testing::object::ObjectId::recipe(known.programs[2].recipe);
     let path = sandbox.path(format!("cache/v1/{id}"));
     let from_elsewhere = clstash::testing::object::signing::marked(id, &fs::read(&path).unwrap());
     fs::write(path, from_elsewhere.unwrap()).unwrap();
 
-    let mut command = sandbox.layered(&application(&sandbox, "1 pause 2 3"));
-    let app = Paused::start(&sandbox, command.env("CLSTASH_TRUSTED_KEYS", "key.pub"));
-    wait_until("a worker has compiled the third", || sandbox.stored()[0] == 2);
-    assert_eq!(seen(&app.resume()).0, ["miss", "miss", "hit"]);
+    let ran = under_run(&sandbox, "1 2 3 4").env("CLSTASH_TRUSTED_KEYS", "key.pub").ok();
+    assert_eq!(seen(&ran).0, ["miss", "miss", "miss", "hit"]);
 }
 
 #[test]
 fn nothing_is_compiled_ahead_where_it_would_not_help_or_is_not_wanted() {
-    let cases = [
-        (on_intel(), "CLSTASH_FINISH", "after"),
-        (on_intel(), "CLSTASH_APP", "another"),
-        (on_intel().driver(Driver::Rusticl), "CLSTASH_FINISH", "background"),
-    ];
-    for (sandbox, name, value) in cases {
-        sandbox.layered(&application(&sandbox, "1 2")).ok();
+    let sandbox = on_intel();
+    let slow = after_a_driver_change(&sandbox, "1 2 3 4");
+    let mut quick = slow.clone();
+    quick.programs.iter_mut().for_each(|program| program.build_time = Duration::from_millis(100));
+    let with = |name, value| {
+        let mut command = under_run(&sandbox, "1 2");
+        command.env(name, value);
+        command
+    };
+    for (mut command, known, builds) in [
+        (under_run(&sandbox, "1"), &slow, 1),
+        (under_run(&sandbox, "1 2"), &quick, 2),
+        (sandbox.layered(&application(&sandbox, "1 2")), &slow, 2),
+        (with("CLSTASH_FINISH", "after"), &slow, 2),
+        (with("CLSTASH_APP", "another"), &slow, 2),
+    ] {
+        save(&sandbox, known);
+        command.ok();
+        assert_eq!(sandbox.stored()[0], builds, "{command:?}");
         lose_entries(&sandbox);
-        let ran = sandbox.layered(&application(&sandbox, "1")).env(name, value).ok();
-        assert_eq!(seen(&ran).0, ["miss"]);
-        assert!(!has_queued(&sandbox), "{name}={value}");
     }
+
+    let on_mesa = on_intel().driver(Driver::Rusticl);
+    after_a_driver_change(&on_mesa, "1 2 3 4");
+    under_run(&on_mesa, "1 2").ok();
+    assert_eq!(on_mesa.stored()[0], 2);
 }

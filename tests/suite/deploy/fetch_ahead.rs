@@ -68,7 +68,7 @@ fn twenty_programs_take_a_few_round_trips_and_leave_no_thread() {
 
 #[test]
 fn a_new_kind_of_device_compiles_ahead_from_the_recipes_of_the_remote() {
-    let sandbox = Sandbox::new().driver(Driver::IntelCpu).with_worker();
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
     sandbox.layered(&application(&sandbox, "1 2")).ok();
     fs::remove_dir_all(sandbox.path("cache/v1/entries")).unwrap();
     let dir = sandbox.path("cache");

@@ -77,12 +77,14 @@ fn unsigned_or_damaged_start_up_files_are_left_out_and_fail_no_command() {
 /// A cache that is warm for one program, and its start-up files with the marker among them.
 fn warmed_gpu() -> (Sandbox, Startup) {
     let sandbox = Sandbox::new().driver(Driver::Nvidia);
-    sandbox.write("k.cl", source("", "5"));
-    sandbox.clstash(["cache", "warm", "--device", "gpu", "k.cl"]).ok();
+    // The driver's cache has another program's files too.
+    let used = sandbox.path("first machine");
+    sandbox.app(&source("", "4"), "").env("CUDA_CACHE_PATH", &used).env("CLSTASH_MODE", "off").ok();
+    sandbox.app(&source("", "5"), "").env("CUDA_CACHE_PATH", &used).ok();
     let mut objects = sandbox.node("cache").objects().into_values();
-    let object = objects.find(|it| it.id.kind == Kind::Startup).expect("a worker kept them");
+    let object = objects.find(|it| it.id.kind == Kind::Startup).expect("the application kept them");
     let mut startup = Startup::open(object.id, &object.bytes).unwrap();
-    assert_eq!(startup.files.len(), 2, "an index and a module, and nothing of the program");
+    assert_eq!(startup.files.len(), 1, "a module, and nothing of any program");
     startup.files.insert(MARKER.to_owned(), vec![1].into());
     sandbox.node("cache").put([&sealed(&startup)]);
     (sandbox, startup)

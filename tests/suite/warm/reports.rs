@@ -28,12 +28,13 @@ fn a_launch_that_would_compile_or_has_no_kernel_is_a_warning_and_fails_strict() 
 
 #[test]
 fn strict_fails_on_an_unfinished_entry_a_bypass_and_nothing_to_warm() {
-    let sandbox = Sandbox::new().env("CLSTASH_FINISH", "off");
+    let sandbox = Sandbox::new();
     let warm = |flags: &str| sandbox.node("cache").clstash(&format!("cache warm {flags}"));
     warm("--recorded").ok();
     assert_has(&warm("--recorded --strict").exits(1).stderr, "no recipes are recorded");
 
     sandbox.build(&source("", "1"), "");
+    sandbox.mark_unfinished();
     assert_has(&warm("--recorded --check").ok().stderr, "is cached, but not finished");
     warm("--recorded --check --strict").exits(1);
     assert_has(&warm("--recorded --strict").ok().stdout, "finished");

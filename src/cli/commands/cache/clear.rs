@@ -8,7 +8,7 @@ use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, settings};
 
-/// Remove every entry, recipe, job and pin, and the statistics
+/// Remove every entry, recipe and pin, and the statistics
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  clstash cache clear\n  clstash cache clear --dir build/cache")]
 pub struct Args {}

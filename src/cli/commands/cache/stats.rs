@@ -32,7 +32,7 @@ impl Args {
         }
         let usage = catalogue.usage()?;
         let totals = catalogue.history()?.totals;
-        let jobs = Jobs::read(root);
+        let jobs = Jobs::read(&cache);
         let counts = [&totals.hits, &totals.misses, &totals.bypasses];
         let sums = counts.map(|by_reason| by_reason.values().sum::<u64>());
         if settings.json {

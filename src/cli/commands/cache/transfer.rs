@@ -11,7 +11,7 @@ use crate::cache::Cache;
 use crate::cli::catalogue::fit::fits;
 use crate::cli::commands::output::{err, out};
 use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, progress, settings};
+use crate::cli::commands::{left, output, progress, settings};
 use crate::cli::transfer::sync::Link;
 use crate::cli::transfer::{Filter, Outgoing, Tally};
 use crate::opencl::{DeviceInfo, Selector};
@@ -83,7 +83,7 @@ pub struct Sending {
 
 impl Sending {
     pub fn with<T>(self, cache: &Cache, send: impl FnOnce(&Outgoing) -> Result<T>) -> Result<T> {
-        progress::wait_for_jobs(cache);
+        left::in_cache(cache);
         let (store, trust) = (settings::local(cache)?.1, cache.trust());
         let filter = self.choice.filter(self.binaries_only)?;
         send(&Outgoing { store, trust, filter: &filter, vouch: self.vouch })

@@ -19,7 +19,8 @@ use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings};
 use crate::cli::warm::{self, Link, Pusher, Shard};
-use crate::finish::{Goal, Job};
+use crate::drivers;
+use crate::finish::{Goal, Job, Origin};
 use crate::opencl::Selector;
 
 const EXAMPLES: &str = "\
@@ -117,9 +118,7 @@ impl Args {
             (_, true) => Goal::Pin,
             _ => Goal::Warm,
         };
-        if goal == Goal::Check {
-            progress::wait_for_jobs(&cache);
-        } else {
+        if goal != Goal::Check {
             settings::writable(&cache)?.0.create_dir("tmp")?;
         }
         let stop = progress::interruption();
@@ -144,6 +143,9 @@ impl Args {
 
     fn warm_once(&self, warmer: &Warmer, link: Option<&Link>) -> Result<ExitCode> {
         let jobs = self.jobs(warmer.cache)?;
+        if warmer.goal != Goal::Check {
+            add_stray_launch_code(warmer.cache, &jobs);
+        }
         let mut pusher = link.map(|link| Pusher::new(link, self.fleet.vouch));
         let results = warmer.run(&jobs, |done| {
             if let (Some(pusher), Some(key)) = (&mut pusher, entry_of(done)) {
@@ -224,5 +226,16 @@ impl Args {
         }
         let part = self.fleet.shard.unwrap_or(Shard::WHOLE).select(programs);
         Job::for_each(&part, &devices, cache.config())
+    }
+}
+
+/// Workers have driver caches of their own, and so can't see what applications have left in the user's.
+fn add_stray_launch_code(cache: &Cache, jobs: &[Job]) {
+    for job in jobs.iter().filter(|job| drivers::of(&job.identity).uses_launches(&job.identity)) {
+        if let Origin::Recorded(recipe) = job.origin
+            && let Some(entry) = cache.stored(job.identity.key(recipe))
+        {
+            cache.with_stray_launch_code(entry);
+        }
     }
 }

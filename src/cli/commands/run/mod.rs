@@ -1,14 +1,14 @@
 //! `clstash run`.
 
 mod check;
-mod finish;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -16,6 +16,7 @@ use self::check::Demands;
 use crate::api::Explainer;
 use crate::base::error::{Error, Result};
 use crate::cache::Cache;
+use crate::cli::commands::left;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
 use crate::cli::run::{Reported, Session};
@@ -36,6 +37,9 @@ Exit status: the command's own; 1 if it succeeded but --require-hits or --strict
 const NEVER_LOADED: &str = "the layer was never loaded. The command made no OpenCL call, or it \
     dropped OPENCL_LAYERS, or it has a loader of its own that takes no layers; see `clstash doctor`";
 
+/// How often the spool is searched for a build that waits.
+const SPOOL_PAUSE: Duration = Duration::from_millis(50);
+
 /// Run a command, and cache the OpenCL programs that it builds
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -45,7 +49,7 @@ pub struct Args {
     report: Option<PathBuf>,
     #[command(flatten)]
     demands: Demands,
-    /// Return when the command ends, and leave its entries to be finished in the background
+    /// Return when the command ends, and leave what needs a worker for `cache warm --recorded`
     #[arg(long)]
     no_wait: bool,
     /// The command, and its arguments
@@ -79,18 +83,15 @@ impl Args {
         command.args(&self.command[1..]).envs(variables(cache.config())?);
 
         let mut relay = Relay::start();
-        let session = Session::new(settings.layer).map_err(|error| error.to_string());
+        let mut session = Session::new(settings.layer).map_err(|error| error.to_string());
         let problem = session.as_ref().map_or_else(|it| Some(it.clone()), |it| it.loader.problem());
         session.iter().for_each(|session| session.attach(&mut command));
         problem.iter().for_each(|problem| err!("clstash: warning: {problem}"));
-        let started = std::time::SystemTime::now();
-        let status = match relay.run(&mut command) {
-            Ok(status) => status,
-            Err(error) => {
-                err!("clstash: can't run {}: {error}", self.command[0].display());
-                return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
-            }
-        };
+        if let Err(error) = relay.spawn(&mut command) {
+            err!("clstash: can't run {}: {error}", self.command[0].display());
+            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
+        }
+        let status = wait(&mut relay, session.as_mut().ok(), cache.config());
 
         let reported = session.map_or_else(|_| Ok(Reported::default()), Session::end);
         let mut reported =
@@ -127,10 +128,25 @@ impl Args {
             reported.shortfalls.clear();
         }
         passed &= self.demands.judge(&reported, &report);
-        if !self.no_wait {
-            finish::wait(&reported, started, cache.config(), &mut relay);
-        }
+        left::after_command(&reported, cache.config(), &relay, !self.no_wait);
         Ok(if status.success() && !passed { ExitCode::FAILURE } else { signals::pass_on(status) })
+    }
+}
+
+/// Waits for the command to end. Meanwhile compiles ahead for any of its builds that asks.
+fn wait(relay: &mut Relay, mut session: Option<&mut Session>, config: &Config) -> ExitStatus {
+    loop {
+        if let Some(status) = relay.wait(SPOOL_PAUSE) {
+            return status;
+        }
+        relay.reap_orphans();
+        let Some(session) = &mut session else { continue };
+        session.answer_batches(|batch| {
+            let has_ended = || relay.wait(Duration::ZERO).is_some();
+            if let Err(error) = batch.compile(config, has_ended) {
+                err!("clstash: warning: nothing was compiled ahead: {error}");
+            }
+        });
     }
 }
 

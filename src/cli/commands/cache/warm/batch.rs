@@ -63,7 +63,7 @@ impl Warmer<'_> {
         let bar = progress::bar(doing, jobs.len());
         let explainer = Explainer::new(self.cache);
         let mut warned = BTreeSet::new();
-        let mut ended = |_: &Job, done: &mut Done| {
+        let mut ended = |_, done: &mut Done| {
             if let Some(absent) = &done.absent {
                 done.row.explain(absent, &explainer.related(absent, |_| true));
             }
@@ -84,12 +84,10 @@ impl Warmer<'_> {
     fn run_for_one_driver(
         &self,
         jobs: &[Job],
-        each: impl FnMut(&Job, &mut Done),
+        each: impl FnMut(usize, &mut Done),
     ) -> Result<Vec<Done>> {
         let mut pool = Pool::new(self.cache.config());
-        if let Some(most) = drivers::of(&jobs[0].identity).most_workers() {
-            pool.size = pool.size.min(most);
-        }
+        pool.suit(jobs);
         if self.goal == Goal::Check {
             // Each context takes GPU memory from the application.
             pool.size = NonZero::<usize>::MIN;
@@ -99,17 +97,11 @@ impl Warmer<'_> {
         pool.memory_limit = self.memory_limit;
 
         let order_matters = self.goal != Goal::Check && (2..jobs.len()).contains(&pool.size.get());
-        if order_matters {
-            pool.run_in_order(
-                jobs,
-                warm::longest_first(self.cache, jobs),
-                self.goal,
-                self.stop,
-                each,
-            )
-        } else {
-            pool.run(jobs, self.goal, self.stop, each)
-        }
+        let order = match order_matters {
+            true => warm::longest_first(self.cache, jobs),
+            false => Vec::from_iter(0..jobs.len()),
+        };
+        pool.run_until(jobs, order, self.goal, || self.is_stopped(), each)
     }
 
     fn show(&self, done: &Done) {

@@ -1,8 +1,9 @@
 //! Reads and changes PoCL's binary, which is an archive of one directory of its cache.
 //!
 //! ```text
-//! binary = "poclbin\0" device:u64 version:u32 other[16] directory[41] [variables:u64] program kernel*
-//! program = size:u64 file*                                         size counts the files
+//! binary = header [variables:u64] root* kernel*                    variables from version 10
+//! header = "poclbin\0" device:u64 version:u32 other[12] roots:u32 directory[41]
+//! root   = size:u64 file*                                          size counts the files
 //! kernel = whole:u64 size:u64 other:u32 name metadata file*        whole counts all of it
 //! file   = path contents
 //! name, path, contents = length:u32 bytes
@@ -11,9 +12,10 @@
 use std::ops::Range;
 use std::path::{Component, Path};
 
-/// The formats that tests cover: those of PoCL 3.1 and 7.1.
+/// The formats that tests cover: that of PoCL 3.1, and that of 5.0 to 7.1.
 const TESTED: [usize; 2] = [9, 11];
 const VERSION_AT: usize = 16;
+const ROOTS_AT: usize = 32;
 /// The directory's name, less its final NUL.
 const DIRECTORY: Range<usize> = 36..76;
 
@@ -24,16 +26,20 @@ pub struct Binary<'a> {
     head: &'a [u8],
     /// The directory, below PoCL's cache, that it unpacks into.
     pub directory: &'a str,
+    /// The compiled program, and any code that initialises its variables.
     program_files: Vec<File<'a>>,
+    /// Its kernels.
     pub kernels: Vec<Kernel<'a>>,
 }
 
 /// One kernel's part of a binary.
 #[derive(Clone)]
 pub struct Kernel<'a> {
+    /// Its name in the source.
     pub name: &'a str,
     /// All between its sizes and its files.
     metadata: &'a [u8],
+    /// Its libraries.
     pub files: Vec<File<'a>>,
 }
 
@@ -42,10 +48,12 @@ pub struct Kernel<'a> {
 pub struct File<'a> {
     /// Its path, which stays within the binary's directory.
     pub path: &'a str,
+    /// What it holds.
     pub contents: &'a [u8],
 }
 
 impl<'a> Binary<'a> {
+    /// Gives none for any other driver's binary, and for a format that is not known.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         bytes.strip_prefix(b"poclbin\0")?;
         let field = bytes.get(DIRECTORY.start..=DIRECTORY.end)?;
@@ -53,17 +61,33 @@ impl<'a> Binary<'a> {
         if !stays_inside(directory) {
             return None;
         }
-        // Later formats have the size of the program's variables here.
-        [0, 8].into_iter().find_map(|variables| {
-            let (size, rest) = number::<8>(bytes.get(DIRECTORY.end + 1 + variables..)?)?;
-            let (program, kernels) = rest.split_at_checked(size)?;
-            Some(Self {
-                head: &bytes[..bytes.len() - kernels.len()],
-                directory,
-                program_files: parse_files(program).filter(|files| !files.is_empty())?,
-                kernels: parse_kernels(kernels)?,
-            })
-        })
+        let (version, _) = number::<4>(&bytes[VERSION_AT..])?;
+        let (roots, _) = number::<4>(&bytes[ROOTS_AT..])?;
+        let variables = if version >= 10 { 8 } else { 0 };
+        let mut rest = bytes.get(DIRECTORY.end + 1 + variables..)?;
+        let mut program_files = Vec::new();
+        for _ in 0..roots {
+            let (size, after_size) = number::<8>(rest)?;
+            let (files, after_files) = after_size.split_at_checked(size)?;
+            program_files.extend(parse_files(files)?);
+            rest = after_files;
+        }
+        let head = &bytes[..bytes.len() - rest.len()];
+        Some(Self { head, directory, program_files, kernels: parse_kernels(rest)? })
+    }
+
+    /// The compiled program, from which PoCL generates each kernel's code.
+    pub fn program(&self) -> Option<&File<'a>> {
+        self.program_files.iter().find(|file| file.path.starts_with("program."))
+    }
+
+    /// Why PoCL would crash on it, if it would. PoCL packs whatever it finds, or doesn't find.
+    pub fn damage(&self) -> Option<String> {
+        if self.program().is_none() {
+            return Some("PoCL's binary has no program.bc".to_owned());
+        }
+        let cut = self.files().find(|file| file.is_damaged())?;
+        Some(format!("{} is cut short in PoCL's binary", cut.path))
     }
 
     /// The same binary, to be unpacked into `directory`.
@@ -71,10 +95,12 @@ impl<'a> Binary<'a> {
         Self { directory, ..self }
     }
 
+    /// Whether tests show what PoCL does with this format.
     pub fn is_of_a_tested_format(&self) -> bool {
         number::<4>(&self.head[VERSION_AT..]).is_some_and(|(version, _)| TESTED.contains(&version))
     }
 
+    /// All its files.
     pub fn files(&self) -> impl Iterator<Item = &File<'a>> {
         self.program_files.iter().chain(self.kernels.iter().flat_map(|kernel| &kernel.files))
     }
@@ -176,6 +202,8 @@ mod tests {
             [program.len(), file.len() + 25, file.len()].map(|it| (it as u64).to_le_bytes());
         let mut header = [b"poclbin\0", &[0; 28][..], b"AB/", &[b'C'; 37], b"\0"].concat();
         header[VERSION_AT] = version;
+        header[ROOTS_AT] = 1;
+        header.resize(header.len() + if version >= 10 { 8 } else { 0 }, 0);
         let metadata = b"\0\0\0\0\x01\0\0\0k";
         [&header[..], &program_size, &program, &whole, &size, metadata, &file].concat()
     }

@@ -52,7 +52,9 @@ fn a_cut_file_in_the_users_driver_cache_is_never_stored() {
     let build_only = sandbox.program("app", &["source", &program, "build", ""]);
     sandbox.layered(&build_only).env("POCL_CACHE_DIR", &users).ok();
     sandbox.clstash(["cache", "warm", "--recorded"]).env("POCL_CACHE_DIR", &users).ok();
-    sandbox.assert_compiles_nothing(&line, 2);
+    assert_eq!(sandbox.libraries(), [""; 0]);
+    let run = sandbox.cached(&line);
+    assert_eq!((run.counts(), &*run.ran.stdout), (HIT, "value 2\n"));
 }
 
 #[test]

@@ -1,14 +1,15 @@
-//! `clstash run` and the queue.
+//! Applications under `clstash run`, and how they end.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::Signal;
 
 use super::{MISS, Server, send};
-use crate::common::fake::{Running, is_root};
-use crate::common::{Run, Sandbox, assert_has, files_below, wait_until};
+use crate::common::app::{STATED, source};
+use crate::common::fake::is_root;
+use crate::common::{Run, Sandbox, assert_has};
 use crate::programs::Line;
 
 /// `sh -c SCRIPT`, in which `"$@"` runs `line`.
@@ -41,55 +42,23 @@ fn repeats_under_one_run_compile_once_and_that_miss_is_counted_once() {
     assert!(explained.contains("k on ") && !explained.contains("evicted"), "{explained}");
 }
 
-const WAITING: &str =
-    "clstash: waiting for entries to be finished: 1 to go (--no-wait skips this)\n";
-
 #[test]
-fn a_long_wait_says_so_and_a_signal_that_the_command_survived_cancels_nothing() {
+fn a_signal_that_the_command_survived_cancels_nothing() {
     let sandbox = Sandbox::new();
-    let slots = sandbox.occupy_workers();
-    let line = script(
-        r#"trap 'touch got' TERM; "$@"; kill $PPID; until [ -e got ]; do sleep 0.01; done"#,
-        sandbox.server(3, 1),
-    );
-    let said = sandbox.path("said");
-    let run = Running::start(sandbox.under_run(&[], &line).stderr(File::create(&said).unwrap()));
-    wait_until("it says so", || fs::read_to_string(&said).unwrap() == WAITING);
-    assert_eq!(sandbox.stored(), [0, 1]);
-    drop(slots);
-    run.finish();
-    assert_eq!(sandbox.stored(), [1, 1]);
+    let survives =
+        r#"trap 'touch got' TERM; "$@"; kill $PPID; until [ -e got ]; do sleep 0.01; done"#;
+    let mut app = sandbox.app(&source("", "3"), "");
+    let app = sandbox.through(&["sh", "-c", survives, "sh"], app.env(STATED, "8"));
+    sandbox.library_under_run("", &app).ok();
+    assert_eq!(sandbox.libraries().len(), 2);
 }
 
 #[test]
-fn no_wait_returns_at_once_holds_no_pipe_and_leaves_no_secret() {
-    let sandbox = Sandbox::new().env("CLSTASH_READ_TOKEN", "a-secret-of-mine");
-    let slots = sandbox.occupy_workers();
-    let search = r#""$@"; ! grep -rl "$CLSTASH_READ_TOKEN" ."#;
-    sandbox.under_run(&["--no-wait"], &script(search, sandbox.server(4, 1))).ok();
-    assert_eq!(sandbox.stored(), [0, 1]);
-    drop(slots);
-    let assert_no_secret = || {
-        for file in files_below(&sandbox.path("")) {
-            let bytes = fs::read(&file).unwrap_or_default();
-            assert!(memchr::memmem::find(&bytes, b"a-secret-of-mine").is_none(), "{file:?}");
-        }
-    };
-    wait_until("a worker has started", || {
-        sandbox.background().len() > 1 || sandbox.stored()[0] == 1
-    });
-    assert_no_secret();
-    sandbox.drain();
-    assert_no_secret();
-    assert_eq!(sandbox.stored(), [1, 1]);
-}
-
-#[test]
-fn a_job_whose_headers_may_vanish_is_done_while_they_are_there() {
+fn a_program_whose_headers_vanish_is_finished_while_they_are_there() {
     let sandbox = Sandbox::new().env("CLSTASH_FINISH", "after");
     let header = "#define V (sizeof(__FILE__) > 0)\n";
     let include = format!("#include \"{}\"", sandbox.write("gone/v.h", header).display());
-    let line = sandbox.program("server", &["k", "1", &crate::common::app::source(&include, "V")]);
+    let line = sandbox.program("server", &["k", "1", &source(&include, "V")]);
     let run = sandbox.cached(&script(r#""$@"; rm -r gone"#, line.clone()));
     assert_eq!((run.counts(), &*run.ran.stderr), (MISS, ""));
     sandbox.write("gone/v.h", header);

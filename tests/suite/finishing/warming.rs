@@ -1,4 +1,4 @@
-//! Finished entries leave PoCL nothing to compile at the first launch.
+//! `cache warm` leaves PoCL nothing to compile at the first launch.
 
 use crate::common::app::source;
 use crate::common::{Driver, Run, Sandbox, assert_has, files_below};
@@ -16,7 +16,7 @@ fn a_manifests_launch_sizes_are_generated_for_their_own_kernel_alone() {
         sandbox.write("k.cl", &program);
         sandbox.write("plain.toml", MANIFEST);
         sandbox.clstash(["cache", "warm", "plain.toml"]).ok();
-        let plain = sandbox.build(&program, "");
+        let plain = sandbox.app(&program, "").env("CLSTASH_MODE", "read-only").ok().reply();
         assert!(plain.outcome.is_hit() && plain.compiled_at_launch, "{plain:?}");
 
         sandbox.write(
@@ -36,7 +36,7 @@ fn a_manifests_launch_sizes_are_generated_for_their_own_kernel_alone() {
 }
 
 #[test]
-fn what_a_library_application_launched_is_picked_up_and_kept_for_the_next_driver() {
+fn what_a_library_application_launched_is_kept_for_the_next_driver() {
     for sandbox in Sandbox::each_store() {
         let (program, machine) = (source("", "8"), sandbox.path("machine"));
         assert!(
@@ -78,7 +78,7 @@ fn files_unpacked_without_a_sync_are_mended_and_never_used_by_a_source_build() {
 
         // What a power cut can leave.
         let unpacked = files_below(&driver.join("ZZ"));
-        assert!(unpacked.len() >= 3, "{unpacked:?}");
+        assert!(unpacked.len() >= 2, "{unpacked:?}");
         unpacked.iter().for_each(|file| std::fs::write(file, "").unwrap());
         assert_eq!(sandbox.app(&program, "").env("CLSTASH_MODE", "off").ok().reply().value, 9);
         let hit = sandbox.build(&program, "");
@@ -104,12 +104,6 @@ fn a_launch_size_first_seen_on_a_hit_joins_those_already_there() {
                 .reply()
                 .compiled_at_launch
         );
-        let warm = sandbox
-            .clstash(["cache", "warm", "--recorded"])
-            .env("POCL_CACHE_DIR", &machine)
-            .ok()
-            .stdout;
-        assert_has(&warm, "finished");
         assert!(!sandbox.build(&program, "").compiled_at_launch);
         assert_has(&sandbox.clstash(["cache", "warm", "m.toml"]).ok().stdout, "hit      k.cl");
     }
