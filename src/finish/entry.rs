@@ -77,7 +77,9 @@ pub(super) fn make(
         if let Some(new) = finished {
             cache.record(&recipe, key);
             fault = cache.store(&new).err();
-            done.finished = new.binary() != entry.binary();
+            let is_newly_finished =
+                new.meta().state == State::Finished && entry.meta().state != State::Finished;
+            done.finished = is_newly_finished || new.binary() != entry.binary();
         }
         if let (Goal::Pin, Some(root)) = (order.goal, cache.root()) {
             root.pin(entry.key())?;

@@ -94,11 +94,13 @@ fn a_journal_and_a_spool_past_the_limit_cost_no_hit() {
 #[test]
 fn pocl_files_past_the_limit_mean_a_source_build() {
     let sandbox = Sandbox::new();
-    // The large kernel is never launched, so natively PoCL generates no code for it.
+    // This application never launches the large kernel, so natively PoCL generates no code for it.
     let table = "constant int table[1 << 20] = {1, 2};\n\
                  kernel void large(global int *out) { out[0] = table[out[0]]; }";
     let line = sandbox.program("app", &["source", &source(table, "5"), "build", "", "launch", "1"]);
     sandbox.cached(&line);
+    sandbox.record_launch(clstash::Launch::new("large", &[1], Some(&[1])));
+    sandbox.clstash(["cache", "warm", "--recorded"]).ok();
     let entry = files_below(&sandbox.path("cache/v1/entries")).remove(0);
     assert!(entry.metadata().unwrap().len() > 4 << 20);
 

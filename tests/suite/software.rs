@@ -33,11 +33,13 @@ fn pyopencl() -> Line {
 fn the_layer_alone_is_enough(sandbox: &Sandbox, line: &Line) {
     let line = sandbox.traced(line);
     let native = sandbox.native(&line).ok();
-    let started_natively = sandbox.started().len();
+    let others = |sandbox: &Sandbox| sandbox.started().len() - sandbox.linker_runs();
+    let (linked_natively, others_natively) = (sandbox.linker_runs(), others(sandbox));
 
     let first = sandbox.layered(&line).env("CLSTASH_WORKER", executable()).ok();
     assert_eq!(checksum(&first), checksum(&native));
-    assert_eq!(sandbox.started().len(), started_natively, "{:#?}", sandbox.started());
+    assert_eq!(others(sandbox), others_natively, "{:#?}", sandbox.started());
+    assert!(sandbox.linker_runs() <= linked_natively);
 
     let nvidias_cache = sandbox.path("new machine");
     let second =

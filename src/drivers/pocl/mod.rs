@@ -18,6 +18,7 @@ use crate::config::Config;
 use crate::object::entry::{Artifact, State, Verified};
 use crate::object::pocl::Binary;
 use crate::opencl::handle::{RawDevice, RawProgram};
+use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 use crate::sys;
 
@@ -107,6 +108,12 @@ impl Vendor for Pocl {
 
     fn option_separators(&self) -> &'static [u8] {
         b" \t\n\x0b\x0c\r"
+    }
+
+    /// PoCL's own tool makes binaries for machines that have no compiler.
+    fn objection(&self, _: &Recipe, _: &Identity) -> Option<String> {
+        let is_poclcc = std::env::current_exe().ok()?.file_stem()? == "poclcc";
+        is_poclcc.then(|| "poclcc needs generic code, which entries don't have".to_owned())
     }
 
     fn cache(&self) -> Option<DriverCache> {

@@ -6,16 +6,7 @@
 //! library = header segment[3] dynamic hash symbol* name*
 //! ```
 
-/// The ELF number of this processor, if it is a 64-bit, little-endian one that tests cover.
-const MACHINE: Option<u64> = if !cfg!(target_os = "linux") {
-    None
-} else if cfg!(target_arch = "x86_64") {
-    Some(62)
-} else if cfg!(target_arch = "aarch64") {
-    Some(183)
-} else {
-    None
-};
+use crate::sys::library::ELF_MACHINE;
 
 const PT_LOAD: u64 = 1;
 const PT_DYNAMIC: u64 = 2;
@@ -43,7 +34,7 @@ pub fn library(kernels: &[&str]) -> Option<Vec<u8>> {
     let size = names_at + names.len() as u64;
 
     let parts = [
-        header(MACHINE?),
+        header(ELF_MACHINE?),
         segment(PT_LOAD, 0, size),
         segment(PT_DYNAMIC, DYNAMIC_AT, DYNAMIC_SIZE),
         // Without this, loading it would make the process's stacks executable.

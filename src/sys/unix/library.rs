@@ -10,6 +10,15 @@ use std::path::{Path, PathBuf};
 use libc::{PF_R, PF_X, PT_LOAD, PT_NOTE, dl_phdr_info};
 
 pub use self::loaded::{Loaded, loaded};
+
+/// The ELF number of this processor, if it is a 64-bit, little-endian one that tests cover.
+pub const ELF_MACHINE: Option<u64> = if cfg!(target_arch = "x86_64") {
+    Some(62)
+} else if cfg!(target_arch = "aarch64") {
+    Some(183)
+} else {
+    None
+};
 use crate::base::key::FieldHasher;
 
 /// The OpenCL loader's file name.

@@ -160,6 +160,9 @@ impl<'a> Headers<'a> {
     }
 }
 
+/// None: libraries here are not ELF files.
+pub const ELF_MACHINE: Option<u64> = None;
+
 /// The library or executable that this code was loaded from.
 pub fn own_file() -> Option<PathBuf> {
     file_at(own_file as *const () as usize)

@@ -6,7 +6,7 @@ use clstash::testing::object::entry::State;
 
 use super::{HIT, MISS, Server};
 use crate::common::app::source;
-use crate::common::{Driver, Run, Sandbox, assert_has, files_below};
+use crate::common::{Driver, Run, Sandbox, assert_has, dependency, files_below};
 use crate::programs::Line;
 
 const OTHER: &str = "kernel void other(global int *x) { x[0] = 0; }";
@@ -108,6 +108,17 @@ fn where_no_stand_in_will_do_the_entry_has_generic_code_and_still_compiles_nothi
         sandbox.layered(&sandbox.server(2, 2)).ok();
         sandbox.assert_compiles_nothing(&sandbox.server(2, 2), 2);
     }
+}
+
+#[test]
+fn pocls_own_compiler_tool_still_writes_generic_code() {
+    let sandbox = Sandbox::new().driver(Driver::Pocl7);
+    sandbox.write("k.cl", source("", "1"));
+    let poclcc = dependency("conda/bin/poclcc");
+    sandbox.layered(&[poclcc.to_str().unwrap(), "-o", "k.bin", "k.cl"]).ok();
+    let written = fs::read(sandbox.path("k.bin")).unwrap();
+    assert_has(&String::from_utf8_lossy(&written), "/k/0-0-0/k.so");
+    assert_eq!(sandbox.stats()["bypassed"], 1);
 }
 
 #[test]

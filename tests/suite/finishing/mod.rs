@@ -60,7 +60,7 @@ impl Sandbox {
     }
 
     /// Adds to the one entry's recipe a launch that no process here has made.
-    fn record_launch(&self, launch: clstash::Launch) {
+    pub fn record_launch(&self, launch: clstash::Launch) {
         let (cache, key) = (self.cache(), self.entry().meta().description.recipe);
         let mut recipe = cache.recipe(key).unwrap();
         recipe.add_launches([launch]);

@@ -121,7 +121,7 @@ impl Args {
                 err!("{json}");
             }
         }
-        // That entries are unfinished is no news to whoever is making them, or has turned that off.
+        // That entries are unfinished is no news to whoever is making them, or has turned workers off.
         let is_filling = reported.rows.iter().any(|(row, _)| row.outcome == Verdict::Miss);
         let finishes = cache.config().record && cache.config().finish != Finish::Off;
         if !is_check && (is_filling || !finishes) {
