@@ -120,10 +120,10 @@ def stats() -> Stats:
 
 
 def wait() -> None:
-    """Waits until this process's misses are stored and finished.
+    """Finishes the entries for this process's builds.
 
-    That otherwise happens in the background, and goes on after this process has ended. So wait
-    only where the machine ends too, as in the build of a container image.
+    Most are finished as the process goes. This starts workers for any that are not, such as on
+    NVIDIA with its cache off, and returns once they have ended.
     """
     layer = _process.layer()
     if layer is not None:
