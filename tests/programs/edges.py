@@ -6,6 +6,7 @@ CLSTASH_TEST_DEVICE=gpu or cpu chooses the kind of device.
 import argparse
 import os
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy
@@ -17,6 +18,9 @@ arguments = parser.parse_args()
 # OpenCV takes only a GPU unless it is told otherwise.
 kind = os.environ.get("CLSTASH_TEST_DEVICE", "all")
 os.environ["OPENCV_OPENCL_DEVICE"] = f":{kind.upper()}:"
+
+# Without this, OpenCV keeps its binaries in /var/tmp, where every later run finds them.
+(Path.home() / ".cache").mkdir(exist_ok=True)
 
 picture = numpy.random.default_rng(0).integers(0, 256, (480, 640, 3), dtype=numpy.uint8)
 grey = cv2.cvtColor(cv2.UMat(picture), cv2.COLOR_BGR2GRAY)
