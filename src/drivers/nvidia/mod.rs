@@ -89,10 +89,10 @@ impl Vendor for Nvidia {
         modules.take(MOST_STARTUP_MODULES).collect()
     }
 
-    /// It does when a linked kernel calls a function of the driver's own, as `printf` does.
+    /// It does when a linked kernel calls `printf`.
     fn may_crash_on_kernels(&self, program: &RawProgram, recipe: &Recipe) -> bool {
-        let calls_out = |ptx: Vec<u8>| memchr::memmem::find(&ptx, b".extern .func").is_some();
-        matches!(recipe.code, Code::Link(_)) && program.binary().map_or(true, calls_out)
+        let prints = |ptx: Vec<u8>| memchr::memmem::find(&ptx, b"vprintf").is_some();
+        matches!(recipe.code, Code::Link(_)) && program.binary().map_or(true, prints)
     }
 
     fn extract(
