@@ -8,7 +8,7 @@ use crate::recipe::Recipe;
 impl Recipe {
     /// The bytes to store under `key`, which is this recipe's.
     pub fn seal(&self, key: Key) -> Vec<u8> {
-        envelope::seal(ObjectId::recipe(key), &[&envelope::encode(self)])
+        envelope::seal(ObjectId::recipe(key), &[&envelope::encode(&self.for_record())])
     }
 
     /// Verifies and decodes what was stored under `key`.
@@ -31,7 +31,7 @@ mod tests {
 
     fn resolved(code: Code) -> (Key, Recipe) {
         let mut recipe = Recipe::new(code, Step::Build, Options::new("-DN=1"));
-        (recipe.resolve(&Options::default()).unwrap(), recipe)
+        (recipe.resolve(&Default::default()).unwrap(), recipe)
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub use options::Options;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use self::includes::{EmbeddedHeader, Headers, Unit};
+use self::includes::{Compiler, EmbeddedHeader, Headers, Unit};
 use crate::base::error::{Error, IoContext};
 use crate::base::key::{FieldHasher, Key};
 use crate::base::outcome::{BypassReason, Outcome};
@@ -84,8 +84,11 @@ impl Recipe {
         Self { name, code, step, options, launches, headers: None, staged: None, bypass: None }
     }
 
-    /// Follows the includes, as a driver that adds `driver_options` might, and gives the key.
-    pub fn resolve(&mut self, driver_options: &Options) -> Result<Key, BypassReason> {
+    /// Follows the includes, as `compiler` might, and gives the key.
+    ///
+    /// A program that needs a header which is not found has no key: if it builds, the driver has
+    /// found a file that clstash has not.
+    pub fn resolve(&mut self, compiler: &Compiler) -> Result<Key, BypassReason> {
         if let Code::Link(objects) = &self.code
             && let Some(unkeyed) = objects.iter().find(|object| object.headers.is_none())
         {
@@ -93,9 +96,28 @@ impl Recipe {
         }
         if self.headers.is_none() {
             let directory = std::env::current_dir().ok();
-            self.headers = Some(Headers::scan(self.unit(driver_options), directory.as_deref())?);
+            self.headers = Some(Headers::scan(self.unit(compiler), directory.as_deref())?);
         }
-        Ok(self.key())
+        match self.find_in_headers(|headers| headers.missing().map(str::to_owned)) {
+            Some(name) => Err(BypassReason::UncertainInclude(format!(
+                "{name} is not found; if the driver does find it, name its directory with -I"
+            ))),
+            None => Ok(self.key()),
+        }
+    }
+
+    /// This recipe as it is stored and sent: without the text of any header that can't be reached.
+    pub fn for_record(&self) -> Self {
+        let mut recipe = self.clone();
+        if let Code::Link(objects) = &self.code {
+            recipe.code = Code::Link(objects.iter().map(Self::for_record).collect());
+        }
+        if let Some(headers) = &self.headers
+            && let Some(compiler) = headers.compiler()
+        {
+            recipe.headers = Some(headers.for_record(self.unit(compiler)));
+        }
+        recipe
     }
 
     /// Drops what is known of the headers, so that nothing linked from this program is cached.
@@ -175,10 +197,15 @@ impl Recipe {
 
     /// The first header that is no longer what the key was made from.
     pub fn changed_header(&self) -> Option<String> {
+        self.find_in_headers(Headers::changed)
+    }
+
+    /// The first answer from the headers that are to be compiled: its own, or its objects'.
+    fn find_in_headers(&self, ask: fn(&Headers) -> Option<String>) -> Option<String> {
         match (&self.staged, &self.code) {
-            (Some(staged), _) => staged.0.changed_header(),
-            (None, Code::Link(objects)) => objects.iter().find_map(Self::changed_header),
-            (None, _) => self.headers.as_ref()?.changed(),
+            (Some(staged), _) => staged.0.find_in_headers(ask),
+            (None, Code::Link(objects)) => objects.iter().find_map(|it| it.find_in_headers(ask)),
+            (None, _) => ask(self.headers.as_ref()?),
         }
     }
 
@@ -203,15 +230,15 @@ impl Recipe {
 
     /// Makes a recorded recipe ready to compile, writing its headers below `scratch` if their tree
     /// is gone or has changed. Its key stays what it was.
-    pub fn stage(&mut self, driver_options: &Options, scratch: &Path) -> io::Result<()> {
+    pub fn stage(&mut self, compiler: &Compiler, scratch: &Path) -> io::Result<()> {
         if let Code::Link(objects) = &mut self.code {
             return objects.iter_mut().enumerate().try_for_each(|(index, object)| {
-                object.stage(driver_options, &scratch.join(index.to_string()))
+                object.stage(compiler, &scratch.join(index.to_string()))
             });
         }
         let Some(headers) = &self.headers else { return Ok(()) };
         std::fs::create_dir_all(scratch)?;
-        let staged = headers.stage(self.unit(driver_options), scratch)?;
+        let staged = headers.stage(self.unit(compiler), scratch)?;
         let code = match &self.code {
             Code::Source(_) => Code::Source(staged.source),
             other => other.clone(),
@@ -234,10 +261,10 @@ impl Recipe {
         Ok(recipe)
     }
 
-    fn unit<'a>(&'a self, driver_options: &'a Options) -> Unit<'a> {
+    fn unit<'a>(&'a self, compiler: &'a Compiler) -> Unit<'a> {
         let source: &[u8] = if let Code::Source(text) = &self.code { text } else { &[] };
         let embedded: &[_] = if let Step::Compile(headers) = &self.step { headers } else { &[] };
-        Unit { source, options: &self.options, driver_options, embedded }
+        Unit { source, options: &self.options, compiler, embedded }
     }
 }
 

@@ -65,11 +65,16 @@ impl Options {
         words
     }
 
-    /// The white space before and between the options, which the key leaves out.
+    /// The white space around the options, which the key leaves out. That after a final `-D` is
+    /// left out here too, since it means nothing even as a part of the definition.
     pub fn separators(&self) -> impl Iterator<Item = u8> {
         let mut quoting = Quoting::default();
-        let bytes = self.text.trim_ascii_end().iter().copied();
-        bytes.filter(move |&byte| quoting.step(Reading::QuotesKept, byte) == Role::Separator)
+        let ends_in_definition =
+            self.items().last().is_some_and(|it| it.flag == Some(Flag::Define));
+        let text = if ends_in_definition { self.text.trim_ascii_end() } else { &self.text };
+        text.iter()
+            .copied()
+            .filter(move |&byte| quoting.step(Reading::QuotesKept, byte) == Role::Separator)
     }
 
     /// The options that the driver gets but the key leaves out.
@@ -324,9 +329,10 @@ mod tests {
     }
 
     #[test]
-    fn white_space_in_quotes_or_at_the_end_parts_no_options() {
+    fn white_space_in_quotes_or_after_the_last_definition_parts_no_options() {
         let options = Options::new("\t-DA=\"1\r2\"\n-D B\r\n");
         assert_eq!(Vec::from_iter(options.separators()), b"\t\n ");
+        assert_eq!(Vec::from_iter(Options::new("-w\n").separators()), b"\n");
     }
 
     #[test]

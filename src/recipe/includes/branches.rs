@@ -160,6 +160,27 @@ impl Branches {
         }
         Ok(reach)
     }
+
+    /// Which branches every compiler enters, given what is certain of each one's condition.
+    pub fn surely_entered(&self, truth: impl Fn(usize, &[u8]) -> Option<bool>) -> Vec<bool> {
+        let mut entered = vec![false; self.all.len()];
+        let mut passed_over = entered.clone();
+        // The outermost lines of the first reading. Not every compiler has the later readings.
+        entered[0] = true;
+        for (index, branch) in self.all.iter().enumerate() {
+            let is_tested = match (branch.previous, branch.parent) {
+                (Some(previous), _) => passed_over[previous],
+                (None, Some(parent)) => entered[parent],
+                (None, None) => false,
+            };
+            if is_tested {
+                let truth = truth(index, &self.conditions[branch.condition.clone()]);
+                entered[index] = truth == Some(true);
+                passed_over[index] = truth == Some(false);
+            }
+        }
+        entered
+    }
 }
 
 pub fn is_conditional(directive: &[u8]) -> bool {

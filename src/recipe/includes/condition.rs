@@ -13,7 +13,7 @@
 
 use std::cmp::Ordering;
 
-use super::macros::Macros;
+use super::macros::{Macros, Meanings};
 use super::tokens::{is_identifier, next_token, skip_blanks};
 use super::words;
 
@@ -30,6 +30,18 @@ pub struct Knowledge<'a> {
     pub options_hold: bool,
     /// An include may lead to one of the driver's own headers, which may define anything.
     pub unseen_headers: bool,
+    /// The driver may define any name, and not only those that look like a driver's.
+    pub is_unknown_driver: bool,
+    /// What the closest look knows besides.
+    pub language: Option<Language>,
+}
+
+/// What a program is compiled as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    /// Some option may ask for C++ for OpenCL.
+    MaybeCpp,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,28 +80,52 @@ impl Knowledge<'_> {
         self.unseen_headers || self.macros.has_obscure_names || !name.is_ascii()
     }
 
-    fn is_defined(self, name: &[u8]) -> Option<bool> {
-        let meanings = self.macros.meanings(name);
-        if name == OPENCL_VERSION && meanings.is_none() {
-            return Some(true);
-        }
-        if self.may_be_anything(name) || words::a_driver_could_define(name) {
+    fn a_driver_could_define(self, name: &[u8]) -> bool {
+        self.is_unknown_driver || words::a_driver_could_define(name)
+    }
+
+    /// Whether the compiler defines `name`, if the language settles that.
+    fn is_built_in(self, name: &[u8]) -> Option<bool> {
+        if self.macros.meanings(name).is_some() {
             return None;
+        }
+        match (name, self.language) {
+            (OPENCL_VERSION, _) => Some(true),
+            (b"__OPENCL_C_VERSION__", Some(Language::C)) if !self.is_unknown_driver => Some(true),
+            (b"__cplusplus", Some(Language::C)) => Some(false),
+            (_, Some(_)) if words::marks_another_language(name) => Some(false),
+            _ => None,
+        }
+    }
+
+    fn is_defined(self, name: &[u8]) -> Option<bool> {
+        if let Some(is_defined) = self.is_built_in(name) {
+            return Some(is_defined);
+        }
+        if self.may_be_anything(name) {
+            return None;
+        }
+        let meanings = self.macros.meanings(name);
+        let is_given = self.options_hold && meanings.is_some_and(Meanings::is_always_defined);
+        if self.a_driver_could_define(name) {
+            return (is_given && self.language.is_some()).then_some(true);
         }
         match meanings {
             None => Some(false),
             Some(known) if known.definitions.is_empty() => Some(false),
-            Some(known) if known.is_always_defined() && self.options_hold => Some(true),
+            Some(_) if is_given => Some(true),
             Some(_) => None,
         }
     }
 
     /// Gives nothing if `name` may stand for more than one number.
     fn value(self, name: &[u8]) -> Option<Value> {
-        let meanings = self.macros.meanings(name);
-        if name == OPENCL_VERSION && meanings.is_none() {
-            return Some(Value::NotZero);
+        match self.is_built_in(name) {
+            Some(true) => return Some(Value::NotZero),
+            Some(false) => return Some(Value::Number(0)),
+            None => {}
         }
+        let meanings = self.macros.meanings(name);
         if self.may_be_anything(name) {
             return None;
         }
@@ -101,7 +137,7 @@ impl Knowledge<'_> {
             }
             numbers.push(number(&definition[token])?);
         }
-        if words::a_driver_could_define(name) {
+        if self.a_driver_could_define(name) {
             return Some(Value::Unknown);
         }
         if self.is_defined(name) != Some(true) {

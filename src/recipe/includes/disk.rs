@@ -50,7 +50,7 @@ impl Disk {
         if let Some(&known) = self.probed.get(bytes) {
             return Ok(known);
         }
-        let mut probe = Probe { path: bytes.to_vec().into(), file: None, stamp: None };
+        let mut probe = Probe { path: bytes.to_vec().into(), file: None, read: None };
         if let Some(header) = texts.read(path)? {
             let new = tree.files.len();
             let index = *self.files.entry(header.inode).or_insert(new);
@@ -60,7 +60,7 @@ impl Disk {
                 self.inodes.push(header.inode);
             }
             probe.file = Some(index);
-            probe.stamp = Some(header.stamp);
+            probe.read = Some((header.inode, header.stamp));
         }
         let file = probe.file;
         tree.probes.push(probe);
@@ -78,10 +78,11 @@ impl Disk {
 pub fn changed(tree: &Tree) -> Option<String> {
     let differs = |probe: &&Probe| match (headers::open(headers::path(&probe.path)), probe.file) {
         (Ok(None), None) => false,
+        (_, Some(file)) if tree.files[file].is_withheld => false,
         (Ok(Some((opened, metadata))), Some(file)) => {
             // The contents show an edit that the file system's clock is too coarse for.
             let text = tree.files[file].text();
-            probe.stamp.is_some_and(|stamp| stamp != Stamp::of(&metadata))
+            probe.read.is_some_and(|(_, stamp)| stamp != Stamp::of(&metadata))
                 || metadata.len() != text.len() as u64
                 || !headers::read(opened, &metadata).is_ok_and(|now| now == text)
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::tokens::contains;
 use super::{limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options, Reading};
@@ -103,6 +104,22 @@ impl Flags {
             let keyed = Self::parse(reading, &keyed);
             (&keyed.macros, &keyed.others) != (&flags.macros, &flags.others)
         })
+    }
+
+    /// A compiler joins the `-D` into one text, where a comment or a continued line may run on from
+    /// one into the next.
+    pub fn refuse_run_on_definitions(readings: &[Self]) -> Result<(), BypassReason> {
+        let lines = || readings.iter().flat_map(|flags| &flags.macros);
+        let any_closes = lines().any(|line| contains(line, b"*/"));
+        let leaves_open = |line: &[u8]| {
+            memchr::memmem::rfind(line, b"/*").is_some_and(|at| !contains(&line[at + 2..], b"*/"))
+        };
+        match lines().find(|line| (any_closes && leaves_open(line)) || line.ends_with(b"??/")) {
+            Some(line) => {
+                Err(BypassReason::UncertainOption(format!("that makes `{}`", lossy(line))))
+            }
+            None => Ok(()),
+        }
     }
 
     fn parse(reading: Reading, text: &[u8]) -> Self {

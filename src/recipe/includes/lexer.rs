@@ -9,6 +9,7 @@ use std::rc::Rc;
 use memchr::{memchr2, memchr3};
 
 use super::branches::{Branches, Traits, is_conditional};
+use super::crude::{self, Overlooked, Seen};
 use super::splice::{Spliced, has_trigraphs};
 use super::tokens::{contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
 use super::words::Effect;
@@ -60,8 +61,18 @@ pub fn lex(text: &[u8]) -> Result<Lexed, BypassReason> {
     for spliced in splicings(text) {
         let text = &spliced.text;
         lexed.branches.start_text();
-        Lexer { spliced: &spliced, text, line: None, lexed: &mut lexed }.run()?;
+        let seen = Lexer::new(&spliced, text, 0, &mut lexed).run()?;
         lexed.branches.end_text();
+
+        let mut directives = crude::directives(text, &seen).peekable();
+        if directives.peek().is_some() {
+            lexed.branches.doubt();
+        }
+        for Overlooked { start, line } in directives.chain(crude::words(text, &seen)) {
+            limits::BRANCHES.check(lexed.branches.all.len())?;
+            lexed.branches.start_text();
+            Lexer::new(&spliced, &line, start, &mut lexed).run()?;
+        }
     }
     Ok(lexed)
 }
@@ -81,19 +92,27 @@ struct Line {
 
 struct Lexer<'a> {
     spliced: &'a Spliced<'a>,
+    /// All of the spliced text, or a line of it.
     text: &'a [u8],
+    /// Where `text` starts in the spliced text.
+    offset: usize,
     line: Option<Line>,
     lexed: &'a mut Lexed,
+    seen: Seen,
 }
 
 impl<'a> Lexer<'a> {
-    fn run(mut self) -> Result<(), BypassReason> {
+    fn new(spliced: &'a Spliced, text: &'a [u8], offset: usize, lexed: &'a mut Lexed) -> Self {
+        Self { spliced, text, offset, line: None, lexed, seen: Seen::default() }
+    }
+
+    fn run(mut self) -> Result<Seen, BypassReason> {
         let text = self.text;
         let find = |kind: usize, from: usize| {
             let found = match kind {
                 0 => memchr3(b'/', b'"', b'\'', &text[from..]),
                 1 => memchr2(b'#', b'%', &text[from..]),
-                _ => leading_underscore(text, from),
+                _ => word_of_interest(text, from),
             };
             found.map_or(text.len(), |found| from + found)
         };
@@ -104,12 +123,13 @@ impl<'a> Lexer<'a> {
                 self.finish(&line)?;
             }
             let at = match text[start..] {
-                [] => return Ok(()),
-                [b'/', ..] => self.slash(start)?,
+                [] => return Ok(self.seen),
+                [b'/', ..] => self.slash(start),
                 [b'"' | b'\'', ..] => self.literal(start)?,
                 [b'#', ..] => self.hash(start..start + 1)?,
                 [b'%', b':', ..] => self.hash(start..start + 2)?,
                 [b'_', ..] => self.word(start)?,
+                [b'i' | b'I', ..] => self.after_dot(start),
                 _ => start + 1,
             };
             if let Some(line) = self.line.as_mut().filter(|line| line.end < at) {
@@ -136,20 +156,24 @@ impl<'a> Lexer<'a> {
         self.line.as_ref().map(|line| &self.text[line.name.clone()])
     }
 
-    fn slash(&self, start: usize) -> Result<usize, BypassReason> {
+    fn slash(&mut self, start: usize) -> usize {
         let end = tokens::comment_end(self.text, start).unwrap_or(start + 1);
-        // A message is read raw if its branch is live, and with comments if not. That matters only
-        // where the would-be comment holds more than prose.
-        if let Some(line) = self.line.as_ref().filter(|line| line.end < end)
-            && matches!(self.directive_name(), Some(b"error" | b"warning"))
-            && self.text[line.end..end].iter().any(|byte| b"#%_".contains(byte))
-        {
-            return Err(self.ambiguous(start));
+        if self.text[start..].starts_with(b"/*") && line_end(&self.text[..end], start) < end {
+            self.seen.comments.push(start..end);
         }
-        Ok(end)
+        end
     }
 
-    fn literal(&self, start: usize) -> Result<usize, BypassReason> {
+    /// Inline assembly may be a literal, or tokens that a macro makes one of.
+    fn after_dot(&mut self, start: usize) -> usize {
+        if let Some(directive) = words::assembler_include(&self.text[start..]) {
+            let why = format!("inline assembly may read a file by .{directive}");
+            self.forbid(|_| BypassReason::UncertainInclude(why));
+        }
+        start + 1
+    }
+
+    fn literal(&mut self, start: usize) -> Result<usize, BypassReason> {
         let end = tokens::literal_end(self.text, start);
         let (before, literal) = (&self.text[..start], &self.text[start..end]);
         let prefix = before.iter().rev().take_while(|&&byte| is_word_byte(byte)).count();
@@ -159,7 +183,13 @@ impl<'a> Lexer<'a> {
             ([b'0'..=b'9', ..], b'\'') => literal.iter().any(|byte| b"/\"_#".contains(byte)),
             _ => false,
         };
-        if ambiguous { Err(self.ambiguous(start)) } else { Ok(end) }
+        if ambiguous {
+            return Err(self.ambiguous(start));
+        }
+        for dot in memchr::memchr_iter(b'.', literal) {
+            self.after_dot(start + dot + 1);
+        }
+        Ok(end)
     }
 
     /// Any `#` outside a directive is taken to start one. That spares judging what may precede it
@@ -174,21 +204,38 @@ impl<'a> Lexer<'a> {
         let end = word_end(text, start);
         self.line = Some(Line { name: start..end, end: line_end(text, end) });
         let name = &text[start..end];
-        if matches!(text.get(end), Some(b'\\' | 0x80..)) {
+        if crude::odd_space(&text[end..]) == 0 {
+            self.seen.directives.push(hash.start);
+        } else {
             // To a compiler this is more of the name, or else white space.
+            self.seen.odd_directives.push(hash.start);
             self.lexed.branches.doubt();
         }
         self.traits().resumes |= name == b"include_next";
-        self.traits().once |= name == b"import"
-            || (name == b"pragma" && text[skip_blanks(text, end)..].starts_with(b"once"));
+        self.traits().once |= name == b"import";
         match name {
             b"include" | b"include_next" | b"import" => return self.operand(Use::Include, end),
             b"embed" => return self.operand(Use::Embed, end),
+            b"pragma" => self.pragma(end),
             b"__include_macros" => self.forbid(|lexer| lexer.ambiguous(start)),
             _ if is_conditional(name) => self.conditional(hash.start, start..end),
             _ => {}
         }
         Ok(end)
+    }
+
+    /// Takes note of the pragma whose text follows `from`.
+    fn pragma(&mut self, from: usize) {
+        let text = self.text;
+        let mut words = tokens::line_tokens(text, from).map(|token| &text[token]);
+        match [words.next().unwrap_or_default(), words.next().unwrap_or_default()] {
+            [first, _] if first.starts_with(b"once") => self.traits().once = true,
+            [b"include_alias", _] | [b"GCC" | b"clang", b"dependency" | b"module"] => {
+                let why = "a pragma has the compiler look for a file";
+                self.forbid(|_| BypassReason::UncertainInclude(why.to_owned()));
+            }
+            _ => {}
+        }
     }
 
     /// In a branch that is passed over, a stray `#` is no error. So only a directive that is
@@ -256,21 +303,18 @@ impl<'a> Lexer<'a> {
         };
         let operand = &text[start..end];
         limits::NAME_BYTES.check(operand.len())?;
-        if text[start] == b'<' && contains(operand, b"/*") {
-            return Err(self.ambiguous(start));
-        }
         // In a branch that is passed over, a name is lexed as any other text.
-        let opens_comment_or_literal =
-            |name: &[u8]| contains(name, b"//") || name.iter().any(|byte| b"'\"".contains(byte));
-        if text[start] == b'<' && opens_comment_or_literal(operand) {
+        let has = |opener: &&str| contains(operand, opener.as_bytes());
+        if text[start] == b'<' && ["//", "/*", "'", "\""].iter().any(has) {
             self.lexed.branches.doubt();
         }
         limits::DIRECTIVES.check(self.lexed.directives.len() + 1)?;
+        let original = |at: usize| self.spliced.original_offset(self.offset + at);
         self.lexed.directives.push(Directive {
             usage,
             operand: operand.to_vec(),
             uses_macros: literal_end.is_none(),
-            span: self.spliced.original_offset(start)..self.spliced.original_offset(end),
+            span: original(start)..original(end),
             branch: self.lexed.branches.current_index(),
         });
         Ok(end)
@@ -317,13 +361,15 @@ fn macro_operand_end(text: &[u8], start: usize, usage: Use) -> Result<usize, Byp
     Ok(end)
 }
 
-/// How far after `from` the next word that starts with an underscore lies.
+/// How far after `from` the next word lies that starts with an underscore, or with an `i` after a dot.
 ///
 /// Underscores inside words are too common to stop at. Testing a whole block without a branch lets
 /// the compiler use vector instructions.
-fn leading_underscore(text: &[u8], from: usize) -> Option<usize> {
+fn word_of_interest(text: &[u8], from: usize) -> Option<usize> {
     const BLOCK: usize = 128;
-    let leads = |before: u8, byte: u8| (byte == b'_') & !is_word_byte(before);
+    let leads = |before: u8, byte: u8| {
+        ((byte == b'_') & !is_word_byte(before)) | ((before == b'.') & (byte | 0x20 == b'i'))
+    };
     if from == 0 && text.starts_with(b"_") {
         return Some(0);
     }

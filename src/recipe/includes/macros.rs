@@ -28,6 +28,8 @@ pub struct Macros {
 pub struct Meanings {
     /// What follows each `#define`.
     pub definitions: BTreeSet<Rc<[u8]>>,
+    /// How many `#define` there are, counting those that are alike.
+    pub times_defined: usize,
     /// The options define it, so it is defined from the first line.
     from_start: bool,
     undefined: bool,
@@ -120,6 +122,7 @@ impl Macros {
                 meanings.undefined = true;
             } else {
                 meanings.definitions.insert(text);
+                meanings.times_defined += 1;
             }
         }
     }

@@ -4,9 +4,14 @@
 //! counts, every definition of a macro, and every place that some driver might look. Only where
 //! that quick look would bypass, or tie the key to a directory, does a close one rule out what
 //! no compiler can come to.
+//!
+//! Two things make a mistake safe: `crude` has the lexer read again what it may have overlooked,
+//! and `missing` keeps a program out of the cache if it needs a header that was not found.
 
 mod branches;
+mod compiler;
 mod condition;
+mod crude;
 mod disk;
 mod expand;
 mod fingerprint;
@@ -16,10 +21,12 @@ mod limits;
 mod location;
 mod macros;
 mod mirror;
+mod missing;
 mod pasting;
 mod scan;
 mod splice;
 mod stage;
+mod survey;
 mod texts;
 mod tokens;
 mod tree;
@@ -31,9 +38,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use self::location::Exposure;
-use self::scan::{Look, scan};
-use self::texts::Texts;
+pub use self::compiler::{Compiler, Search};
+use self::scan::Scanned;
 use self::tree::Tree;
 use super::Options;
 use crate::base::key::Digest;
@@ -57,8 +63,8 @@ pub struct Unit<'a> {
     pub source: &'a [u8],
     /// The caller's options.
     pub options: &'a Options,
-    /// Options that the driver adds from its environment variables.
-    pub driver_options: &'a Options,
+    /// What the driver adds.
+    pub compiler: &'a Compiler,
     /// Headers given to `clCompileProgram`.
     pub embedded: &'a [EmbeddedHeader],
 }
@@ -69,11 +75,23 @@ pub struct Unit<'a> {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Headers {
     tree: Arc<Tree>,
+    /// What the scan found missing. A record doesn't hold this.
+    #[serde(skip)]
+    missing: Option<String>,
+    /// The compiler that the scan was for, if it read any file. Nor does a record hold this.
+    #[serde(skip)]
+    compiler: Option<Compiler>,
 }
 
 impl From<Tree> for Headers {
     fn from(tree: Tree) -> Self {
-        Self { tree: Arc::new(tree) }
+        Self { tree: Arc::new(tree), missing: None, compiler: None }
+    }
+}
+
+impl From<Scanned> for Headers {
+    fn from(scanned: Scanned) -> Self {
+        Self { missing: scanned.missing, ..scanned.tree.into() }
     }
 }
 
@@ -107,25 +125,34 @@ pub struct Staged {
     pub embedded: Vec<EmbeddedHeader>,
     /// The working directory to compile it in.
     pub directory: PathBuf,
-    /// The very scan that matched the record, so that any edit since then shows.
+    /// The scan of what will be compiled, so that any edit since then shows.
     pub headers: Headers,
 }
 
 impl Headers {
     /// Follows `unit`'s includes, with `directory` as the working directory if there is one.
-    ///
-    /// A program that includes nothing costs no system call.
     pub fn scan(unit: Unit<'_>, directory: Option<&Path>) -> Result<Self, BypassReason> {
-        let mut texts = Texts::default();
-        let quick = match scan(unit, directory, Look::Quick, &mut texts) {
-            Ok(quick) if quick.exposure == Exposure::Macros => quick.tree,
-            Ok(quick) => return Ok(quick.tree.into()),
-            Err(_) => return Ok(scan(unit, directory, Look::Close, &mut texts)?.tree.into()),
-        };
-        match scan(unit, directory, Look::Close, &mut texts) {
-            Ok(close) if !close.tree.is_tied_to_working_directory() => Ok(close.tree.into()),
-            _ => Ok(quick.into()),
-        }
+        let scanned = survey::survey(unit, directory)?;
+        let compiler = (!scanned.tree.files.is_empty()).then(|| unit.compiler.clone());
+        Ok(Self { compiler, ..scanned.into() })
+    }
+
+    /// An include that the compiler comes to, and that leads to no file. If the program builds all
+    /// the same, the driver has read a file that the key lacks.
+    pub fn missing(&self) -> Option<&str> {
+        self.missing.as_deref()
+    }
+
+    /// The compiler that these were scanned for, unless they are from a record or hold no file.
+    pub fn compiler(&self) -> Option<&Compiler> {
+        self.compiler.as_ref()
+    }
+
+    /// These headers of `unit`, with the same fingerprint but without the text of any file that its
+    /// compiler can't come to, such as a header for the host.
+    pub fn for_record(&self, unit: Unit<'_>) -> Self {
+        // If nothing can be ruled out, every file may be needed.
+        survey::withhold_unreachable(&self.tree, unit).map_or_else(|_| self.clone(), Self::from)
     }
 
     /// What the key holds of the headers: their contents and which include leads to which, but
@@ -152,13 +179,16 @@ impl Headers {
         names.into_iter().map(sought).collect()
     }
 
-    /// Each file's path, for people to read, and its text.
+    /// Each file's path, for people to read, and its text, unless that was withheld.
     pub fn files(&self) -> Vec<(String, &[u8])> {
-        let tree = &self.tree;
-        let file = |(index, node): (usize, &tree::Node)| {
-            (tree.path(index).display().to_string(), tree.files[node.file].text())
-        };
-        tree.nodes.iter().enumerate().map(file).collect()
+        let mut files = Vec::new();
+        for (index, node) in self.tree.nodes.iter().enumerate() {
+            let file = &self.tree.files[node.file];
+            if !file.is_withheld {
+                files.push((self.tree.path(index).display().to_string(), file.text()));
+            }
+        }
+        files
     }
 
     /// The first header that is no longer as it was when scanned: edited, even if put back since,

@@ -5,14 +5,17 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::branches::{Reach, Traits};
-use super::condition::Knowledge;
+use super::compiler::Search;
+use super::condition::{Knowledge, Language};
 use super::disk::Disk;
 use super::flags::Flags;
 use super::lexer::{Directive, Lexed, Use};
 use super::location::{Exposure, release_working_directory};
 use super::macros::{Macros, macro_name};
+use super::missing::Followed;
 use super::texts::{Origin, Texts};
-use super::tree::{CALLER_CHAINS, FORCED, Lookup, Node, SOURCE, Spelling, Tree};
+use super::tokens::contains;
+use super::tree::{CALLER_CHAINS, FORCED, Lookup, Node, Owner, SOURCE, Spelling, Tree};
 use super::words::Effect;
 use super::{Unit, lexer, limits, lossy, pasting};
 use crate::base::key::Digest;
@@ -21,20 +24,27 @@ use crate::sys::{self, headers};
 
 type Result<T> = std::result::Result<T, BypassReason>;
 
-/// How hard a scan works to rule things out. Either look finds all that a compiler reads.
+/// How hard a scan works to rule things out. Stored keys rest on what each look finds, so each must
+/// stay as it is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Look {
-    /// Every branch counts, and any identifier may be pasted. Stored keys rest on what this finds,
-    /// so it must stay as it is.
+    /// Every branch counts, and any identifier may be pasted.
     Quick,
     /// Leaves out the branches that no compiler enters, the tokens that reach no `##`, and a
     /// working directory that no path leads through.
     Close,
+    /// Also leaves out the branches for other languages. For the includes that remain, it searches
+    /// the compiler's default directories, and tells whether a header is missing.
+    Closest,
 }
 
 pub struct Scanned {
     pub tree: Tree,
     pub exposure: Exposure,
+    /// Whether a header was found in one of the compiler's default directories.
+    pub uses_default_directories: bool,
+    /// An include that the compiler comes to, and that leads to no file.
+    pub missing: Option<String>,
 }
 
 pub fn scan(
@@ -44,12 +54,14 @@ pub fn scan(
     texts: &mut Texts,
 ) -> Result<Scanned> {
     let mut readings = Vec::from(Flags::read(unit.options, working)?);
-    readings.extend(Flags::read(unit.driver_options, working)?);
+    readings.extend(Flags::read(&unit.compiler.options, working)?);
+    Flags::refuse_run_on_definitions(&readings)?;
+    refuse_replaced_own_headers(unit.compiler.search, &readings, working, texts)?;
     let roots = || std::iter::once(unit.source).chain(unit.embedded.iter().map(|h| &h.text[..]));
     limits::HEADERS.check(unit.embedded.len())?;
     limits::SOURCE_BYTES.check(roots().map(<[u8]>::len).sum())?;
 
-    let mut scanner = Scanner::new(look, texts, unit.driver_options.as_bytes().is_empty());
+    let mut scanner = Scanner::new(look, texts, unit);
     readings.chunks(CALLER_CHAINS).try_for_each(|readings| scanner.define(readings))?;
     for (index, text) in roots().enumerate() {
         let lexed = scanner.texts.lex(Origin::Root(index), text)?;
@@ -64,17 +76,19 @@ pub fn scan(
     scanner.check_pasting(roots().chain(definitions).collect())?;
 
     if scanner.entered_directives().any(|directive| directive.uses_macros) {
-        scanner.tree.driver_options = Some(unit.driver_options.clone());
+        scanner.tree.driver_options = Some(unit.compiler.options.clone());
     }
+    let uses_default_directories = scanner.add_default_directories_if_used();
+    let missing = if look == Look::Closest { scanner.missing_header(unit) } else { None };
     let Scanner { mut tree, traits, .. } = scanner;
     tree.once = traits.once && !tree.nodes.is_empty();
     tree.resumes = traits.resumes;
     let exposure = Exposure::of(unit.options, &readings, traits.paths);
     exposure.record(&mut tree, unit.options, working);
-    if look == Look::Close && exposure == Exposure::Macros {
+    if look != Look::Quick && exposure == Exposure::Macros {
         release_working_directory(&mut tree);
     }
-    Ok(Scanned { tree, exposure })
+    Ok(Scanned { tree, exposure, uses_default_directories, missing })
 }
 
 /// A text, and the branches of it that a compiler may enter.
@@ -89,12 +103,6 @@ impl Entered {
         let all = self.lexed.directives.iter().enumerate();
         all.filter(|(_, directive)| self.reach[directive.branch].entered)
     }
-}
-
-#[derive(Clone, Copy)]
-enum Owner {
-    Root(usize),
-    Node(usize),
 }
 
 /// A text that names other files.
@@ -127,11 +135,15 @@ struct Scanner<'a> {
     traits: Traits,
     entered: Vec<Entered>,
     includers: Vec<Includer>,
-    /// See [`Knowledge`] for these two.
+    search: Search,
+    /// See [`Knowledge`] for these three.
     options_hold: bool,
     unseen_headers: bool,
-    /// Every directory that some driver may search, in order of index.
+    language: Option<Language>,
+    /// The working directory and those that options name, in order of index.
     searched: Rc<[usize]>,
+    /// The compiler's default directories, less those above. Their indices follow.
+    defaults: Rc<[usize]>,
     /// Embedded headers' digests, by the last part of their names.
     embedded: HashMap<Vec<u8>, Digest>,
     /// Nodes by file and directory.
@@ -152,7 +164,15 @@ struct Spent {
 }
 
 impl<'a> Scanner<'a> {
-    fn new(look: Look, texts: &'a mut Texts, options_hold: bool) -> Self {
+    fn new(look: Look, texts: &'a mut Texts, unit: Unit) -> Self {
+        let options = [unit.options.as_bytes(), unit.compiler.options.as_bytes()];
+        let language = match look {
+            Look::Quick | Look::Close => None,
+            Look::Closest if options.iter().any(|it| contains(it, b"++")) => {
+                Some(Language::MaybeCpp)
+            }
+            Look::Closest => Some(Language::C),
+        };
         Self {
             look,
             texts,
@@ -162,9 +182,12 @@ impl<'a> Scanner<'a> {
             traits: Traits::default(),
             entered: Vec::new(),
             includers: Vec::new(),
-            options_hold,
+            search: unit.compiler.search,
+            options_hold: unit.compiler.options.as_bytes().is_empty(),
             unseen_headers: false,
+            language,
             searched: Rc::default(),
+            defaults: Rc::default(),
             embedded: HashMap::new(),
             nodes: HashMap::new(),
             followed: HashSet::new(),
@@ -208,25 +231,22 @@ impl<'a> Scanner<'a> {
     /// Branches only add meanings to macros, and so only make conditions less certain. Once no
     /// text has more to add, the branches left out are those that no compiler can enter.
     fn enter(&mut self, text: usize) -> Result<bool> {
+        if self.look != Look::Quick {
+            self.macros.file_pending();
+        }
         let Entered { lexed, reach: before } = &self.entered[text];
+        let mut work = self.spent.conditions;
         let now = match self.look {
             Look::Quick => lexed.branches.enter_all(),
-            Look::Close => {
-                self.macros.file_pending();
-                let Self { macros, options_hold, unseen_headers, .. } = self;
-                let knowledge = Knowledge {
-                    macros,
-                    options_hold: *options_hold,
-                    unseen_headers: *unseen_headers,
-                };
-                let work = &mut self.spent.conditions;
-                limits::CONDITION_WORK.spend(work, before.len() + lexed.definitions.len())?;
+            Look::Close | Look::Closest => {
+                limits::CONDITION_WORK.spend(&mut work, before.len() + lexed.definitions.len())?;
                 lexed.branches.reach(before, |condition| {
-                    limits::CONDITION_WORK.spend(work, condition.len())?;
-                    Ok(knowledge.truth(condition))
+                    limits::CONDITION_WORK.spend(&mut work, condition.len())?;
+                    Ok(self.knowledge().truth(condition))
                 })?
             }
         };
+        self.spent.conditions = work;
         let is_new = |branch: usize| now[branch].entered && !before[branch].entered;
         let mut any_new = false;
         for (_, branch) in lexed.branches.all.iter().enumerate().filter(|it| is_new(it.0)) {
@@ -239,6 +259,16 @@ impl<'a> Scanner<'a> {
         self.macros.add(lexed.definitions.iter().filter(|it| is_new(it.branch)).cloned());
         self.entered[text].reach = now;
         Ok(any_new)
+    }
+
+    fn knowledge(&self) -> Knowledge<'_> {
+        Knowledge {
+            macros: &self.macros,
+            options_hold: self.options_hold,
+            unseen_headers: self.unseen_headers,
+            is_unknown_driver: self.search.is_unknown,
+            language: self.language,
+        }
     }
 
     fn entered_directives(&self) -> impl Iterator<Item = &Directive> {
@@ -281,6 +311,9 @@ impl<'a> Scanner<'a> {
             self.tree.chains.push(chain);
         }
         self.searched = (0..self.tree.directories.len()).collect();
+        if self.look == Look::Closest {
+            self.prepare_default_directories(working.as_deref());
+        }
         let embedded = unit.embedded.iter();
         self.embedded = embedded
             .map(|h| (sys::folded(base_name(&h.name)).into(), Digest::of(&h.text)))
@@ -296,6 +329,43 @@ impl<'a> Scanner<'a> {
         self.tree.roots.push(forced);
         self.tree.roots.resize(SOURCE + 1 + unit.embedded.len(), Vec::new());
         Ok(())
+    }
+
+    fn prepare_default_directories(&mut self, working: Option<&Path>) {
+        for (written, path) in self.search.directories_from(working) {
+            let (directory, inode) = self.disk.directory(&mut self.tree, &path);
+            let path = written.as_bytes().to_vec().into();
+            self.tree.spellings.push(Spelling { path, directory, inode });
+        }
+        self.defaults = (self.searched.len()..self.tree.directories.len()).collect();
+    }
+
+    /// Puts the default directories after the driver's `-I`, if any header is found in them.
+    fn add_default_directories_if_used(&mut self) -> bool {
+        let has_a_header = |&directory: &usize| {
+            self.tree.lookups().any(|lookup| lookup.node_in(directory).is_some())
+        };
+        if !self.defaults.iter().any(has_a_header) {
+            return false;
+        }
+        for chain in &mut self.tree.chains[CALLER_CHAINS..] {
+            chain.extend(self.defaults.iter());
+        }
+        true
+    }
+
+    fn missing_header(&mut self, unit: Unit) -> Option<String> {
+        self.macros.file_pending();
+        let lexed = |includer: &Includer| (includer.owner, &*self.entered[includer.text].lexed);
+        let followed = Followed {
+            tree: &self.tree,
+            includers: self.includers.iter().map(lexed).collect(),
+            embedded: unit.embedded.iter().map(|header| Digest::of(&header.text)).collect(),
+            // To be too sure of an include costs only a bypass.
+            knowledge: Knowledge { options_hold: true, unseen_headers: false, ..self.knowledge() },
+            search: self.search,
+        };
+        followed.missing_header().map(lossy)
     }
 
     /// A header may define a macro that names another, or that opens a branch. So this goes round
@@ -322,7 +392,7 @@ impl<'a> Scanner<'a> {
 
     fn may_have_new_names(&self, includer: Includer) -> bool {
         let mut directives = self.entered[includer.text].directives();
-        self.look == Look::Close || directives.any(|(_, directive)| directive.uses_macros)
+        self.look != Look::Quick || directives.any(|(_, directive)| directive.uses_macros)
     }
 
     /// Judges the conditionals again by all that has been seen. Says whether that opened any.
@@ -347,10 +417,7 @@ impl<'a> Scanner<'a> {
 
     fn includes_an_absent_header(&self) -> bool {
         let lacks_a_header = |includer: &Includer| {
-            let lookups = match includer.owner {
-                Owner::Root(root) => &self.tree.roots[root],
-                Owner::Node(node) => &self.tree.nodes[node].lookups,
-            };
+            let lookups = self.tree.lookups_of(includer.owner);
             let found: HashSet<_> =
                 lookups.iter().filter(|it| it.is_found()).map(|it| it.directive).collect();
             let mut directives = self.entered[includer.text].directives();
@@ -391,10 +458,7 @@ impl<'a> Scanner<'a> {
                 })?);
             }
         }
-        match owner {
-            Owner::Root(root) => self.tree.roots[root] = lookups,
-            Owner::Node(node) => self.tree.nodes[node].lookups = lookups,
-        }
+        *self.tree.lookups_mut(owner) = lookups;
         Ok(())
     }
 
@@ -418,11 +482,24 @@ impl<'a> Scanner<'a> {
         if let Some(beside) = request.beside {
             lookup.direct = self.node(&self.tree.directory(beside).join(name), request)?;
         }
-        for &directory in self.searched.clone().iter() {
-            let found = self.node(&self.tree.directory(directory).join(name), request)?;
-            lookup.searched.extend(found.map(|node| (directory, node)));
+        self.search_in(&self.searched.clone(), request, &mut lookup)?;
+        if self.tree.may_fall_through(&lookup, self.traits.resumes) {
+            self.search_in(&self.defaults.clone(), request, &mut lookup)?;
         }
         Ok(lookup)
+    }
+
+    fn search_in(
+        &mut self,
+        directories: &[usize],
+        request: &Request,
+        lookup: &mut Lookup,
+    ) -> Result<()> {
+        for &directory in directories {
+            let path = self.tree.directory(directory).join(headers::path(request.name));
+            lookup.searched.extend(self.node(&path, request)?.map(|node| (directory, node)));
+        }
+        Ok(())
     }
 
     /// The node for the file at `path`, if there is one, queued to have its own includes followed.
@@ -459,7 +536,7 @@ impl<'a> Scanner<'a> {
         let texts = spliced.iter().map(|spliced| &spliced.text[..]);
         let words = match self.look {
             Look::Quick => pasting::from_any_letters(texts),
-            Look::Close => pasting::from_operands(texts)?,
+            Look::Close | Look::Closest => pasting::from_operands(texts)?,
         };
         for (word, effect) in words {
             match effect {
@@ -473,6 +550,27 @@ impl<'a> Scanner<'a> {
         }
         Ok(())
     }
+}
+
+/// A compiler that includes a header of its own by name may find one of the program's instead.
+fn refuse_replaced_own_headers(
+    search: Search,
+    readings: &[Flags],
+    working: Option<&Path>,
+    texts: &mut Texts,
+) -> Result<()> {
+    let working = working.unwrap_or(Path::new(""));
+    for name in search.preincluded {
+        let named = readings.iter().flat_map(|flags| &flags.search).map(|it| headers::path(it));
+        for directory in named.chain([Path::new("")]) {
+            let path = working.join(directory).join(name);
+            if texts.read(&path)?.is_some() {
+                let why = format!("the driver may read {} for a header of its own", path.display());
+                return Err(BypassReason::UncertainInclude(why));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Judges by the first reading alone: those that keep quotes make every quoted path relative.

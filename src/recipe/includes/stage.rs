@@ -3,7 +3,7 @@
 //! The record may come from anywhere, so nothing rests on it: what was written is scanned afresh,
 //! and must have the fingerprint that the record promises.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use super::lexer::Use;
 use super::mirror::Mirror;
 use super::scan::{Look, scan};
 use super::texts::Texts;
-use super::tree::{FORCED, File, Lookup, SOURCE, Tree};
+use super::tree::{FORCED, File, Lookup, Owner, SOURCE, Tree};
 use super::{Headers, Staged, Unit, lexer, limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options};
@@ -34,7 +34,7 @@ pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> 
     if tree.paths.is_some() {
         return Err(refusal("its paths reach the binary, so it builds only where it was recorded"));
     }
-    if tree.driver_options.as_ref().is_some_and(|o| o.keyed() != unit.driver_options.keyed()) {
+    if tree.driver_options.as_ref().is_some_and(|o| o.keyed() != unit.compiler.options.keyed()) {
         return Err(refusal("macros name its headers, and the driver's options have changed"));
     }
 
@@ -46,32 +46,54 @@ pub fn stage(tree: &Tree, unit: Unit<'_>, scratch: &Path) -> io::Result<Staged> 
     staged.options = move_paths(unit.options, tree, &mirror, working);
 
     let Staged { source, options, embedded, directory, .. } = &staged;
-    let unit = Unit { source, options, embedded, driver_options: unit.driver_options };
+    let unit = Unit { source, options, embedded, compiler: unit.compiler };
     let Some(headers) = scan_for(&expected, unit, directory).map_err(refusal)? else {
         return Err(refusal(
             "its includes would lead to other files than before, through a symbolic link, an \
-             absolute path or the driver's options",
+             absolute path, the driver's options or its default directories",
         ));
     };
     Ok(Staged { headers, ..staged })
 }
 
-/// The headers that `unit` leads to, if they are those in `expected`, which either look may have found.
+/// The headers that `unit` leads to, if they are those in `expected`, which any look may have found.
 fn scan_for(
     expected: &Tree,
     unit: Unit<'_>,
     directory: &Path,
 ) -> Result<Option<Headers>, BypassReason> {
     let mut texts = Texts::default();
-    let mut matches = |look| {
-        let scanned = scan(unit, Some(directory), look, &mut texts)?;
-        let is_expected = fingerprint(&scanned.tree) == fingerprint(expected);
-        Ok(is_expected.then(|| scanned.tree.into()))
-    };
-    match matches(Look::Quick) {
-        Ok(Some(headers)) => Ok(Some(headers)),
-        _ => matches(Look::Close),
+    let mut scan = |look| scan(unit, Some(directory), look, &mut texts);
+    let closest = scan(Look::Closest)?;
+    if fingerprint(&closest.tree) == fingerprint(&reached_part(expected, &closest.tree)) {
+        return Ok(Some(closest.into()));
     }
+    // Where paths reach the binary, the looks differ in how they key those.
+    let matches = |look| scan(look).is_ok_and(|it| fingerprint(&it.tree) == fingerprint(expected));
+    let is_same =
+        !closest.uses_default_directories && [Look::Quick, Look::Close].into_iter().any(matches);
+    Ok(is_same.then(|| closest.into()))
+}
+
+/// `recorded` without the lookups that `closest` has ruled out. Those may lead to withheld files.
+fn reached_part(recorded: &Tree, closest: &Tree) -> Tree {
+    // The two trees number their files differently.
+    let text = |tree: &Tree, owner| match owner {
+        Owner::Root(root) => (Some(root), None),
+        Owner::Node(node) => (None, Some(tree.files[tree.nodes[node].file].digest())),
+    };
+    let mut reached = HashSet::new();
+    for owner in closest.owners() {
+        let lookups = closest.lookups_of(owner).iter();
+        reached.extend(lookups.map(|it| (text(closest, owner), it.directive, it.name.clone())));
+    }
+    let mut part = Tree { once: closest.once, resumes: closest.resumes, ..recorded.clone() };
+    for owner in recorded.owners() {
+        let text = text(recorded, owner);
+        part.lookups_mut(owner)
+            .retain(|it| reached.contains(&(text, it.directive, it.name.clone())));
+    }
+    part
 }
 
 fn refusal(why: impl std::fmt::Display) -> io::Error {
@@ -139,6 +161,7 @@ impl Rewriter<'_> {
         for node in &mut tree.nodes {
             by_file.entry(node.file).or_default().push(&mut node.lookups);
         }
+        by_file.retain(|&file, _| !self.recorded.files[file].is_withheld);
         for (file, mut lookups) in by_file {
             tree.files[file] = File::new(self.rewrite(tree.files[file].text(), &mut lookups)?);
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::lexer::{self, Lexed};
 use super::limits;
-use super::tree::File;
+use super::tree::{File, Tree};
 use crate::base::outcome::BypassReason;
 use crate::sys::headers::{self, Inode, Stamp};
 
@@ -35,6 +35,20 @@ pub struct Texts {
 }
 
 impl Texts {
+    /// The texts as the scan that made `tree` found them, whatever has become of them since.
+    pub fn of(tree: &Tree) -> Self {
+        let mut texts = Self::default();
+        for probe in &tree.probes {
+            let header = probe.file.zip(probe.read).map(|(file, (inode, stamp))| Header {
+                file: tree.files[file].clone(),
+                inode,
+                stamp,
+            });
+            texts.by_path.insert(probe.path.to_vec(), header);
+        }
+        texts
+    }
+
     /// The file at `path`, if there is one.
     pub fn read(&mut self, path: &Path) -> Result<Option<Header>, BypassReason> {
         if let Some(known) = self.by_path.get(headers::bytes(path)) {

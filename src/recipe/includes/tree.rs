@@ -58,16 +58,38 @@ pub struct Spelling {
     pub inode: Option<Inode>,
 }
 
+/// What a record holds in place of a file's text, before the file's digest in hex.
+const WITHHELD: &[u8] = b"#error no compiler was to read this header. Its SHA-256: ";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "Arc<ByteBuf>")]
 pub struct File {
     text: Arc<ByteBuf>,
     #[serde(skip)]
     digest: OnceLock<Digest>,
+    /// Only the digest is the file's own.
+    #[serde(skip)]
+    pub is_withheld: bool,
+}
+
+/// From a record.
+impl From<Arc<ByteBuf>> for File {
+    fn from(text: Arc<ByteBuf>) -> Self {
+        let withheld = text.strip_prefix(WITHHELD).and_then(|it| hex::FromHex::from_hex(it).ok());
+        let digest = withheld.map(Digest).map(OnceLock::from).unwrap_or_default();
+        Self { text, digest, is_withheld: withheld.is_some() }
+    }
 }
 
 impl File {
     pub fn new(text: Vec<u8>) -> Self {
-        Self { text: Arc::new(text.into()), digest: OnceLock::new() }
+        Self { text: Arc::new(text.into()), digest: OnceLock::new(), is_withheld: false }
+    }
+
+    /// A stand-in that has this file's digest, and a text that no compiler accepts.
+    pub fn withheld(&self) -> Self {
+        let text = [WITHHELD, hex::encode(self.digest().0).as_bytes()].concat();
+        Arc::new(ByteBuf::from(text)).into()
     }
 
     pub fn text(&self) -> &[u8] {
@@ -86,6 +108,13 @@ pub struct Node {
     pub directory: usize,
     pub name: ByteBuf,
     pub lookups: Vec<Lookup>,
+}
+
+/// A text that has lookups, by its place in [`Tree::roots`] or [`Tree::nodes`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Root(usize),
+    Node(usize),
 }
 
 /// One name of one directive, and every file that it may mean.
@@ -125,8 +154,9 @@ impl Lookup {
 pub struct Probe {
     pub path: ByteBuf,
     pub file: Option<usize>,
+    /// The file as it was read. A record doesn't hold this.
     #[serde(skip)]
-    pub stamp: Option<Stamp>,
+    pub read: Option<(Inode, Stamp)>,
 }
 
 impl Tree {
@@ -152,6 +182,35 @@ impl Tree {
 
     pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
         self.roots.iter().chain(self.nodes.iter().map(|node| &node.lookups)).flatten()
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = Owner> + use<> {
+        (0..self.roots.len()).map(Owner::Root).chain((0..self.nodes.len()).map(Owner::Node))
+    }
+
+    pub fn lookups_of(&self, owner: Owner) -> &[Lookup] {
+        match owner {
+            Owner::Root(root) => self.roots.get(root).map_or(&[], Vec::as_slice),
+            Owner::Node(node) => &self.nodes[node].lookups,
+        }
+    }
+
+    /// # Panics
+    /// If `owner` is not among [`Tree::owners`].
+    pub fn lookups_mut(&mut self, owner: Owner) -> &mut Vec<Lookup> {
+        match owner {
+            Owner::Root(root) => &mut self.roots[root],
+            Owner::Node(node) => &mut self.nodes[node].lookups,
+        }
+    }
+
+    /// Whether a compiler may get to the end of the places that it was given without finding
+    /// `lookup`'s name. `resumes` says that some search may start part of the way through them.
+    pub fn may_fall_through(&self, lookup: &Lookup, resumes: bool) -> bool {
+        let has_it = |chain: &Vec<usize>| chain.iter().any(|&it| lookup.node_in(it).is_some());
+        let is_found =
+            lookup.direct.is_some() || self.chains.iter().take(CALLER_CHAINS).all(has_it);
+        !lookup.is_absolute() && (resumes || !is_found)
     }
 
     /// Whether every index is in range and every count within the limits, as after any scan.

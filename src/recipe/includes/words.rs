@@ -67,6 +67,30 @@ pub fn can_be_pasted(word: &[u8], pieces: &HashSet<&[u8]>) -> bool {
     made.ends_with(&[word.len()])
 }
 
+/// The assembler's directive to read a file, if `text`, which follows a dot, goes on as one.
+pub fn assembler_include(text: &[u8]) -> Option<&'static str> {
+    // Literals that stand side by side are joined.
+    let is_joint = |byte: &&u8| byte.is_ascii_whitespace() || **byte == b'"';
+    let letters = || text.iter().filter(|byte| !is_joint(byte)).map(u8::to_ascii_lowercase);
+    let starts_with = |word: &str| letters().take(word.len()).eq(word.bytes());
+    // A structure may have a member called `include`, but no quote follows that.
+    let is_quoted =
+        || text.get("include".len()..).is_some_and(|it| it.trim_ascii_start().starts_with(b"\""));
+    if starts_with("incbin") {
+        Some("incbin")
+    } else if starts_with("include\\") || (starts_with("include") && is_quoted()) {
+        Some("include")
+    } else {
+        None
+    }
+}
+
+/// Whether only compilers of other languages define `name`. Shared headers test for these.
+pub fn marks_another_language(name: &[u8]) -> bool {
+    const NAMES: &str = "__CUDACC__ __CUDACC_RTC__ __HIPCC__ __HIPCC_RTC__ __METAL_VERSION__";
+    NAMES.split(' ').any(|known| name == known.as_bytes())
+}
+
 /// Whether a driver may define `name` without being asked.
 pub fn may_be_predefined(name: &[u8]) -> bool {
     const STARTS: &str = "__ _cl_ cl_ cles_ CL_ CLK_ CLANG_ LLVM_ POCL_ FLT_ DBL_ HALF_ FP_ M_ \

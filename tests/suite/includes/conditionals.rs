@@ -66,7 +66,7 @@ fn the_drivers_options_may_define_a_macro_or_replace_the_callers() {
     for (opening, drivers) in [("#ifdef STAMP", "-DSTAMP"), ("#ifndef QUIET", "-w")] {
         let mut program = Program::new(&format!("{opening}\n__TIME__\n#endif"), "-DQUIET", &[]);
         assert_eq!(program.bypass(), None);
-        program.driver_options = clstash::testing::recipe::Options::new(drivers);
+        program.compiler.options = clstash::testing::recipe::Options::new(drivers);
         assert_eq!(program.bypass(), Some("time-macro"), "{opening}");
     }
 }
@@ -97,7 +97,7 @@ fn a_program_that_needs_no_branch_ruled_out_keeps_them_all_in_its_key() {
 
 #[test]
 fn no_macro_of_pocls_own_headers_is_taken_for_undefined() {
-    let conda = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-deps/conda");
+    let conda = crate::common::dependency("conda");
     let mut names = std::collections::BTreeSet::new();
     for prefix in [Path::new("/usr"), &conda] {
         for header in prefix.join("share/pocl/include").read_dir().unwrap() {

@@ -43,7 +43,9 @@ fn what_only_looks_like_a_directive_is_not_followed() {
         "/*\n#include WHAT\n*/",
         "char *s = \"#include <a.h>\";",
         "#define QUOTE(include) #include",
-        "#define X /*\n*/ #include <a.h>",
+        "int x = f(\"y\") / 2; /* was\n#include <a.h>\n*/",
+        "#endif /* was\n#include <a.h>\n*/",
+        "#pragma unroll /* as\nin #include <a.h> */",
         "#includes <a.h>",
     ] {
         assert_eq!(sought(source, ""), [""; 0], "{source:?}");
@@ -51,12 +53,48 @@ fn what_only_looks_like_a_directive_is_not_followed() {
 }
 
 #[test]
+fn what_only_some_compilers_take_for_a_directive_is_followed() {
+    for source in [
+        "#pragma mark kernels/*.cl\n#include \"a.h\"",
+        "#pragma mark a/*\n#pragma mark b/*\n#include \"a.h\" /* c\n*/",
+        "#warning /*\n#include \"a.h\"\n// */",
+        "#\u{a0}include \"a.h\"",
+        "\u{2003}%:\\u00a0 include\u{3000}<a.h>",
+        "\\u00a0#\\u00a0import <a.h>",
+        "#\u{a0}define H <a.h>\n#include H",
+        "#define X /*\n*/ #include <a.h>",
+    ] {
+        assert_eq!(sought(source, ""), ["a.h"], "{source:?}");
+    }
+    assert_eq!(bypass("#pragma mark a/*\nchar *s = __TIME__;", ""), Some("time-macro"));
+}
+
+#[test]
+fn a_file_that_the_assembler_or_a_pragma_reads_bypasses() {
+    for source in [
+        r#"__asm__(".incbin \"blob\"");"#,
+        r#"asm("x:\n\t.INCBIN " FILE);"#,
+        r#"__asm(".inc" "bin \"blob\"");"#,
+        r#"__asm__(".include \"more.s\"");"#,
+        r#"ASM(.include "more.s")"#,
+        "ASM(.incbin BLOB)",
+        "#pragma GCC dependency \"blob\"",
+    ] {
+        assert_eq!(bypass(source, ""), Some("uncertain-include"), "{source:?}");
+    }
+    for source in [
+        r#"asm("mov.u32 %0, %1;"); x.include = y.index; // .incbin"#,
+        "#ifndef __OPENCL_VERSION__\nasm(\".incbin \\\"k.cl\\\"\");\n#endif",
+    ] {
+        assert_eq!(bypass(source, ""), None, "{source:?}");
+    }
+}
+
+#[test]
 fn text_that_compilers_lex_differently_bypasses() {
     for source in [
-        "#warning /*\n#include \"a.h\"\n// */",
         "auto s = R\"(\" /* )\";",
         "int n = 1'000; /*\n*/",
-        "#include <a/*.h>",
         "#define HAS(name) __has_include(name)",
         "#if APPLY(__has_include, <a.h>)",
     ] {

@@ -147,7 +147,7 @@ fn a_deleted_tree_replays_from_its_record() {
         let plan = Plan::new(&mut Rng::with_seed(seed), seed % 2 == 0);
         let (program, order) = (plan.write(), ORDERS[seed as usize % ORDERS.len()]);
         let expected = program.preprocess(order).unwrap().text;
-        let headers = decode(&encode(&program.scan().unwrap())).unwrap();
+        let headers = decode(&encode(&program.scan().unwrap().for_record(program.unit()))).unwrap();
         program.delete();
         let scratch = TempDir::new().unwrap();
         let staged = headers.stage(program.unit(), scratch.path());

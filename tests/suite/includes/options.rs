@@ -24,9 +24,9 @@ fn a_forced_header_is_followed() {
 #[test]
 fn the_drivers_options_are_followed() {
     let mut program = Program::new("#include H", "", &[("i/a.h", "")]);
-    program.driver_options = Options::new("-I ../i -DH=<a.h>");
+    program.compiler.options = Options::new("-I ../i -DH=<a.h>");
     assert_eq!(program.found(), ["i/a.h"]);
-    program.driver_options = Options::new("@more");
+    program.compiler.options = Options::new("@more");
     assert_eq!(program.bypass(), Some("uncertain-option"));
 }
 
@@ -38,6 +38,14 @@ fn options_that_cannot_be_followed_bypass() {
     for option in all.split_whitespace() {
         assert_eq!(bypass("", &format!("-w {option} x")), Some("uncertain-option"), "{option}");
     }
+}
+
+#[test]
+fn definitions_that_run_into_each_other_bypass() {
+    for options in ["-DA=/* -DB=1 -DC=*/", "-DA=??/ -DB=1"] {
+        assert_eq!(bypass("", options), Some("uncertain-option"), "{options}");
+    }
+    assert_eq!(bypass("", "-DA=/**/ -DB=1/*c*/"), None);
 }
 
 #[test]

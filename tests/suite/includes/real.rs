@@ -27,6 +27,7 @@ fn assert_all_reads_are_found(package: &Package) {
     for kernel in &package.kernels {
         let program = program(kernel, &package.options);
         let headers = program.scan().unwrap_or_else(|why| panic!("{}: {why}", kernel.display()));
+        assert_eq!(headers.missing(), None, "{}", kernel.display());
         let listed = program.preprocess(Order::First).map(|output| output.read);
         let listed = listed.unwrap_or_else(|| panic!("{} does not preprocess", kernel.display()));
         assert!(listed.is_subset(&found(&headers)), "{}", kernel.display());
@@ -87,7 +88,8 @@ fn hashcat_replays_with_its_include_path_gone() {
     for kernel in &package.kernels {
         let (program, _) = copied(kernel, &package.options);
         let expected = program.preprocess(Order::First).unwrap().text;
-        let (headers, scratch) = (program.scan().unwrap(), TempDir::new().unwrap());
+        let (headers, scratch) =
+            (program.scan().unwrap().for_record(program.unit()), TempDir::new().unwrap());
         program.delete();
         let staged = headers.stage(program.unit(), scratch.path());
         let staged = staged.unwrap_or_else(|error| panic!("{}: {error}", kernel.display()));

@@ -1,6 +1,7 @@
 //! Building from recorded headers.
 
 use clstash::testing::recipe::Options;
+use clstash::testing::recipe::includes::Staged;
 use tempfile::TempDir;
 
 use super::support::{Order, Program, decode, encode, preprocess_staged};
@@ -9,7 +10,7 @@ use super::support::{Order, Program, decode, encode, preprocess_staged};
 #[track_caller]
 fn assert_replays(program: &Program, change: impl FnOnce(&Program)) {
     let expected = program.preprocess(Order::First).unwrap().text;
-    let headers = decode(&encode(&program.scan().unwrap())).unwrap();
+    let headers = decode(&encode(&program.scan().unwrap().for_record(program.unit()))).unwrap();
     change(program);
     let scratch = TempDir::new().unwrap();
     let staged = headers.stage(program.unit(), scratch.path()).unwrap();
@@ -97,6 +98,32 @@ fn a_program_with_branches_ruled_out_replays() {
 }
 
 #[test]
+fn a_record_has_only_the_digest_of_a_header_for_the_host_and_still_replays() {
+    let source = "#ifndef __OPENCL_VERSION__\n#include <host.h>\n#endif\n#include <a.h>";
+    let host = "#pragma once\n#include \"$ROOT/i/deep.h\"\n#include <a.h>\nsecret";
+    let files = [("i/a.h", "a"), ("i/host.h", host), ("i/deep.h", "secret")];
+    let mut program = Program::new(source, "-I../i", &files);
+    let scanned = program.scan().unwrap();
+    // The record is made from the files as they were scanned.
+    program.delete();
+    let record = encode(&scanned.for_record(program.unit()));
+    assert!(memchr::memmem::find(&record, b"secret").is_none());
+    let headers = decode(&record).unwrap();
+    assert_eq!(headers.fingerprint(), scanned.fingerprint());
+
+    let scratch = TempDir::new().unwrap();
+    let staged = headers.stage(program.unit(), scratch.path()).unwrap();
+    assert_eq!(preprocess_staged_as_opencl(&staged), "a");
+    program.compiler.options = Options::new("-U__OPENCL_VERSION__");
+    assert!(headers.stage(program.unit(), scratch.path()).is_err());
+}
+
+fn preprocess_staged_as_opencl(staged: &Staged) -> String {
+    let options = Options::new([b"-D__OPENCL_VERSION__=120 ", staged.options.as_bytes()].concat());
+    preprocess_staged(&Staged { options, ..staged.clone() }, Order::First).unwrap()
+}
+
+#[test]
 fn a_program_that_holds_its_paths_is_built_in_place_under_either_key() {
     let program = Program::new("#include <a.h>", "-I $ROOT/i", &[("i/a.h", "__FILE__")]);
     let headers = program.scan().unwrap();
@@ -128,7 +155,7 @@ fn an_include_with_two_absolute_meanings_is_refused() {
 #[test]
 fn driver_options_that_lead_to_other_headers_are_refused() {
     let files = [("i/a.h", "a"), ("j/a.h", "other")];
-    let set = |text| move |p: &mut Program| p.driver_options = Options::new(p.rooted(text));
+    let set = |text| move |p: &mut Program| p.compiler.options = Options::new(p.rooted(text));
     let mut program = Program::new("#include <a.h>", "-I../i", &files);
     assert!(refusal(&mut program, set("-I $ROOT/j")).contains("driver's options"));
     let mut program = Program::new("#include H", "-DH=<$ROOT/i/a.h>", &files);

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use clstash::testing::base::key::Digest;
 use clstash::testing::base::outcome::BypassReason;
 use clstash::testing::recipe::Options;
-use clstash::testing::recipe::includes::{EmbeddedHeader, Headers, Staged, Unit};
+use clstash::testing::recipe::includes::{Compiler, EmbeddedHeader, Headers, Staged, Unit};
 use tempfile::TempDir;
 
 /// In files, sources and options, `$ROOT` stands for the directory.
@@ -18,7 +18,7 @@ pub struct Program {
     pub root: PathBuf,
     pub source: Vec<u8>,
     pub options: Options,
-    pub driver_options: Options,
+    pub compiler: Compiler,
     pub embedded: Vec<EmbeddedHeader>,
     pub working: PathBuf,
 }
@@ -32,9 +32,8 @@ impl Program {
         fs::create_dir_all(&working).unwrap();
         let rooted = |text: &str| text.replace("$ROOT", root.to_str().unwrap());
         let (source, options) = (rooted(source).into(), Options::new(rooted(options)));
-        let (driver_options, embedded) = Default::default();
-        let program =
-            Self { _guard: guard, root, source, options, driver_options, embedded, working };
+        let (compiler, embedded) = Default::default();
+        let program = Self { _guard: guard, root, source, options, compiler, embedded, working };
         files.iter().for_each(|(name, text)| program.write(name, text));
         program
     }
@@ -58,8 +57,8 @@ impl Program {
     }
 
     pub fn unit(&self) -> Unit<'_> {
-        let Self { source, options, driver_options, embedded, .. } = self;
-        Unit { source, options, driver_options, embedded }
+        let Self { source, options, compiler, embedded, .. } = self;
+        Unit { source, options, compiler, embedded }
     }
 
     pub fn scan(&self) -> Result<Headers, BypassReason> {

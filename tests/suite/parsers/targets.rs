@@ -8,7 +8,7 @@ use clstash::testing::config::TomlFile;
 use clstash::testing::object::entry::{Entry, Meta};
 use clstash::testing::object::envelope::Envelope;
 use clstash::testing::object::{Kind, ObjectId, entry, envelope};
-use clstash::testing::recipe::includes::{EmbeddedHeader, Headers, Unit};
+use clstash::testing::recipe::includes::{Compiler, EmbeddedHeader, Headers, Unit};
 use clstash::testing::recipe::{Options, Recipe};
 use clstash::testing::store::journal;
 
@@ -61,7 +61,8 @@ pub fn options(input: &[u8]) -> bool {
     let options = Options::new(input);
     // Moving a manifest's paths must leave the key that the application will look for.
     assert_eq!(options.relative_to(Path::new("/base")).keyed(), options.keyed());
-    let unit = Unit { source: b"", options: &options, driver_options: &options, embedded: &[] };
+    let compiler = &Compiler { options: options.clone(), ..Compiler::default() };
+    let unit = Unit { source: b"", options: &options, compiler, embedded: &[] };
     Headers::scan(unit, Some(Path::new(NOWHERE))).is_ok()
 }
 
@@ -74,8 +75,8 @@ pub fn includes(input: &[u8]) -> bool {
     let (options, source) = (Options::new(next()), next());
     let embedded =
         ["a.h", "sub/b.h"].map(|name| EmbeddedHeader { name: name.into(), text: next().into() });
-    let driver_options = &Options::default();
-    let unit = Unit { source, options: &options, driver_options, embedded: &embedded };
+    let compiler = &Compiler::default();
+    let unit = Unit { source, options: &options, compiler, embedded: &embedded };
     let Ok(headers) = Headers::scan(unit, Some(Path::new(NOWHERE))) else { return false };
     let recorded: Headers = envelope::decode(&envelope::encode(&headers)).expect("it was a scan's");
     assert_eq!(recorded.fingerprint(), headers.fingerprint());

@@ -1,0 +1,66 @@
+//! What a driver's compiler brings to every build, beside the caller's source and options.
+
+use std::path::{Path, PathBuf};
+
+use crate::recipe::Options;
+
+/// One driver's compiler. The default adds no options, and looks only where it is told to.
+#[derive(Clone, Debug, Default)]
+pub struct Compiler {
+    /// Options that the driver adds from its environment variables.
+    pub options: Options,
+    /// How it finds headers unasked.
+    pub search: Search,
+}
+
+/// How a compiler finds headers when no option tells it to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Search {
+    /// The directories that it tries last. A relative one starts from the working directory.
+    pub directories: &'static [&'static str],
+    /// Headers that come with it, and so have its identity to stand for them.
+    pub own_headers: &'static [&'static str],
+    /// Own headers that it includes in every program, but seeks among the program's files first.
+    pub preincluded: &'static [&'static str],
+    /// The driver's own cache overlooks an edit to a header, unless the options have an `-I`. The
+    /// old code would then be stored under the new key.
+    pub is_stale_without_search_option: bool,
+    /// Nobody has traced it. It may look anywhere, and define any macro.
+    pub is_unknown: bool,
+}
+
+impl Search {
+    /// That of Clang, where a driver leaves it as it is.
+    pub const CLANG: Self = Self {
+        directories: &["/usr/local/include", "include", "/usr/include"],
+        own_headers: &[
+            "opencl-c.h",
+            "opencl-c-base.h",
+            "float.h",
+            "iso646.h",
+            "limits.h",
+            "stdalign.h",
+            "stdarg.h",
+            "stdbool.h",
+            "stddef.h",
+            "stdint.h",
+        ],
+        preincluded: &[],
+        is_stale_without_search_option: false,
+        is_unknown: false,
+    };
+
+    /// That of a driver which nobody has traced.
+    pub const UNKNOWN: Self = Self { own_headers: &[], is_unknown: true, ..Self::CLANG };
+
+    /// Each of the directories as it is written, and as an absolute path.
+    pub(super) fn directories_from(self, working: Option<&Path>) -> Vec<(&'static str, PathBuf)> {
+        let working = working.unwrap_or(Path::new(""));
+        let paths = self.directories.iter().map(|&written| (written, working.join(written)));
+        paths.filter(|(_, path)| path.is_absolute()).collect()
+    }
+
+    pub(super) fn carries(&self, name: &[u8]) -> bool {
+        self.own_headers.iter().any(|own| own.as_bytes() == name)
+    }
+}
