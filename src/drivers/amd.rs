@@ -1,7 +1,8 @@
-//! AMD's drivers, which are known only from their source.
+//! AMD's drivers.
 
 use super::variables::Variables;
 use super::vendor::Vendor;
+use crate::recipe::includes::Search;
 
 /// ROCm and its relatives.
 pub struct Amd;
@@ -17,12 +18,29 @@ impl Vendor for Amd {
 
     fn variables(&self) -> Variables {
         Variables {
-            keyed: &["AMD_*", "GPU_*", "HSA_*", "OCL_*", "ROC_*", "DEBUG_CLR_*"],
+            keyed: &[
+                "AMD_*",
+                "GPU_*",
+                "HSA_*",
+                "OCL_*",
+                "ROC_*",
+                "DEBUG_CLR_*",
+                // Where Clang finds its own headers, its settings and the device libraries.
+                "CLANG_NO_DEFAULT_CONFIG",
+                "HIP_DEVICE_LIB_PATH",
+                "HIP_PATH",
+                "LLVM_PATH",
+                "ROCM_PATH",
+                // The linker writes these into the binary.
+                "ELF_PACKAGE_METADATA",
+                "LLD_VERSION",
+            ],
             harmless: &[
                 "AMD_COMGR_CACHE*",
                 "AMD_LOG_*",
                 "AMD_SERIALIZE_*",
                 "AMD_VULKAN_ICD",
+                "CL_AGENT",
                 "GPU_DEVICE_ORDINAL",
                 "GPU_MAX_ALLOC_PERCENT",
                 "GPU_MAX_HEAP_SIZE",
@@ -33,16 +51,38 @@ impl Vendor for Amd {
                 "HSA_ENABLE_SDMA",
                 "HSA_PATH",
                 "OCL_ICD_*",
+                "OPENCL_USE_NC_MEMORY_POLICY",
+                // Clang reads these for other languages, for a linker that it doesn't run, and for
+                // `__DATE__`, which is a bypass.
+                "OBJC*",
+                "COMPILER_PATH",
+                "SOURCE_DATE_EPOCH",
             ],
             options: &[
                 "AMD_OCL_BUILD_OPTIONS*",
                 "AMD_OCL_LINK_OPTIONS*",
                 "AMD_COMGR_DRIVER_OPTIONS_APPEND",
             ],
-            uncacheable: &["AMD_COMGR_SAVE_TEMPS", "AMD_OCL_SUBST_OBJFILE", "GPU_DUMP_CODE_OBJECT"],
-            include_path: Some("CPATH"),
+            uncacheable: &[
+                "AMD_COMGR_SAVE_TEMPS",
+                "AMD_OCL_SUBST_OBJFILE",
+                "GPU_DUMP_CODE_OBJECT",
+                "LLD_REPRODUCE",
+            ],
+            include_paths: &["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"],
             mixed_case: false,
         }
+    }
+
+    /// Clang doesn't know where it is installed, and so seeks its own headers by relative paths.
+    fn search(&self) -> Search {
+        let directories = &[
+            "include/gpu-none-llvm",
+            "/usr/local/include",
+            "lib/clang/17/include",
+            "/usr/include",
+        ];
+        Search { directories, ..Search::CLANG }
     }
 
     fn opened_libraries(&self) -> &'static [&'static str] {

@@ -18,6 +18,7 @@ use crate::opencl::entry_points::{number, text};
 use crate::opencl::environment::{self, Environment};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Compiler;
 
 const TEXTS: [(&str, cl_device_info); 6] = [
     (Identity::DEVICE, CL_DEVICE_NAME),
@@ -41,7 +42,9 @@ struct Known {
     installation: Installation,
     /// The environment from before the driver started.
     environment: Environment,
-    /// A variable that has changed since. Even if it changes back, the driver may have kept it.
+    /// What its configuration files said at the first look.
+    configuration: Vec<Setting>,
+    /// A setting that has changed since. Even if it changes back, the driver may have kept it.
     changed: OnceLock<String>,
 }
 
@@ -68,6 +71,17 @@ pub fn identity_for_build(device: RawDevice, config: &Config) -> Result<Identity
     }
 }
 
+/// Takes note of the driver's variables as they are now, ahead of a call in which it may read them.
+pub fn note_variables(device: RawDevice) {
+    // A device that can't be examined now is a bypass when it comes to a build.
+    let _ = examine(device, &[]);
+}
+
+/// The compiler of the device that has `identity`, as the include scanner needs to know it.
+pub fn compiler(identity: &Identity) -> Compiler {
+    Compiler { options: identity.driver_options.clone(), search: super::of(identity).search() }
+}
+
 struct Examined {
     identity: Identity,
     obstacle: Option<BypassReason>,
@@ -84,11 +98,12 @@ fn examine(device: RawDevice, key_variables: &[String]) -> Result<Examined> {
     let variables = vendor.variables();
     let environment: Environment = std::env::vars_os().collect();
     let mut settings = variables.among(&environment, key_variables);
-    let before = variables.among(&known.environment, key_variables);
+    settings.extend(known.installation.settings(vendor));
+    let mut before = variables.among(&known.environment, key_variables);
+    before.extend_from_slice(&known.configuration);
     if let Some(setting) = first_difference(&before, &settings) {
         known.changed.get_or_init(|| setting.label.clone());
     }
-    settings.extend_from_slice(&known.installation.settings);
     variables.add_to(&mut identity, &settings);
 
     for (name, build) in &known.installation.compilers {
@@ -130,8 +145,10 @@ fn known(device: RawDevice, vendor: &dyn Vendor) -> Result<Arc<Known>> {
     if let Some(known) = locked(&KNOWN).get(&index) {
         return Ok(known.clone());
     }
+    let installation = address.map(|it| Installation::find(vendor, it)).unwrap_or_default();
     let first_look = Known {
-        installation: address.map(|it| Installation::find(vendor, it)).unwrap_or_default(),
+        configuration: installation.settings(vendor),
+        installation,
         environment: environment::before_driver(address),
         changed: OnceLock::new(),
     };

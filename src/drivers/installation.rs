@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::variables::Setting;
 use super::vendor::Vendor;
@@ -27,8 +27,8 @@ pub struct Installation {
     pub build: Option<String>,
     /// The same for each of its compiler's libraries, by the start of its name.
     pub compilers: BTreeMap<&'static str, String>,
-    /// What its configuration files say.
-    pub settings: Vec<Setting>,
+    /// Where its own library is.
+    library: Option<PathBuf>,
 }
 
 impl Installation {
@@ -51,15 +51,17 @@ impl Installation {
             builds.sort();
             (name, builds.join(" "))
         };
-        let files = vendor.configuration_files(&driver.path);
-        let mut settings: Vec<_> = files.iter().flat_map(|path| settings_in(path)).collect();
-        let variables = vendor.variables();
-        settings.retain(|setting| !variables.is_harmless(setting));
         Self {
             build: library::library_build(address),
             compilers: compilers.into_iter().map(joined).collect(),
-            settings,
+            library: Some(driver.path.clone()),
         }
+    }
+
+    /// What its configuration files say now.
+    pub fn settings(&self, vendor: &dyn Vendor) -> Vec<Setting> {
+        let files = self.library.iter().flat_map(|library| vendor.configuration_files(library));
+        files.flat_map(|path| settings_in(&path, vendor)).collect()
     }
 }
 
@@ -85,8 +87,16 @@ fn used_by<'a>(driver: &'a Loaded, opened: &[&str], all: &'a [Loaded]) -> Vec<&'
     used
 }
 
-/// The driver passes over a file that it can't read.
-fn settings_in(path: &Path) -> Vec<Setting> {
+fn settings_in(path: &Path, vendor: &dyn Vendor) -> Vec<Setting> {
+    // The driver, too, passes over a file that it can't read.
+    let Ok(text) = fs::read(path) else { return Vec::new() };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    Setting::in_file(&name, &String::from_utf8_lossy(&fs::read(path).unwrap_or_default()))
+    let variables = vendor.variables();
+    let mut settings = Setting::in_file(&name, &String::from_utf8_lossy(&text));
+    settings.retain(|setting| !variables.is_harmless(setting));
+    if settings.is_empty() {
+        // It may still take the place of another file, or of the environment.
+        settings.push(Setting::empty_file(&name));
+    }
+    settings
 }

@@ -3,6 +3,7 @@
 use super::variables::Variables;
 use super::vendor::{DriverCache, Vendor};
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
 use crate::recipe::{Code, Recipe};
 use crate::sys;
 
@@ -30,9 +31,12 @@ impl Vendor for Mesa {
                 "GALLIVM_*",
                 "LP_*",
                 "ACO_*",
-                "AMD_DEBUG",
+                "AMD_DEBUG*",
+                "AMD_FORCE_*",
+                "AMD_IMAGE_OPCODES",
                 "INTEL_DEBUG",
                 "R600_*",
+                "RADEON_*",
                 "ZINK_*",
             ],
             harmless: &[
@@ -48,9 +52,33 @@ impl Vendor for Mesa {
                 "LIBGL_*",
                 "DRAW_*",
                 "TGSI_*",
+                // For graphics, for queues and for traces.
+                "AMD_CU_MASK",
+                "AMD_PARSE_IB",
+                "AMD_PRINT_*",
+                "AMD_PRIORITY",
+                "AMD_ROLLS",
+                "AMD_TEST",
+                "AMD_TEX_ANISO",
+                "AMD_USERQ",
+                "EQAA",
+                "SI_GPU_TRACEPOINT",
+                // `drirc` tunes the back end, which runs again whenever a binary is loaded.
+                "DRIRC_CONFIGDIR",
             ],
             options: &["CLOVER_EXTRA_*"],
             ..Variables::default()
+        }
+    }
+
+    fn search(&self) -> Search {
+        let switch = std::env::var("MESA_SHADER_CACHE_DISABLE");
+        let is_cache_off = switch.is_ok_and(|value| value == "true" || value == "1");
+        Search {
+            is_stale_without_search_option: !is_cache_off,
+            directories: &["/usr/local/include", "/usr/include"],
+            preincluded: &["opencl-c-base.h"],
+            ..Search::CLANG
         }
     }
 

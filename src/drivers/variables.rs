@@ -4,7 +4,7 @@
 //! list is of those that are known to be harmless.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::base::key::Digest;
 use crate::recipe::Options;
@@ -13,6 +13,9 @@ use crate::sys;
 
 /// Words in a name which suggest that its value should not be stored.
 const SECRETS: [&str; 6] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIALS"];
+
+/// The most that is read of a file that a variable names.
+const MAX_NAMED_FILE: u64 = 64 << 20;
 
 /// One family's variables. In each list of names, a final `*` matches any ending.
 #[derive(Default)]
@@ -27,8 +30,8 @@ pub struct Variables {
     pub options: &'static [&'static str],
     /// Those that have the compiler read or write files, so that only a source build will do.
     pub uncacheable: &'static [&'static str],
-    /// One that lists directories for headers. What is found there counts, not its value.
-    pub include_path: Option<&'static str>,
+    /// Those that list directories for headers. What is found there counts, not their values.
+    pub include_paths: &'static [&'static str],
 }
 
 /// What a variable is to a driver.
@@ -75,6 +78,11 @@ impl Setting {
         pairs.map(setting).collect()
     }
 
+    /// Stands for the configuration file called `file`, which has no line that counts.
+    pub fn empty_file(file: &str) -> Self {
+        Self::variable(file, "a file with no settings".as_ref())
+    }
+
     fn is_on(&self) -> bool {
         !["", "0", "false"].iter().any(|off| self.value.eq_ignore_ascii_case(off))
     }
@@ -83,10 +91,22 @@ impl Setting {
     fn fact(&self) -> String {
         let bytes = sys::bytes_of(&self.value);
         if is_secret(&self.name) {
-            format!("(hidden, {:.16})", Digest::of(bytes))
-        } else {
-            bytes.escape_ascii().to_string()
+            return format!("(hidden, {:.16})", Digest::of(bytes));
         }
+        match self.named_file() {
+            Some(digest) => format!("{} (holding {digest:.16})", bytes.escape_ascii()),
+            None => bytes.escape_ascii().to_string(),
+        }
+    }
+
+    /// The digest of the file that the value names, if any. The driver may read it.
+    fn named_file(&self) -> Option<Digest> {
+        // A file that happens to be called `1` is not what a number means.
+        if sys::bytes_of(&self.value).iter().all(u8::is_ascii_digit) {
+            return None;
+        }
+        let (contents, _) = sys::read_regular(Path::new(&self.value), MAX_NAMED_FILE).ok()?;
+        Some(Digest::of(&contents))
     }
 }
 
@@ -109,7 +129,7 @@ impl Variables {
         let is_mixed_case =
             name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
 
-        if is_in(self.include_path.as_slice()) {
+        if is_in(self.include_paths) {
             Role::IncludePath
         } else if is_in(self.options) {
             Role::Options
@@ -161,7 +181,6 @@ impl Variables {
                     options.push(search_options(&setting.value));
                     continue;
                 }
-
                 Role::Options => options.push(sys::bytes_of(&setting.value).to_vec()),
                 _ => {}
             }
@@ -204,6 +223,7 @@ mod tests {
             ("AMD Accelerated Parallel Processing", "GPU_NEW"),
             ("Intel(R) OpenCL", "CL_CONFIG_NEW"),
             ("Intel(R) OpenCL Graphics", "NEO_OCL_New"),
+            ("Intel(R) OpenCL Graphics", "ONEAPI_PVC_SEND_WAR_WA"),
             ("rusticl", "RUSTICL_NEW"),
         ] {
             assert_ne!(identity(platform, &[(name, "1")]), identity(platform, &[]), "{name}");
@@ -234,6 +254,17 @@ mod tests {
         let with = |value| identity("AMD", &[("GPU_CLOUD_TOKEN", value)]);
         assert_ne!(with("hunter2"), with("hunter3"));
         assert!(!format!("{:?}", with("hunter2")).contains("hunter2"));
+    }
+
+    #[test]
+    fn a_file_that_a_variable_names_counts_by_its_contents() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let holding = |contents| {
+            std::fs::write(file.path(), contents).unwrap();
+            identity(POCL, &[("POCL_SOME_FILE", file.path().to_str().unwrap())])
+        };
+        assert_eq!(holding("a"), holding("a"));
+        assert_ne!(holding("a"), holding("b"));
     }
 
     #[test]

@@ -102,7 +102,9 @@ pub fn create_with_binary(call: &Call<(), cl_program>) -> cl_program {
 pub fn name(program: &RawProgram) -> String {
     let source = program.info(CL_PROGRAM_SOURCE).unwrap_or_default();
     if source.iter().all(|byte| *byte == 0) {
-        let kernel = program.kernel_names().unwrap_or_default().into_iter().next();
+        // AMD's driver crashes if asked for the names where it can't give their number.
+        let names = program.info(CL_PROGRAM_NUM_KERNELS).and_then(|_| program.kernel_names());
+        let kernel = names.unwrap_or_default().into_iter().next();
         return kernel.unwrap_or_else(|| "a program without source".to_owned());
     }
     let mut recipe = Recipe::new(Code::Source(source), Step::Build, Options::default());

@@ -17,7 +17,13 @@ fn answer(result: Result<Vec<u8>>) -> Answer {
 pub fn collect(program: &RawProgram, device: RawDevice) -> Result<Answers> {
     let mut answers = Answers::default();
     for name in [CL_PROGRAM_NUM_KERNELS, CL_PROGRAM_KERNEL_NAMES] {
-        answers.program.insert(Query::Program(name), answer(program.info(name)));
+        let answer = answer(program.info(name));
+        let has_no_kernels = answer.is_err();
+        answers.program.insert(Query::Program(name), answer);
+        if has_no_kernels {
+            // AMD's driver would crash if asked for their names.
+            break;
+        }
     }
     for name in [
         CL_PROGRAM_BUILD_OPTIONS,

@@ -6,6 +6,7 @@ use crate::drivers::variables::Variables;
 use crate::drivers::vendor::Vendor;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
 
 /// Intel's CPU runtime.
 pub struct IntelCpu;
@@ -58,8 +59,17 @@ impl Vendor for IntelCpu {
         }
     }
 
+    fn search(&self) -> Search {
+        super::SEARCH
+    }
+
     fn configuration_files(&self, library: &Path) -> Vec<PathBuf> {
-        Vec::from_iter(library.canonicalize().map(|real| real.with_file_name("cl.cfg")))
+        // One in the working directory takes the place of the one beside the library.
+        let local = Path::new("cl.cfg");
+        if local.exists() {
+            return vec![local.to_owned()];
+        }
+        Vec::from_iter(library.canonicalize().map(|real| real.with_file_name(local)))
     }
 
     fn refine(&self, device: RawDevice, identity: &mut Identity) {

@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use opencl_sys::CL_DEVICE_UUID_KHR;
+
 use crate::drivers::variables::Variables;
 use crate::drivers::vendor::Vendor;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
 use crate::recipe::{Recipe, Step};
 
 /// With this set, the driver reads hundreds of settings that have no prefix.
@@ -25,17 +28,32 @@ impl Vendor for IntelGpu {
 
     fn variables(&self) -> Variables {
         Variables {
-            keyed: &["NEO_*", "IGC_*", DEBUG_KEYS, "OverrideDefaultFP64Settings", "ZET_*"],
+            keyed: &[
+                "NEO_*",
+                "IGC_*",
+                DEBUG_KEYS,
+                "OverrideDefaultFP64Settings",
+                "ONEAPI_PVC_SEND_WAR_WA",
+                "ZET_*",
+            ],
             mixed_case: std::env::var_os(DEBUG_KEYS).is_some(),
             harmless: &["NEO_CACHE_*", "cl_cache_dir", "ZE_*", "ZEX_NUMBER_OF_CCS"],
             options: &["Inject*", "NEO_Inject*", "NEO_OCL_Inject*"],
             uncacheable: &["IGC_ShaderDump*", "IGC_ShaderOverride"],
-            include_path: None,
+            include_paths: &[],
         }
     }
 
+    fn search(&self) -> Search {
+        super::SEARCH
+    }
+
     fn configuration_files(&self, _: &Path) -> Vec<PathBuf> {
-        vec!["igdrcl.config".into(), "neo.config".into()]
+        vec![
+            "igdrcl.config".into(),
+            "neo.config".into(),
+            "/tmp/IntelIGC/debugFlags/Options.txt".into(),
+        ]
     }
 
     fn opened_libraries(&self) -> &'static [&'static str] {
@@ -44,6 +62,9 @@ impl Vendor for IntelGpu {
 
     fn refine(&self, device: RawDevice, identity: &mut Identity) {
         super::add_chip(device, identity);
+        if let Some(stepping) = device.info(CL_DEVICE_UUID_KHR).ok().and_then(|it| stepping(&it)) {
+            identity.set("stepping", &stepping.to_string());
+        }
     }
 
     /// Whether groups may be uneven is decided by the objects' options, and no binary holds it.
@@ -59,5 +80,31 @@ impl Vendor for IntelGpu {
 
     fn compiles_ahead(&self) -> bool {
         true
+    }
+}
+
+/// The compiler works around each stepping's faults. A GPU's UUID starts with three numbers of 16
+/// bits: its PCI vendor, device and revision. A device that is on no bus has zeros for the second.
+fn stepping(uuid: &[u8]) -> Option<u16> {
+    match *uuid {
+        [0x86, 0x80, 0, 0, ..] => None,
+        [0x86, 0x80, _, _, low, high, ..] => Some(u16::from_le_bytes([low, high])),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stepping_is_the_revision_in_the_uuid_and_the_slot_does_not_count() {
+        let uuid =
+            |revision, bus| [0x86, 0x80, 0xa0, 0x56, revision, 0, 0, 0, bus, 0, 0, 0, 0, 0, 0, 0];
+        assert_eq!(
+            [uuid(8, 3), uuid(8, 4), uuid(5, 3)].map(|it| stepping(&it)),
+            [Some(8), Some(8), Some(5)]
+        );
+        assert_eq!(stepping(&[0x86, 0x80, 0, 0, 0x20, 0xff, 0, 0]), None);
     }
 }

@@ -10,6 +10,10 @@ pub use gpu::IntelGpu;
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
+
+/// Both have Clang's directories, and only OpenCL's among its headers.
+const SEARCH: Search = Search { own_headers: &["opencl-c.h", "opencl-c-base.h"], ..Search::CLANG };
 
 /// The queries of `cl_intel_device_attribute_query` that tell chips of one name apart.
 const CHIP: [(&str, u32); 2] = [("IP version", 0x4250), ("device id", 0x4251)];
