@@ -2,8 +2,11 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
 
-use super::dependency;
+use super::fake::unshare_flags;
+use super::{Run, assert_has, dependency};
 
 /// A real OpenCL driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +25,32 @@ pub enum Driver {
     Oclgrind,
     /// An NVIDIA GPU.
     Nvidia,
+    /// AMD's ROCm 5.7, on an offline device. It builds and loads, but runs nothing. It needs
+    /// [`Driver::provide`].
+    Amd,
+    /// Mesa 25's rusticl, on radeonsi with a simulated GPU that runs nothing. It needs
+    /// [`Driver::provide`].
+    Radeonsi,
 }
 
 impl Driver {
+    /// Runs `test`, which is all of the calling test, where this driver can be used.
+    ///
+    /// Debian 13's drivers need its packages laid over `/usr`. For them the calling test runs again,
+    /// in a mount namespace of its own.
+    pub fn provide(self, test: impl FnOnce(Self)) {
+        if !matches!(self, Self::Amd | Self::Radeonsi)
+            || Path::new("/usr/clstash-debian-13").exists()
+        {
+            return test(self);
+        }
+        let script = r#"mount -t overlay overlay -o "lowerdir=$0:/usr" /usr && exec "$@""#;
+        let mut again = Command::new("unshare");
+        again.args([unshare_flags(), "sh", "-c", script]).arg(dependency("debian-13/usr"));
+        again.arg(env::current_exe().unwrap()).arg(std::thread::current().name().unwrap());
+        assert_has(&again.arg("--exact").ok().stdout, " 1 passed");
+    }
+
     /// The variables under which a process sees this driver alone.
     pub fn variables(self) -> Vec<(&'static str, OsString)> {
         let system = |name: &str| OsString::from(format!("/etc/OpenCL/vendors/{name}.icd"));
@@ -54,6 +80,16 @@ impl Driver {
                     ("LD_LIBRARY_PATH", libraries.into()),
                 ]
             }
+            Self::Amd => vec![
+                ("OCL_ICD_VENDORS", dependency("debian-13/offline.icd").into()),
+                ("OFFLINE_DEVICE", "gfx1030".into()),
+            ],
+            Self::Radeonsi => vec![
+                ("OCL_ICD_VENDORS", dependency("debian-13/etc/OpenCL/vendors/rusticl.icd").into()),
+                ("RUSTICL_ENABLE", "radeonsi".into()),
+                ("AMDGPU_GPU_ID", "navi21".into()),
+                ("LD_PRELOAD", "libamdgpu_noop_drm_shim.so".into()),
+            ],
             // The CUDA toolkit's loader may be the one in use. It can't be limited to one driver,
             // and containers name NVIDIA's to it by a variable.
             Self::Nvidia => {

@@ -131,6 +131,22 @@ fn intels_gpu_driver_answers_alike() {
     compare(Sandbox::new().driver(Driver::IntelGpu), "1", "40", &INTEL);
 }
 
+#[test]
+fn amd_answers_alike() {
+    Driver::Amd.provide(|amd| compare(Sandbox::new().driver(amd), "1", "120", &["objects"]));
+}
+
+#[test]
+fn amds_calls_that_fail_answer_alike() {
+    Driver::Amd
+        .provide(|amd| compare(Sandbox::new().driver(amd), "2", "120", &["errors", "objects"]));
+}
+
+#[test]
+fn rusticl_answers_alike_on_radeonsi() {
+    Driver::Radeonsi.provide(|mesa| compare(Sandbox::new().driver(mesa), "7", "80", &["objects"]));
+}
+
 /// Oclgrind answers these queries with memory that it has freed, or never set.
 #[test]
 fn oclgrind_answers_alike() {

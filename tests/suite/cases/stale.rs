@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use clstash::{BypassReason, Outcome};
 
 use crate::common::app::source;
-use crate::common::fake::Fake;
+use crate::common::fake::{Fake, unshare_flags};
 use crate::common::{Driver, Run, Sandbox, assert_has, fixture};
 use crate::includes::packages;
 
@@ -43,6 +43,77 @@ fn a_header_that_intels_runtime_finds_through_its_own_option_is_never_stale() {
         assert_eq!(reply.value, value);
         assert_eq!(reply.outcome, Outcome::Bypass(BypassReason::UncertainOption(option.clone())));
     }
+}
+
+#[test]
+fn a_header_in_a_system_directory_is_cached_and_followed_until_it_is_deleted() {
+    for driver in [Driver::IntelCpu, Driver::Rusticl] {
+        let sandbox = Sandbox::new().driver(driver);
+        let script = r#"mount --bind site /usr/local/include && exec "$@""#;
+        let app = sandbox.app(&source("#include <site.h>", "V"), "-I unused");
+        let build =
+            || sandbox.through(&["unshare", unshare_flags(), "sh", "-c", script, "sh"], &app);
+        sandbox.write("site/site.h", "#define V 1\n");
+        build().ok().reply().missed(1, "no entry");
+        build().ok().reply().hit(1);
+        let header = sandbox.write("site/site.h", "#define V 2\n");
+        build().ok().reply().missed(2, "/usr/local/include/site.h changed");
+        fs::remove_file(header).unwrap();
+        assert_has(&build().exits(1).stderr, "site.h");
+    }
+}
+
+#[test]
+fn what_mesas_own_cache_may_have_left_stale_is_not_stored() {
+    let sandbox = Sandbox::new().driver(Driver::Rusticl);
+    sandbox.write("v.h", "#define V 1\n");
+    let mut app = sandbox.app(&source("#include \"v.h\"", "V"), "");
+    assert_has(&app.ok().reply().outcome.to_string(), "own cache overlooks edits to headers");
+    assert_eq!(sandbox.entries(), []);
+    app.env("MESA_SHADER_CACHE_DISABLE", "true").ok().reply().missed(1, "no entry");
+}
+
+/// The fake driver builds anything, as would one that looks where clstash doesn't know to.
+#[test]
+fn a_program_that_builds_though_its_header_is_not_found_is_a_bypass() {
+    let sandbox = Sandbox::new();
+    let outcome = sandbox.fake_build("#include <nowhere.h>\n");
+    assert!(outcome.is_bypass());
+    assert_has(&outcome.to_string(), "nowhere.h is not found");
+    assert_eq!(sandbox.entries(), []);
+}
+
+#[test]
+fn a_file_that_inline_assembly_reads_is_never_stale() {
+    let sandbox = Sandbox::new();
+    let assembly = r#"int v; __asm__(".byte 0xb8\n.incbin \"blob\"" : "=a"(v));"#;
+    let program = format!("kernel void k(global int *out) {{ {assembly} out[0] = v; }}");
+    for value in [1, 2] {
+        sandbox.write("blob", i32::to_le_bytes(value));
+        let reply = sandbox.build(&program, "");
+        assert!(reply.value == value && reply.outcome.is_bypass(), "{reply:?}");
+    }
+}
+
+#[test]
+fn a_header_for_the_host_stays_out_of_a_bundle_whose_recipe_still_builds() {
+    let (here, there) = (Sandbox::new(), Sandbox::new().driver(Driver::IntelCpu));
+    let prelude = "#ifndef __OPENCL_VERSION__\n#include \"host.h\"\n#endif\n#include \"v.h\"";
+    let program = source(prelude, "V");
+    for sandbox in [&here, &there] {
+        sandbox.write("inc/host.h", "#define PASSWORD \"hunter2\"\n");
+        sandbox.write("inc/v.h", "#define V 4321\n");
+    }
+    let here = here.driver(Driver::Rusticl);
+    here.build(&program, "-I inc").missed(4321, "");
+    here.json("cache export out.tar");
+    let bundle = String::from_utf8_lossy(&fs::read(here.path("out.tar")).unwrap()).into_owned();
+    assert!(bundle.contains("#define V 4321") && !bundle.contains("hunter2"));
+
+    fs::remove_dir_all(here.path("inc")).unwrap();
+    there.clstash(["cache", "import"]).arg(here.path("out.tar")).ok();
+    there.clstash(["cache", "warm", "--recorded"]).ok();
+    there.build(&program, "-I inc").hit(4321);
 }
 
 #[test]

@@ -2,11 +2,13 @@
 
 mod changes;
 mod conditionals;
+mod defaults;
 mod directives;
 mod fingerprints;
 mod generated;
 mod limits;
 mod macros;
+mod missing;
 mod options;
 pub mod packages;
 mod pasting;
@@ -15,3 +17,4 @@ mod real;
 mod records;
 mod staging;
 mod support;
+mod traced;

@@ -38,13 +38,28 @@ fn serves_and_notices_changes(sandbox: &Sandbox, runs_kernels: bool) {
     sandbox.clstash(["cache", "warm", "k.cl", "--options", "-I inc -DN=3"]).ok();
     build("-DN=3", 23).hit(23);
 
-    let text = source("#include \"h.h\"", "V");
-    let linking = sandbox.program("app", &["source", &text, "link", "#define V 6", "launch", "1"]);
-    for counts in [[0, 2, 0, 0], [2, 0, 0, 0]] {
-        let run = sandbox.cached(&linking);
-        assert_eq!(run.counts(), counts);
+    // The header names a kernel too, which shows even where none runs.
+    let text = source("#include \"h.h\"\nkernel void NAME() {}", "V");
+    for (name, counts) in [("one", [0, 2, 0, 0]), ("one", [2, 0, 0, 0]), ("two", [0, 2, 0, 0])] {
+        let header = format!("#define V 6\n#define NAME {name}");
+        let run = sandbox.cached(
+            &sandbox.program("app", &["source", &text, "link", &header, "names", "launch", "1"]),
+        );
+        assert_eq!(run.counts(), counts, "{run:?}");
+        assert_has(&run.ran.stdout, name);
         assert!(run.ran.stdout.contains("value 6") || !runs_kernels, "{run:?}");
     }
+}
+
+#[test]
+fn the_core_holds_on_amd() {
+    Driver::Amd.provide(|amd| serves_and_notices_changes(&Sandbox::new().driver(amd), false));
+}
+
+#[test]
+fn the_core_holds_on_radeonsi() {
+    Driver::Radeonsi
+        .provide(|mesa| serves_and_notices_changes(&Sandbox::new().driver(mesa), false));
 }
 
 #[test]
@@ -60,6 +75,18 @@ fn the_core_holds_on_intels_gpu_driver() {
 #[test]
 fn the_core_holds_under_khronoss_loader() {
     serves_and_notices_changes(&Sandbox::new().driver(Driver::IntelCpu).khronos_loader(), true);
+}
+
+/// A driver that served the old header from its own cache would have that stored under the new key.
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn nvidias_own_cache_notices_an_edit_to_a_header_that_no_option_leads_to() {
+    let sandbox = Sandbox::new().driver(Driver::Nvidia);
+    let mut app = sandbox.app(&source("#include <v.h>", "V"), "");
+    for value in [1, 2] {
+        sandbox.write("include/v.h", format!("#define V {value}\n"));
+        app.ok().reply().missed(value, "");
+    }
 }
 
 /// The key takes any white space as parting two options, which not every driver does.
@@ -106,6 +133,25 @@ fn white_space_in_options_is_read_as_intel_reads_it() {
 #[ignore = "needs an NVIDIA GPU"]
 fn white_space_in_options_is_read_as_nvidia_reads_it() {
     white_space_gives_what_a_source_build_gives(Driver::Nvidia);
+}
+
+#[test]
+fn options_that_a_driver_refuses_for_their_white_space_do_not_hit() {
+    let (sandbox, program) = (Sandbox::new().driver(Driver::Rusticl), source("", "1"));
+    sandbox.build(&program, "-w").missed(1, "no entry");
+    sandbox.app(&program, "-w\n").exits(1);
+}
+
+#[test]
+fn an_object_does_not_hit_with_white_space_that_pocl_refuses() {
+    Sandbox::new().process(|| {
+        let (cache, context) = (Cache::from_env().unwrap(), context());
+        let compile =
+            |options| cache.program(&context).source("int f();").options(options).compile();
+        compile("-w -cl-mad-enable").unwrap();
+        cache.wait();
+        assert!(compile("-w\n-cl-mad-enable").is_err());
+    });
 }
 
 #[test]

@@ -53,7 +53,10 @@ impl Search {
         let sandbox = Sandbox::new().driver(self.driver);
         let spy = sandbox.library("getenv_spy", "spy.so", &[]);
         let app = sandbox.program("app", &["source", &source("", "1"), "build", "", "launch", "1"]);
-        let ran = sandbox.native(&app).env("LD_PRELOAD", spy).ok();
+        let variables = self.driver.variables().into_iter();
+        let preloaded = variables.filter(|(name, _)| *name == "LD_PRELOAD").map(|(_, it)| it);
+        let preloaded = std::env::join_paths(preloaded.chain([spy.into()])).unwrap();
+        let ran = sandbox.native(&app).env("LD_PRELOAD", preloaded).ok();
 
         let mut names = BTreeSet::new();
         let mut libraries = BTreeSet::new();
@@ -77,7 +80,7 @@ impl Search {
         // NVIDIA asks for one name that is no text.
         names.retain(|name| name.is_ascii());
         names.retain(|name| !COMMON.iter().any(|start| name.starts_with(start)));
-        if self.driver == Driver::Rusticl {
+        if self.platform == "rusticl" {
             // Mesa's options for OpenGL, which may also be given as variables.
             names.retain(|name| !name.starts_with(char::is_lowercase));
         }
@@ -123,6 +126,34 @@ fn every_variable_of_rusticl_is_accounted_for() {
         witness: "GALLIVM_PERF",
     }
     .run();
+}
+
+#[test]
+fn every_variable_of_rusticl_on_radeonsi_is_accounted_for() {
+    Driver::Radeonsi.provide(|driver| {
+        Search {
+            driver,
+            platform: "rusticl",
+            libraries: &["libRusticl", "libLLVM", "libclang"],
+            prefixes: &["RUSTICL_", "CLC_", "ACO_", "RADEON_"],
+            witness: "AMD_FORCE_SHADER_USE_ACO",
+        }
+        .run();
+    });
+}
+
+#[test]
+fn every_variable_of_amd_is_accounted_for() {
+    Driver::Amd.provide(|driver| {
+        Search {
+            driver,
+            platform: "AMD Accelerated Parallel Processing",
+            libraries: &["libamd", "libLLVM", "libclang"],
+            prefixes: &["AMD_", "GPU_", "OCL_", "ROC_"],
+            witness: "LLD_VERSION",
+        }
+        .run();
+    });
 }
 
 #[test]

@@ -157,6 +157,58 @@ fn an_edit_to_the_configuration_file_of_intels_runtime_misses() {
 }
 
 #[test]
+fn intels_runtime_also_takes_its_configuration_from_the_working_directory() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    sandbox.build(&program(), "").missed(1, "no entry");
+    sandbox.write("cl.cfg", "CL_CONFIG_USE_FAST_RELAXED_MATH = True\n");
+    sandbox.build(&program(), "").missed(7, "RELAXED_MATH in cl.cfg False is now True");
+}
+
+#[test]
+fn a_configuration_file_that_changes_within_a_process_is_a_bypass() {
+    Sandbox::new().driver(Driver::IntelCpu).process(|| {
+        let context = context();
+        assert!(build_here(&context).0.is_miss());
+        fs::write("cl.cfg", "CL_CONFIG_USE_FAST_RELAXED_MATH = True\n").unwrap();
+        let (outcome, _) = build_here(&context);
+        assert!(matches!(outcome, Outcome::Bypass(BypassReason::ChangedVariable(_))), "{outcome}");
+    });
+}
+
+#[test]
+fn the_layer_notices_a_variable_that_is_set_only_while_a_context_is_made() {
+    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
+    let layer = sandbox.path("layer.so");
+    if !layer.exists() {
+        sandbox.clstash(["layer", "install", "layer.so"]).ok();
+    }
+    let sandbox = sandbox.env("OPENCL_LAYERS", layer);
+    sandbox.process(|| {
+        get_all_devices(CL_DEVICE_TYPE_ALL).unwrap();
+        set(INTEL_FLAGS, "-DV=4");
+        let context = own_context();
+        // SAFETY: as in `set`.
+        unsafe { std::env::remove_var(INTEL_FLAGS) };
+        Program::create_and_build_from_source(&context, &program(), "").unwrap();
+    });
+    assert_eq!(sandbox.entries(), []);
+}
+
+#[test]
+fn amds_linker_version_counts_and_its_include_path_is_followed() {
+    Driver::Amd.provide(|amd| {
+        let sandbox = Sandbox::new().driver(amd).env("C_INCLUDE_PATH", "site");
+        let program = source("#include <v.h>", "V");
+        sandbox.write("site/v.h", "#define V 1\n");
+        sandbox.build(&program, "").missed(0, "no entry");
+        sandbox.write("site/v.h", "#define V 2\n");
+        sandbox.build(&program, "").missed(0, "site/v.h changed");
+        let relinked = sandbox.app(&program, "").env("LLD_VERSION", "9").ok().reply();
+        relinked.missed(0, "LLD_VERSION is now set to 9");
+    });
+}
+
+#[test]
 fn the_settings_of_intels_gpu_driver_count_in_every_spelling_and_in_its_file() {
     let sandbox = Sandbox::new().driver(Driver::IntelGpu);
     sandbox.write("k.cl", program());
