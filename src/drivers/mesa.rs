@@ -3,7 +3,7 @@
 use super::variables::Variables;
 use super::vendor::{DriverCache, Vendor};
 use crate::recipe::identity::Identity;
-use crate::recipe::includes::Search;
+use crate::recipe::includes::{BlindSpot, Search};
 use crate::recipe::{Code, Recipe};
 use crate::sys;
 
@@ -75,7 +75,7 @@ impl Vendor for Mesa {
         let switch = std::env::var("MESA_SHADER_CACHE_DISABLE");
         let is_cache_off = switch.is_ok_and(|value| value == "true" || value == "1");
         Search {
-            is_stale_without_search_option: !is_cache_off,
+            blind_spot: (!is_cache_off).then_some(BlindSpot::NoSearchOption),
             directories: &["/usr/local/include", "/usr/include"],
             preincluded: &["opencl-c-base.h"],
             ..Search::CLANG

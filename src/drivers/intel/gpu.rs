@@ -8,7 +8,7 @@ use crate::drivers::variables::Variables;
 use crate::drivers::vendor::Vendor;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
-use crate::recipe::includes::Search;
+use crate::recipe::includes::{BlindSpot, Search};
 use crate::recipe::{Recipe, Step};
 
 /// With this set, the driver reads hundreds of settings that have no prefix.
@@ -45,7 +45,7 @@ impl Vendor for IntelGpu {
     }
 
     fn search(&self) -> Search {
-        super::SEARCH
+        Search { blind_spot: Some(BlindSpot::NoPlainInclude), ..super::SEARCH }
     }
 
     fn configuration_files(&self, _: &Path) -> Vec<PathBuf> {

@@ -1,6 +1,7 @@
-//! NVIDIA's variables.
+//! NVIDIA's variables, and how its compiler finds headers.
 
 use crate::drivers::variables::Variables;
+use crate::recipe::includes::{BlindSpot, Search};
 
 const KEYED: &[&str] = &[
     "CUDA_*",
@@ -62,4 +63,14 @@ const HARMLESS: &[&str] = &[
 
 pub fn all() -> Variables {
     Variables { keyed: KEYED, harmless: HARMLESS, ..Variables::default() }
+}
+
+pub fn search() -> Search {
+    let is_cache_off = std::env::var_os("CUDA_CACHE_DISABLE").is_some_and(|value| value == "1");
+    Search {
+        own_headers: &[],
+        preincluded: &["cl_kernel.h"],
+        blind_spot: (!is_cache_off).then_some(BlindSpot::SystemHeaders),
+        ..Search::CLANG
+    }
 }

@@ -18,6 +18,8 @@ pub struct Traits {
     pub pastes: bool,
     /// Some identifier is the beginning of a built-in word.
     pub beginnings: bool,
+    /// A list of dependencies may leave a file out: one that is tested for, or a system header.
+    pub unlisted: bool,
 }
 
 impl Traits {
@@ -27,6 +29,7 @@ impl Traits {
         self.resumes |= other.resumes;
         self.pastes |= other.pastes;
         self.beginnings |= other.beginnings;
+        self.unlisted |= other.unlisted;
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::own_cache::BlindSpot;
 use crate::recipe::Options;
 
 /// One driver's compiler. The default adds no options, and looks only where it is told to.
@@ -22,9 +23,8 @@ pub struct Search {
     pub own_headers: &'static [&'static str],
     /// Own headers that it includes in every program, but seeks among the program's files first.
     pub preincluded: &'static [&'static str],
-    /// The driver's own cache overlooks an edit to a header, unless the options have an `-I`. The
-    /// old code would then be stored under the new key.
-    pub is_stale_without_search_option: bool,
+    /// The headers whose edits the driver's own cache overlooks.
+    pub blind_spot: Option<BlindSpot>,
     /// Nobody has traced it. It may look anywhere, and define any macro.
     pub is_unknown: bool,
 }
@@ -46,7 +46,7 @@ impl Search {
             "stdint.h",
         ],
         preincluded: &[],
-        is_stale_without_search_option: false,
+        blind_spot: None,
         is_unknown: false,
     };
 

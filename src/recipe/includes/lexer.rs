@@ -230,6 +230,7 @@ impl<'a> Lexer<'a> {
         let mut words = tokens::line_tokens(text, from).map(|token| &text[token]);
         match [words.next().unwrap_or_default(), words.next().unwrap_or_default()] {
             [first, _] if first.starts_with(b"once") => self.traits().once = true,
+            [b"GCC" | b"clang", b"system_header"] => self.traits().unlisted = true,
             [b"include_alias", _] | [b"GCC" | b"clang", b"dependency" | b"module"] => {
                 let why = "a pragma has the compiler look for a file";
                 self.forbid(|_| BypassReason::UncertainInclude(why.to_owned()));
@@ -273,6 +274,7 @@ impl<'a> Lexer<'a> {
         match self.directive_name() {
             Some(b"if" | b"elif") if is_called => {
                 self.traits().resumes |= text[word].ends_with(b"next");
+                self.traits().unlisted = true;
                 self.operand(Use::Test, open + 1)
             }
             Some(b"error" | b"warning") => Ok(word.end),

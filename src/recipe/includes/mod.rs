@@ -22,6 +22,7 @@ mod location;
 mod macros;
 mod mirror;
 mod missing;
+mod own_cache;
 mod pasting;
 mod scan;
 mod splice;
@@ -39,6 +40,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::compiler::{Compiler, Search};
+pub use self::own_cache::BlindSpot;
 use self::scan::Scanned;
 use self::tree::Tree;
 use super::Options;

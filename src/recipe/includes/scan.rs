@@ -43,6 +43,8 @@ pub struct Scanned {
     pub exposure: Exposure,
     /// Whether a header was found in one of the compiler's default directories.
     pub uses_default_directories: bool,
+    /// Whether a compiler's list of dependencies may leave out a file that matters.
+    pub has_unlisted_dependencies: bool,
     /// An include that the compiler comes to, and that leads to no file.
     pub missing: Option<String>,
 }
@@ -88,7 +90,13 @@ pub fn scan(
     if look != Look::Quick && exposure == Exposure::Macros {
         release_working_directory(&mut tree);
     }
-    Ok(Scanned { tree, exposure, uses_default_directories, missing })
+    Ok(Scanned {
+        tree,
+        exposure,
+        uses_default_directories,
+        has_unlisted_dependencies: traits.unlisted,
+        missing,
+    })
 }
 
 /// A text, and the branches of it that a compiler may enter.
@@ -562,7 +570,7 @@ fn refuse_replaced_own_headers(
     let working = working.unwrap_or(Path::new(""));
     for name in search.preincluded {
         let named = readings.iter().flat_map(|flags| &flags.search).map(|it| headers::path(it));
-        for directory in named.chain([Path::new("")]) {
+        for directory in named.chain([""].iter().chain(search.directories).map(Path::new)) {
             let path = working.join(directory).join(name);
             if texts.read(&path)?.is_some() {
                 let why = format!("the driver may read {} for a header of its own", path.display());

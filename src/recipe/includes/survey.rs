@@ -3,14 +3,13 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::Unit;
 use super::compiler::Search;
 use super::location::Exposure;
 use super::scan::{Look, Scanned, scan};
 use super::texts::Texts;
 use super::tree::{Lookup, Probe, Tree};
+use super::{Unit, own_cache};
 use crate::base::outcome::BypassReason;
-use crate::recipe::options::Flag;
 use crate::sys::headers;
 
 type Result<T> = std::result::Result<T, BypassReason>;
@@ -20,17 +19,12 @@ pub fn survey(unit: Unit<'_>, working: Option<&Path>) -> Result<Scanned> {
     let mut texts = Texts::default();
     let mut keyed = quick_or_close(unit, working, &mut texts)?;
     let may_use_defaults = probe_defaults(&mut keyed.tree, unit.compiler.search, &mut texts);
-    let risks_stale_code = risks_stale_code(unit, &keyed.tree);
-    if !may_use_defaults && !risks_stale_code && !lacks_a_header(&keyed.tree) {
+    if !may_use_defaults && !lacks_a_header(&keyed.tree) && own_cache::check(unit, &keyed).is_ok() {
         return Ok(keyed);
     }
     // Usually this is a header for the host, such as `stdio.h`, which must stay out of the key.
     let closest = scan(unit, working, Look::Closest, &mut texts)?;
-    if risks_stale_code && seeks_on_disk(&closest.tree) {
-        let why =
-            "this driver's own cache overlooks edits to headers unless the options have an -I";
-        return Err(BypassReason::NeedsSourceBuild(why.to_owned()));
-    }
+    own_cache::check(unit, &closest)?;
     if closest.uses_default_directories {
         return Ok(closest);
     }
@@ -73,16 +67,6 @@ fn probe_defaults(tree: &mut Tree, search: Search, texts: &mut Texts) -> bool {
     let probe = |path: Vec<u8>| Probe { path: path.into(), file: None, read: None };
     tree.probes.extend(absent.into_iter().map(probe));
     is_any_there
-}
-
-fn risks_stale_code(unit: Unit<'_>, tree: &Tree) -> bool {
-    unit.compiler.search.is_stale_without_search_option
-        && seeks_on_disk(tree)
-        && !unit.options.paths().any(|(flag, _)| flag == Flag::Search)
-}
-
-fn seeks_on_disk(tree: &Tree) -> bool {
-    tree.lookups().any(|lookup| lookup.embedded.is_none() || lookup.nodes().next().is_some())
 }
 
 /// Whether some directive leads to no file, by any of its names.

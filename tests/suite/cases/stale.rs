@@ -64,7 +64,7 @@ fn a_header_in_a_system_directory_is_cached_and_followed_until_it_is_deleted() {
 }
 
 #[test]
-fn what_mesas_own_cache_may_have_left_stale_is_not_stored() {
+fn a_header_that_mesas_own_cache_overlooks_is_cached_only_with_that_cache_off() {
     let sandbox = Sandbox::new().driver(Driver::Rusticl);
     sandbox.write("v.h", "#define V 1\n");
     let mut app = sandbox.app(&source("#include \"v.h\"", "V"), "");

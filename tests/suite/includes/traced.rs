@@ -175,11 +175,11 @@ fn trace_builds(
 fn is_the_drivers(sandbox: &Sandbox, path: &Path) -> bool {
     const SYSTEM: &str = "/dev /etc /lib /opt /proc /share /sys /usr/bin /usr/lib /usr/share \
         /usr/local/bin /usr/local/nvidia /usr/local/share";
-    // Its caches and temporary files; the name that rusticl gives the source; and Clang's search
+    // Its caches and temporary files; the names of files that it has in memory; and Clang's search
     // for a toolchain, of which OpenCL uses nothing.
-    const LOCAL: &str = "machines tmp cl_cache input.cl modules.idx amdgcn ../lib /usr/amdgcn \
-        /usr/local/amdgcn lib/clang/share lib/clang/17/amdgcn lib/clang/17/bin lib/clang/17/lib \
-        lib/clang/17/share";
+    const LOCAL: &str = "machines tmp cl_cache input.cl <kernel> cl_kernel.h.pch modules.idx \
+        amdgcn ../lib /usr/amdgcn /usr/local/amdgcn lib/clang/share \
+        lib/clang/17/amdgcn lib/clang/17/bin lib/clang/17/lib lib/clang/17/share";
     let listed = SYSTEM.split(' ').chain(LOCAL.split(' ')).map(|it| sandbox.path(it));
     listed.chain([dependency("")]).any(|own| path.starts_with(own))
 }
@@ -197,6 +197,8 @@ fn judge(driver: Driver) {
     // With an empty cache, Mesa takes seconds to start.
     let mesa_cache = sandbox.path("tmp/mesa");
     let sandbox = sandbox.env("MESA_SHADER_CACHE_DIR", mesa_cache);
+    // With its cache on, NVIDIA's default directories are a bypass, and so would show nothing.
+    let sandbox = sandbox.env("CUDA_CACHE_DISABLE", "1");
     let mut cases = Vec::from(real_cases(&sandbox));
     cases.extend(plain_cases());
     cases.extend(seeds(12).map(seeded_case));

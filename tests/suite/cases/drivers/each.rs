@@ -10,7 +10,7 @@ use clstash::{BypassReason, Cache, Outcome};
 use opencl3::command_queue::CommandQueue;
 
 use crate::common::app::{Reply, context, source};
-use crate::common::{Driver, Ran, Run, Sandbox, assert_has};
+use crate::common::{Driver, Ran, Run, Sandbox, assert_has, counts};
 
 /// A miss, a hit, each kind of change, damage, the layer with a link, and `warm`. A driver that
 /// runs no kernel leaves `runs_kernels` off.
@@ -78,15 +78,62 @@ fn the_core_holds_under_khronoss_loader() {
 }
 
 /// A driver that served the old header from its own cache would have that stored under the new key.
+fn its_own_cache_leaves_nothing_stale_in_ours(driver: Driver) {
+    let sandbox = Sandbox::new().driver(driver);
+    let drivers_cache = sandbox.path("drivers");
+    let sandbox =
+        sandbox.env("MESA_SHADER_CACHE_DIR", &drivers_cache).env("CUDA_CACHE_PATH", &drivers_cache);
+    // Intel's GPU driver keeps its cache here, if the directory exists.
+    sandbox.write("cl_cache/keep", "");
+    sandbox.write("inc/system.h", "#pragma GCC system_header\n#include \"v.h\"\n");
+    let tested = "#if __has_include(\"two.h\")\n#define NAME two\n#else\n#define NAME one\n#endif";
+    let mut cached = 0;
+    for (index, (prelude, options, header)) in [
+        ("#include <v.h>", "-I inc", "inc/v.h"),
+        ("#include \"v.h\"", "", "v.h"),
+        ("# include <v.h>", "-I inc", "inc/v.h"),
+        ("#include <v.h>", "", "include/v.h"),
+        ("#include <v.h>", "-I include", "include/v.h"),
+        ("#include <system.h>", "-I inc", "inc/v.h"),
+        ("#include <a b/v.h>", "-I inc", "inc/a b/v.h"),
+        (tested, "-I inc", "inc/two.h"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let text = format!("{prelude}\nkernel void NAME() {{}} // {index}");
+        let line = sandbox.program("app", &["source", &text, "build", options, "names"]);
+        let mut build = sandbox.under_run(&["--report", "report.json"], &line);
+        if prelude != tested {
+            sandbox.write(header, "#define NAME one\n");
+        }
+        build.output().unwrap();
+        let header = sandbox.write(header, "#define NAME two\n");
+        let edited = build.output().unwrap();
+        let report = std::fs::read(sandbox.path("report.json")).unwrap();
+        if counts(&serde_json::from_slice(&report).unwrap()) == [0, 1, 0, 0] {
+            assert_eq!(Ran::expect(edited, 0).stdout, "names two\n", "{prelude} with {options}");
+            cached += 1;
+        }
+        std::fs::remove_file(header).unwrap();
+    }
+    assert!(cached >= 3, "only {cached} were cached");
+}
+
+#[test]
+fn the_cache_of_intels_gpu_driver_leaves_nothing_stale_in_ours() {
+    its_own_cache_leaves_nothing_stale_in_ours(Driver::IntelGpu);
+}
+
+#[test]
+fn mesas_cache_leaves_nothing_stale_in_ours() {
+    Driver::Radeonsi.provide(its_own_cache_leaves_nothing_stale_in_ours);
+}
+
 #[test]
 #[ignore = "needs an NVIDIA GPU"]
-fn nvidias_own_cache_notices_an_edit_to_a_header_that_no_option_leads_to() {
-    let sandbox = Sandbox::new().driver(Driver::Nvidia);
-    let mut app = sandbox.app(&source("#include <v.h>", "V"), "");
-    for value in [1, 2] {
-        sandbox.write("include/v.h", format!("#define V {value}\n"));
-        app.ok().reply().missed(value, "");
-    }
+fn nvidias_cache_leaves_nothing_stale_in_ours() {
+    its_own_cache_leaves_nothing_stale_in_ours(Driver::Nvidia);
 }
 
 /// The key takes any white space as parting two options, which not every driver does.
