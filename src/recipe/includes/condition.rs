@@ -91,7 +91,7 @@ impl Knowledge<'_> {
         }
         match (name, self.language) {
             (OPENCL_VERSION, _) => Some(true),
-            (b"__OPENCL_C_VERSION__", Some(Language::C)) if !self.is_unknown_driver => Some(true),
+            (b"__OPENCL_C_VERSION__", Some(Language::C)) => Some(true),
             (b"__cplusplus", Some(Language::C)) => Some(false),
             (_, Some(_)) if words::marks_another_language(name) => Some(false),
             _ => None,

@@ -1,6 +1,7 @@
 //! Follows includes from a program's texts until no new header turns up.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -34,7 +35,7 @@ pub enum Look {
     /// working directory that no path leads through.
     Close,
     /// Also leaves out the branches for other languages. For the includes that remain, it searches
-    /// the compiler's default directories, and tells whether a header is missing.
+    /// the compiler's default directories.
     Closest,
 }
 
@@ -81,7 +82,7 @@ pub fn scan(
         scanner.tree.driver_options = Some(unit.compiler.options.clone());
     }
     let uses_default_directories = scanner.add_default_directories_if_used();
-    let missing = if look == Look::Closest { scanner.missing_header(unit) } else { None };
+    let missing = scanner.missing_header(unit);
     let Scanner { mut tree, traits, .. } = scanner;
     tree.once = traits.once && !tree.nodes.is_empty();
     tree.resumes = traits.resumes;
@@ -147,7 +148,7 @@ struct Scanner<'a> {
     /// See [`Knowledge`] for these three.
     options_hold: bool,
     unseen_headers: bool,
-    language: Option<Language>,
+    language: Language,
     /// The working directory and those that options name, in order of index.
     searched: Rc<[usize]>,
     /// The compiler's default directories, less those above. Their indices follow.
@@ -174,13 +175,7 @@ struct Spent {
 impl<'a> Scanner<'a> {
     fn new(look: Look, texts: &'a mut Texts, unit: Unit) -> Self {
         let options = [unit.options.as_bytes(), unit.compiler.options.as_bytes()];
-        let language = match look {
-            Look::Quick | Look::Close => None,
-            Look::Closest if options.iter().any(|it| contains(it, b"++")) => {
-                Some(Language::MaybeCpp)
-            }
-            Look::Closest => Some(Language::C),
-        };
+        let may_be_cpp = options.iter().any(|it| contains(it, b"++"));
         Self {
             look,
             texts,
@@ -193,7 +188,7 @@ impl<'a> Scanner<'a> {
             search: unit.compiler.search,
             options_hold: unit.compiler.options.as_bytes().is_empty(),
             unseen_headers: false,
-            language,
+            language: if may_be_cpp { Language::MaybeCpp } else { Language::C },
             searched: Rc::default(),
             defaults: Rc::default(),
             embedded: HashMap::new(),
@@ -274,8 +269,8 @@ impl<'a> Scanner<'a> {
             macros: &self.macros,
             options_hold: self.options_hold,
             unseen_headers: self.unseen_headers,
-            is_unknown_driver: self.search.is_unknown,
-            language: self.language,
+            is_unknown_driver: self.search.is_unknown && self.look == Look::Close,
+            language: (self.look == Look::Closest).then_some(self.language),
         }
     }
 
@@ -363,6 +358,9 @@ impl<'a> Scanner<'a> {
     }
 
     fn missing_header(&mut self, unit: Unit) -> Option<String> {
+        if self.tree.lookups().all(Lookup::is_found) {
+            return None;
+        }
         self.macros.file_pending();
         let lexed = |includer: &Includer| (includer.owner, &*self.entered[includer.text].lexed);
         let followed = Followed {
@@ -370,7 +368,12 @@ impl<'a> Scanner<'a> {
             includers: self.includers.iter().map(lexed).collect(),
             embedded: unit.embedded.iter().map(|header| Digest::of(&header.text)).collect(),
             // To be too sure of an include costs only a bypass.
-            knowledge: Knowledge { options_hold: true, unseen_headers: false, ..self.knowledge() },
+            knowledge: Knowledge {
+                options_hold: true,
+                unseen_headers: false,
+                language: Some(self.language),
+                ..self.knowledge()
+            },
             search: self.search,
         };
         followed.missing_header().map(lossy)
@@ -570,7 +573,13 @@ fn refuse_replaced_own_headers(
     let working = working.unwrap_or(Path::new(""));
     for name in search.preincluded {
         let named = readings.iter().flat_map(|flags| &flags.search).map(|it| headers::path(it));
-        for directory in named.chain([""].iter().chain(search.directories).map(Path::new)) {
+        let mut directories: Vec<_> = named.map(Path::as_os_str).collect();
+        directories.dedup();
+        // A driver that has the header as a file finds that before it comes to these.
+        if !search.carries(name.as_bytes()) {
+            directories.extend(search.directories.iter().map(OsStr::new));
+        }
+        for directory in directories.into_iter().chain([OsStr::new("")]) {
             let path = working.join(directory).join(name);
             if texts.read(&path)?.is_some() {
                 let why = format!("the driver may read {} for a header of its own", path.display());

@@ -7,7 +7,7 @@ use super::compiler::Search;
 use super::location::Exposure;
 use super::scan::{Look, Scanned, scan};
 use super::texts::Texts;
-use super::tree::{Lookup, Probe, Tree};
+use super::tree::{Probe, Tree};
 use super::{Unit, own_cache};
 use crate::base::outcome::BypassReason;
 use crate::sys::headers;
@@ -19,7 +19,7 @@ pub fn survey(unit: Unit<'_>, working: Option<&Path>) -> Result<Scanned> {
     let mut texts = Texts::default();
     let mut keyed = quick_or_close(unit, working, &mut texts)?;
     let may_use_defaults = probe_defaults(&mut keyed.tree, unit.compiler.search, &mut texts);
-    if !may_use_defaults && !lacks_a_header(&keyed.tree) && own_cache::check(unit, &keyed).is_ok() {
+    if !may_use_defaults && keyed.missing.is_none() && own_cache::check(unit, &keyed).is_ok() {
         return Ok(keyed);
     }
     // Usually this is a header for the host, such as `stdio.h`, which must stay out of the key.
@@ -48,7 +48,6 @@ fn quick_or_close(unit: Unit<'_>, working: Option<&Path>, texts: &mut Texts) -> 
 /// Whether a default directory may have a file for one of `tree`'s names. The paths that lead
 /// nowhere are noted, so that a file which appears there during the compile is noticed.
 fn probe_defaults(tree: &mut Tree, search: Search, texts: &mut Texts) -> bool {
-    let directories = search.directories_from(tree.working_directory());
     let mut names = HashSet::new();
     let mut absent = Vec::new();
     let mut is_any_there = false;
@@ -56,7 +55,7 @@ fn probe_defaults(tree: &mut Tree, search: Search, texts: &mut Texts) -> bool {
         if !tree.may_fall_through(lookup, tree.resumes) || !names.insert(&lookup.name) {
             continue;
         }
-        for (_, directory) in &directories {
+        for (_, directory) in search.directories_from(tree.working_directory()) {
             let path = directory.join(headers::path(&lookup.name));
             match texts.read(&path) {
                 Ok(None) => absent.push(headers::bytes(&path).to_vec()),
@@ -67,12 +66,6 @@ fn probe_defaults(tree: &mut Tree, search: Search, texts: &mut Texts) -> bool {
     let probe = |path: Vec<u8>| Probe { path: path.into(), file: None, read: None };
     tree.probes.extend(absent.into_iter().map(probe));
     is_any_there
-}
-
-/// Whether some directive leads to no file, by any of its names.
-fn lacks_a_header(tree: &Tree) -> bool {
-    let by_directive = |owner| tree.lookups_of(owner).chunk_by(|a, b| a.directive == b.directive);
-    tree.owners().flat_map(by_directive).any(|names| !names.iter().any(Lookup::is_found))
 }
 
 /// `tree` with only the digest of each file that the compiler can't come to. It is as [`survey`]

@@ -87,7 +87,8 @@ pub fn assembler_include(text: &[u8]) -> Option<&'static str> {
 
 /// Whether only compilers of other languages define `name`. Shared headers test for these.
 pub fn marks_another_language(name: &[u8]) -> bool {
-    const NAMES: &str = "__CUDACC__ __CUDACC_RTC__ __HIPCC__ __HIPCC_RTC__ __METAL_VERSION__";
+    const NAMES: &str = "__CUDACC__ __CUDACC_RTC__ __HIPCC__ __HIPCC_RTC__ __METAL__ __METAL_VERSION__ \
+        __METAL_MACOS__ __METAL_IOS__";
     NAMES.split(' ').any(|known| name == known.as_bytes())
 }
 

@@ -72,6 +72,13 @@ fn the_drivers_options_may_define_a_macro_or_replace_the_callers() {
 }
 
 #[test]
+fn an_unknown_driver_may_define_any_macro() {
+    let mut program = Program::new("#ifdef STAMP\n__TIME__\n#endif", "", &[]);
+    program.compiler.search = clstash::testing::recipe::includes::Search::UNKNOWN;
+    assert_eq!(program.bypass(), Some("time-macro"));
+}
+
+#[test]
 fn an_include_of_a_macro_that_nothing_defines_is_left_out() {
     let source = "#ifdef CONFIG\n#include CONFIG\n#endif\n#include <a.h>";
     let program = Program::new(source, "", &[("work/a.h", ""), ("work/b.h", "")]);

@@ -40,14 +40,14 @@ fn a_header_that_every_compiler_needs_is_missing() {
     assert_eq!(missing(&embedding).as_deref(), Some("absent.h"));
 }
 
-const NOT_SURELY_NEEDED: [&str; 4] = [
+const NOT_SURELY_NEEDED: [&str; 3] = [
     "#if __has_include(<absent.h>)\n#include <absent.h>\n#endif",
     "#ifdef cl_khr_fp64\n#include <plain.h>\n#endif",
-    "#ifdef NOBODYS\n#include <absent.h>\n#endif",
     "#define __G_H__\n#include <guarded.h>",
 ];
 
-const NEVER_NEEDED: [&str; 3] = [
+const NEVER_NEEDED: [&str; 4] = [
+    "#ifdef NOBODYS\n#include <absent.h>\n#endif",
     "#ifndef __OPENCL_VERSION__\n#include <absent.h>\n#endif",
     "#ifdef __cplusplus\n#include <plain.h>\n#endif",
     "#ifdef cl_khr_fp64\n#define H <absent.h>\n#else\n#define H <here.h>\n#endif\n#if 0\n#include H\n#endif",

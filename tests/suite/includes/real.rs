@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clstash::testing::recipe::includes::Search;
 use tempfile::TempDir;
 
 use super::support::{Order, Program, found, preprocess_staged};
@@ -70,6 +71,19 @@ fn darktables_headers_are_all_found() {
 #[test]
 fn hashcats_headers_are_all_found() {
     assert_all_reads_are_found(&sample(packages::hashcat(), 24));
+}
+
+#[test]
+fn real_kernels_have_the_same_key_on_an_unknown_driver() {
+    for package in [sample(packages::darktable(), 4), sample(packages::hashcat(), 1)] {
+        for kernel in &package.kernels {
+            let mut program = program(kernel, &package.options);
+            let expected = program.fingerprint();
+            program.compiler.search = Search::UNKNOWN;
+            let headers = program.scan().unwrap();
+            assert_eq!((headers.missing(), headers.fingerprint()), (None, expected));
+        }
+    }
 }
 
 #[test]
