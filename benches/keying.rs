@@ -74,8 +74,7 @@ fn measure(prelude: &str, kernel: &Path, options: &Options) -> Row {
     let key = || {
         let mut source = prelude.as_bytes().to_vec();
         fs::File::open(kernel).unwrap().read_to_end(&mut source).unwrap();
-        let unit =
-            Unit { source: &source, options, driver_options: &Options::default(), embedded: &[] };
+        let unit = Unit { source: &source, options, compiler: &Default::default(), embedded: &[] };
         let headers = Headers::scan(unit, Some(&working)).unwrap();
         black_box((Digest::of(&source), options.keyed(), headers.fingerprint()));
         headers

@@ -42,7 +42,7 @@ impl Cache {
         if recipe.headers().is_none() {
             recipe.options.ignore(&self.config().ignore_options);
         }
-        recipe.resolve(&identity.driver_options)
+        recipe.resolve(&drivers::compiler(identity))
     }
 
     /// Serves each distinct device. Gives one program for all, and whether it was loaded.

@@ -36,7 +36,7 @@ impl Cache {
         let start = Instant::now();
         let program = request.compile()?;
         let compiled = Compiled { program: &program, build_time: start.elapsed() };
-        let served = match request.recipe.check_after_compile(request.identity) {
+        let served = match request.recipe.check_after_compile() {
             Ok(()) => self.keep(request, compiled, &miss, storing, binary),
             Err(reason) => request.served(Outcome::Bypass(reason)),
         };

@@ -20,7 +20,9 @@ pub mod vendor;
 
 use std::path::PathBuf;
 
-pub use identify::{identify, identify_with, identity_for_build};
+#[cfg(any(feature = "layer", all(test, feature = "cli")))]
+pub use identify::note_variables;
+pub use identify::{compiler, identify, identify_with, identity_for_build};
 use opencl_sys::CL_PLATFORM_NAME;
 pub use pocl::{LaunchCode, LaunchWatch, with_launch_code};
 
@@ -29,8 +31,8 @@ use crate::base::error::Result;
 use crate::base::outcome::BypassReason;
 use crate::opencl::entry_points::text;
 use crate::opencl::handle::RawDevice;
-use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
+use crate::recipe::{Code, Recipe, Step};
 
 /// Every family that is known.
 pub const KNOWN: &[&dyn Vendor] = &[
@@ -70,7 +72,10 @@ pub fn of(identity: &Identity) -> &'static dyn Vendor {
 pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
     let vendor = of(identity);
     let mut separators = recipe.options.separators();
-    let doubtful = separators.find(|byte| !vendor.option_separators().contains(byte));
+    // Only a build gives its options to the driver on a hit too, so that it can refuse them.
+    let is_build = matches!(recipe.step, Step::Build) && !matches!(recipe.code, Code::Link(_));
+    let accepted = if is_build { vendor.option_separators() } else { b" " };
+    let doubtful = separators.find(|byte| !accepted.contains(byte));
     let why = match doubtful {
         Some(byte) => {
             Some(format!("this driver may not take {} to part two options", byte.escape_ascii()))

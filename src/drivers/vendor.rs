@@ -14,6 +14,7 @@ use crate::object::entry::{Artifact, Entry, State, Verified};
 use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
 
 /// One family of drivers. The defaults are right for a driver that follows the specification.
 pub trait Vendor: Sync {
@@ -26,6 +27,11 @@ pub trait Vendor: Sync {
     /// The variables that can change what its compiler makes.
     fn variables(&self) -> Variables {
         Variables::default()
+    }
+
+    /// How its compiler finds headers unasked. `tests/suite/includes/traced.rs` shows that.
+    fn search(&self) -> Search {
+        Search::UNKNOWN
     }
 
     /// The files that it takes settings from, if its own library is at `library`.

@@ -50,8 +50,8 @@ pub(super) fn make(
     let build = match job.origin {
         Origin::Files { .. } => cache.build(&driver, recipe, &[device], storing),
         Origin::Recorded(_) => {
-            let driver_options = &job.identity.driver_options;
-            Rebuild { cache, driver, device, driver_options, storing }.run(&recipe, scratch)
+            let compiler = &drivers::compiler(&job.identity);
+            Rebuild { cache, driver, device, compiler, storing }.run(&recipe, scratch)
         }
     };
     let build = build.inspect_err(|error| {

@@ -50,9 +50,11 @@ pub(super) fn recipe(cache: &Cache, job: &Job) -> Result<Recipe> {
 fn needs_headers_from(dir: &Path, recipe: &Recipe) -> bool {
     let mut scanned = recipe.clone();
     let searches = memchr::memmem::find(recipe.options.as_bytes(), b"-I").is_some();
-    if searches || scanned.resolve(&Options::default()).is_err() {
+    if searches {
         return false;
     }
+    // A header that is missing is an error, but leaves the list of what was sought.
+    let _ = scanned.resolve(&Default::default());
     let sought = scanned.headers().map(|headers| headers.sought()).unwrap_or_default();
     sought.iter().all(|it| it.found.is_empty())
         && sought.iter().any(|it| dir.join(&it.name).is_file())

@@ -6,14 +6,15 @@ use crate::base::error::{Error, Result};
 use crate::cache::{Build, Cache, Storing};
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawDevice, RawProgram};
-use crate::recipe::{Options, Recipe};
+use crate::recipe::Recipe;
+use crate::recipe::includes::Compiler;
 
 /// Where and how a recorded recipe is built.
 pub(super) struct Rebuild<'a> {
     pub cache: &'a Cache,
     pub driver: ClDriver<'a>,
     pub device: RawDevice,
-    pub driver_options: &'a Options,
+    pub compiler: &'a Compiler,
     pub storing: Storing,
 }
 
@@ -34,7 +35,7 @@ impl Rebuild<'_> {
     fn stage(&self, recorded: &Recipe, scratch: &Path) -> Result<Recipe> {
         let mut recipe = recorded.clone();
         // An entry that is there can be finished even if its program can't be built again.
-        if let Err(why) = recipe.stage(self.driver_options, scratch)
+        if let Err(why) = recipe.stage(self.compiler, scratch)
             && !self.cache.probe(&self.driver, &mut recipe, self.device).outcome.is_hit()
         {
             return Err(Error::invalid("it can't be rebuilt from its recipe", why));

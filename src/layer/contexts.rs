@@ -64,6 +64,7 @@ unsafe fn prepare(device: cl_device_id) {
     }
     // SAFETY: the caller vouches for it.
     let device = unsafe { RawDevice::new(api(), device) };
+    drivers::note_variables(device);
     if drivers::unused_startup_dir(device).is_some() {
         let _quiet = QuietWrites::start();
         if let Ok(cache) = session::cache() {

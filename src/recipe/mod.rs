@@ -186,9 +186,8 @@ impl Recipe {
         }
     }
 
-    /// Whether the compile that has just succeeded, on a device with `identity`, read only what
-    /// the key covers.
-    pub fn check_after_compile(&self, _identity: &identity::Identity) -> Result<(), BypassReason> {
+    /// Whether the compile that has just succeeded read the headers that the key was made from.
+    pub fn check_after_compile(&self) -> Result<(), BypassReason> {
         match self.changed_header() {
             Some(header) => Err(BypassReason::ChangedDuringBuild(header)),
             None => Ok(()),

@@ -28,7 +28,7 @@ fn golden() -> Golden {
 
 fn resolved(code: Code, step: Step, options: Options) -> Recipe {
     let mut recipe = Recipe::new(code, step, options);
-    recipe.resolve(&Options::default()).unwrap();
+    recipe.resolve(&Default::default()).unwrap();
     recipe
 }
 

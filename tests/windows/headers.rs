@@ -9,8 +9,8 @@ use clstash::testing::recipe::includes::{Headers, Unit};
 use crate::sandbox::{Run, Sandbox, source};
 
 fn scan(sandbox: &Sandbox, source: &[u8], options: &str) -> Result<Headers, BypassReason> {
-    let (options, driver_options) = (&Options::new(options), &Options::default());
-    Headers::scan(Unit { source, options, driver_options, embedded: &[] }, Some(&sandbox.path("")))
+    let (options, compiler) = (&Options::new(options), &Default::default());
+    Headers::scan(Unit { source, options, compiler, embedded: &[] }, Some(&sandbox.path("")))
 }
 
 #[test]

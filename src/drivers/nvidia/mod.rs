@@ -16,6 +16,7 @@ use crate::object::entry::{Artifact, State};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
 use crate::recipe::{Code, Recipe};
 use crate::sys;
 
@@ -52,6 +53,10 @@ impl Vendor for Nvidia {
 
     fn has_platform(&self, name: &str) -> bool {
         name.contains("NVIDIA")
+    }
+
+    fn search(&self) -> Search {
+        variables::search()
     }
 
     fn variables(&self) -> Variables {

@@ -20,6 +20,7 @@ use crate::object::pocl::Binary;
 use crate::opencl::handle::{RawDevice, RawProgram};
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
+use crate::recipe::includes::Search;
 use crate::sys;
 
 const CACHE: DriverCache = DriverCache {
@@ -58,6 +59,11 @@ impl Vendor for Pocl {
 
     fn has_platform(&self, name: &str) -> bool {
         name.contains("Portable Computing Language")
+    }
+
+    /// It looks only where it is told to.
+    fn search(&self) -> Search {
+        Search::default()
     }
 
     fn variables(&self) -> Variables {

@@ -87,27 +87,51 @@ pub fn assembler_include(text: &[u8]) -> Option<&'static str> {
 
 /// Whether only compilers of other languages define `name`. Shared headers test for these.
 pub fn marks_another_language(name: &[u8]) -> bool {
-    const NAMES: &str = "__CUDACC__ __CUDACC_RTC__ __HIPCC__ __HIPCC_RTC__ __METAL__ __METAL_VERSION__ \
-        __METAL_MACOS__ __METAL_IOS__";
-    NAMES.split(' ').any(|known| name == known.as_bytes())
+    static NAMES: Words = LazyLock::new(|| {
+        words(
+            "__CUDACC__ __CUDACC_RTC__ __HIPCC__ __HIPCC_RTC__ __METAL__ __METAL_VERSION__ \
+            __METAL_MACOS__ __METAL_IOS__",
+        )
+    });
+    NAMES.contains(&name)
 }
 
 /// Whether a driver may define `name` without being asked.
 pub fn may_be_predefined(name: &[u8]) -> bool {
-    const STARTS: &str = "__ _cl_ cl_ cles_ CL_ CLK_ CLANG_ LLVM_ POCL_ FLT_ DBL_ HALF_ FP_ M_ \
-        CHAR_ SCHAR_ UCHAR_ SHRT_ USHRT_ INT_ UINT_ LONG_ ULONG_ HUGE_VAL ATOMIC_";
-    const NAMES: &str = "NULL NAN INFINITY MAXFLOAT MAX_WORK_DIM NDEBUG true false inline";
+    static STARTS: Words = LazyLock::new(|| {
+        words(
+            "__ _cl_ cl_ cles_ CL_ CLK_ CLANG_ LLVM_ POCL_ FLT_ DBL_ HALF_ FP_ M_ CHAR_ SCHAR_ \
+            UCHAR_ SHRT_ USHRT_ INT_ UINT_ LONG_ ULONG_ HUGE_VAL ATOMIC_",
+        )
+    });
+    static NAMES: Words =
+        LazyLock::new(|| words("NULL NAN INFINITY MAXFLOAT MAX_WORK_DIM NDEBUG true false inline"));
     matches!(name, [b'_', b'A'..=b'Z', ..])
-        || STARTS.split(' ').any(|start| name.starts_with(start.as_bytes()))
-        || NAMES.split(' ').any(|known| name == known.as_bytes())
+        || starts_with_any(name, &STARTS)
+        || NAMES.contains(&name)
 }
 
 /// As [`may_be_predefined`], but wide enough to rule a branch out on. Drivers rename built-in
 /// functions by macros, mark their presence, and leak the helpers of their own headers.
 pub fn a_driver_could_define(name: &[u8]) -> bool {
-    const STARTS: &str = "ALIGN4 ALIGN8 ALTERA AMD APPLE ARM_ CUDA IMG_ INTEL INTTYPE MALI \
-        MAX_EXTENDED_ MAX_KERNEL_ MESA NV OCL OPENCL QCOM SPIR VULKAN WIN32 WIN64 XILINX";
+    static STARTS: Words = LazyLock::new(|| {
+        words(
+            "ALIGN4 ALIGN8 ALTERA AMD APPLE ARM_ CUDA IMG_ INTEL INTTYPE MALI MAX_EXTENDED_ \
+            MAX_KERNEL_ MESA NV OCL OPENCL QCOM SPIR VULKAN WIN32 WIN64 XILINX",
+        )
+    });
     !name.first().is_some_and(u8::is_ascii_uppercase)
         || may_be_predefined(name)
-        || STARTS.split(' ').any(|start| name.starts_with(start.as_bytes()))
+        || starts_with_any(name, &STARTS)
+}
+
+/// A list that is split only once, since every name in every condition is compared with it.
+type Words = LazyLock<Vec<&'static [u8]>>;
+
+fn words(list: &str) -> Vec<&[u8]> {
+    list.split(' ').map(str::as_bytes).collect()
+}
+
+fn starts_with_any(name: &[u8], starts: &[&[u8]]) -> bool {
+    starts.iter().any(|start| name.first() == start.first() && name.starts_with(start))
 }

@@ -23,7 +23,7 @@ pub struct Object {
 fn resolved(name: &str) -> Recipe {
     let mut recipe = Recipe::new(Code::Source(name.into()), Step::Build, Options::default());
     recipe.name = name.to_owned();
-    recipe.resolve(&Options::default()).unwrap();
+    recipe.resolve(&Default::default()).unwrap();
     recipe
 }
 
