@@ -85,6 +85,10 @@ impl Vendor for Amd {
         Search { directories, ..Search::CLANG }
     }
 
+    fn compiles_retained_programs(&self) -> bool {
+        false
+    }
+
     fn opened_libraries(&self) -> &'static [&'static str] {
         &["libamd_comgr"]
     }

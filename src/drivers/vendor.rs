@@ -87,6 +87,11 @@ pub trait Vendor: Sync {
         Quirks::default()
     }
 
+    /// Whether `clCompileProgram` takes a program that has more than one reference.
+    fn compiles_retained_programs(&self) -> bool {
+        true
+    }
+
     /// Does what must precede the load of a binary. An error means a source build, this time.
     fn before_load<'a>(&self, binary: Verified<'a>, _config: &Config) -> Result<Verified<'a>> {
         Ok(binary)

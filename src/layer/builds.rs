@@ -11,9 +11,11 @@ use opencl_sys::*;
 use super::built::{self, Built};
 use super::call::Call;
 use super::driver::InPlace;
+use super::released::Released;
 use super::request::{Callback, Request};
 use super::table::{self, Origin, Program};
 use super::{api, array, aside, programs, retreat, session};
+use crate::drivers;
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawContext, RawDevice, RawKernel, RawProgram};
 use crate::recipe::includes::EmbeddedHeader;
@@ -29,8 +31,6 @@ enum Route {
     Driver,
     /// To the driver, as a bypass of this program on these devices for this reason.
     Bypass(RawProgram, Vec<RawDevice>, &'static str),
-    /// Nowhere: it gets this status, as it would from the driver.
-    Refuse(cl_int),
     /// Through the cache.
     Cache(Box<Cacheable>),
 }
@@ -102,7 +102,6 @@ fn serve(
             drop((held, quiet));
             by_driver(call, program)
         }
-        Route::Refuse(status) => status,
         Route::Cache(build) => match through_cache(call, request, *build) {
             Some(status) => {
                 request.notify(program);
@@ -121,12 +120,15 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
     }
     let known = known.unwrap_or_default();
     let Some((program, context, devices)) = look_at(handle, request) else { return Route::Driver };
+    // Most drivers refuse to build a program that has kernels, but AMD's doesn't.
     if known.kernels > 0 {
-        // The driver can't see a hidden program's kernels. Drivers differ on whether a refusal
-        // calls the callback, so with one it is theirs to refuse.
-        let is_hidden = known.built.is_some_and(|built| built.hidden.is_some());
-        let can_refuse = is_hidden && request.callback.is_none();
-        return if can_refuse { Route::Refuse(CL_INVALID_OPERATION) } else { Route::Driver };
+        return Route::Driver;
+    }
+    if known.references > 1
+        && matches!(step, Ok(Step::Compile(_)))
+        && drivers::of_device(devices[0]).is_ok_and(|it| !it.compiles_retained_programs())
+    {
+        return Route::Driver;
     }
     if let Some(why) = retreat::reason() {
         return Route::Bypass(program, devices, why);
@@ -183,8 +185,15 @@ fn through_cache(call: &Building, request: &Request, build: Cacheable) -> Option
 
     let drivers_status = Cell::new(None);
     let compile = || {
+        let last = table::built(handle);
+        let hidden = last.as_ref().and_then(|built| built.hidden.as_ref());
+        let held = [&program].into_iter().chain(hidden.map(|it| &it.original));
+        // SAFETY: the program has no kernels, so the application has a reference. With no callback,
+        // it can't release that meanwhile.
+        let released: Vec<_> = held.map(|it| unsafe { Released::new(it) }).collect();
         // SAFETY: a build needs no callback.
         let status = unsafe { call.make_with((None, null_mut())) };
+        drop(released);
         drivers_status.set(Some(status));
         program.built("the build", status, &devices)?;
         program.share()
@@ -223,18 +232,23 @@ fn through_cache(call: &Building, request: &Request, build: Cacheable) -> Option
 /// Makes the call on a program that is just as it would be without the layer.
 fn by_driver(call: &Building, program: cl_program) -> cl_int {
     let Some(built) = table::built(program) else { return call.make() };
-    built.replay();
+    // SAFETY: the application's call is for this program.
+    unsafe { built.replay_in_call() };
     let has_kernels = table::with(|table| table.program(program).is_some_and(|it| it.kernels > 0));
     let _kernel = if has_kernels { any_kernel_of_the_original(&built) } else { None };
 
     // The driver is likely to refuse these, which leaves the last build in force. A linked program
     // that was loaded is its own stand-in, and can't be replayed.
     let may_stay = has_kernels || matches!(built.recipe.code, Code::Link(_));
+    // It may hold a reference to the program, which the driver is not to count.
+    drop(built);
     if !may_stay {
         table::set_built(program, None);
     }
     let status = call.make();
-    if may_stay && status == CL_SUCCESS {
+    // With these, AMD's driver has discarded the last build in spite of its kernels.
+    let has_failed = matches!(status, CL_BUILD_PROGRAM_FAILURE | CL_INVALID_COMPILER_OPTIONS);
+    if may_stay && (status == CL_SUCCESS || (has_kernels && has_failed)) {
         table::set_built(program, None);
     }
     status

@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use opencl_sys::*;
 
 use super::api;
+use super::released::Released;
 use crate::cache::{Build, Served};
 use crate::drivers::load::NoOptions;
 use crate::drivers::real::ClDriver;
@@ -15,7 +16,7 @@ use crate::drivers::vendor::Quirks;
 use crate::object::entry::{Answer, Answers, Entry, Query};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
-use crate::recipe::{Launch, Recipe};
+use crate::recipe::{Launch, Recipe, Step};
 
 /// What the layer keeps of a build, for as long as its program or a kernel of it lives.
 pub struct Built {
@@ -92,6 +93,19 @@ impl Built {
             let driver = ClDriver { no_options, ..ClDriver::new(hidden.context) };
             driver.run_step(&hidden.original, &self.recipe, &self.devices).is_ok()
         })
+    }
+
+    /// As [`Built::replay`], in a way that every driver accepts for an object too.
+    ///
+    /// # Safety
+    /// The application has given its program to the call that is under way.
+    pub unsafe fn replay_in_call(&self) {
+        let _released = match (&self.hidden, &self.recipe.step) {
+            // SAFETY: an object has no kernels, so only a reference can make its handle valid.
+            (Some(hidden), Step::Compile(_)) => Some(unsafe { Released::new(&hidden.original) }),
+            _ => None,
+        };
+        self.replay();
     }
 
     /// Its recipe as an input to a link.

@@ -136,7 +136,8 @@ fn from_loaded_objects(call: &Linking, request: &Request, inputs: &[Input]) -> O
 /// Makes the call on programs that are just as they would be without the layer.
 fn by_driver(call: &Linking, inputs: &[Input]) -> cl_program {
     for built in inputs.iter().filter_map(|input| input.built.as_ref()) {
-        built.replay();
+        // SAFETY: the program is an input of the application's call.
+        unsafe { built.replay_in_call() };
     }
     let program = call.make();
     // Otherwise the link has been tried, and reported as a failure.

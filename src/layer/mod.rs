@@ -24,6 +24,7 @@ mod launches;
 mod links;
 mod programs;
 mod queries;
+mod released;
 mod request;
 mod retreat;
 mod session;

@@ -11,6 +11,8 @@
  *     addresses make every other call through the function's address, if the platform gives one
  *     unknown   from half way on, also call extension_layer.c's function
  *     held      keep each program until its kernels are released
+ *     sole      compile only a program that has one reference
+ *     fragile   release a program's kernels after building it again, which has spoilt them
  *     in-range  ask only about arguments that a kernel has
  *     no-NAME   leave out clCloneKernel, or a query such as CL_KERNEL_ATTRIBUTES
  *     NAME=A    set the variable NAME to A half way, and unset it after three quarters
@@ -240,6 +242,12 @@ static void build(Program *program, int compiling) {
         : clBuildProgram(program->id, count, list, options, calls_back ? notify : NULL, data);
     for (int i = 0; calls_back && !status && !notified && i < 60000; i++) usleep(1000);
     printf("  status %d\n", status);
+    for (Kernel *kernel = kernels; has_word("fragile") && kernel < kernels + SLOTS; kernel++) {
+        if (kernel->program != program) continue;
+        while (kernel->references--) CHECK(clReleaseKernel(kernel->id));
+        *kernel = (Kernel){0};
+        program->kernels--;
+    }
     if (!program->kernels) {
         program->asked |= set, program->ready = set;
         program->holds = status ? NOTHING : compiling ? OBJECT : EXECUTABLE;
@@ -327,7 +335,7 @@ static void program_step(Program *program, Kernel *kernel) {
         printf("ask program\n");
         ask_program(program);
     } else if (what == 4 || (program->holds == NOTHING && what < 9)) {
-        build(program, objects && pick(2));
+        build(program, objects && pick(2) && (program->references == 1 || !has_word("sole")));
     } else if (!kernel->id && program->holds == EXECUTABLE && what == 5) {
         create_all(kernel, program);
     } else if (!kernel->id && (program->holds == EXECUTABLE || !program->asked)) {

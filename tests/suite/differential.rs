@@ -131,15 +131,19 @@ fn intels_gpu_driver_answers_alike() {
     compare(Sandbox::new().driver(Driver::IntelGpu), "1", "40", &INTEL);
 }
 
+/// AMD refuses to compile a program that has been retained.
 #[test]
 fn amd_answers_alike() {
-    Driver::Amd.provide(|amd| compare(Sandbox::new().driver(amd), "1", "120", &["objects"]));
+    Driver::Amd
+        .provide(|amd| compare(Sandbox::new().driver(amd), "1", "250", &["objects", "sole"]));
 }
 
+/// AMD builds a program that has kernels, and crashes if those are used afterwards.
 #[test]
 fn amds_calls_that_fail_answer_alike() {
-    Driver::Amd
-        .provide(|amd| compare(Sandbox::new().driver(amd), "2", "120", &["errors", "objects"]));
+    Driver::Amd.provide(|amd| {
+        compare(Sandbox::new().driver(amd), "2", "250", &["errors", "objects", "fragile"])
+    });
 }
 
 #[test]
