@@ -31,6 +31,8 @@ enum Route {
     Driver,
     /// To the driver, as a bypass of this program on these devices for this reason.
     Bypass(RawProgram, Vec<RawDevice>, &'static str),
+    /// To the driver, which is sure to refuse it and leave the program as it is.
+    Refusal,
     /// Through the cache.
     Cache(Box<Cacheable>),
 }
@@ -102,6 +104,7 @@ fn serve(
             drop((held, quiet));
             by_driver(call, program)
         }
+        Route::Refusal => call.make(),
         Route::Cache(build) => match through_cache(call, request, *build) {
             Some(status) => {
                 request.notify(program);
@@ -128,7 +131,7 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
         && matches!(step, Ok(Step::Compile(_)))
         && drivers::of_device(devices[0]).is_ok_and(|it| !it.compiles_retained_programs())
     {
-        return Route::Driver;
+        return Route::Refusal;
     }
     if let Some(why) = retreat::reason() {
         return Route::Bypass(program, devices, why);

@@ -142,7 +142,7 @@ fn amd_answers_alike() {
 #[test]
 fn amds_calls_that_fail_answer_alike() {
     Driver::Amd.provide(|amd| {
-        compare(Sandbox::new().driver(amd), "2", "250", &["errors", "objects", "fragile"])
+        compare(Sandbox::new().driver(amd), "8", "250", &["errors", "objects", "fragile"])
     });
 }
 
