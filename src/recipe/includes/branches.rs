@@ -18,6 +18,8 @@ pub struct Traits {
     pub pastes: bool,
     /// Some identifier is the beginning of a built-in word.
     pub beginnings: bool,
+    /// A list of dependencies may leave a file out: one that is tested for, or a system header.
+    pub unlisted: bool,
 }
 
 impl Traits {
@@ -27,6 +29,7 @@ impl Traits {
         self.resumes |= other.resumes;
         self.pastes |= other.pastes;
         self.beginnings |= other.beginnings;
+        self.unlisted |= other.unlisted;
     }
 }
 
@@ -159,6 +162,27 @@ impl Branches {
             }
         }
         Ok(reach)
+    }
+
+    /// Which branches every compiler enters, given what is certain of each one's condition.
+    pub fn surely_entered(&self, truth: impl Fn(usize, &[u8]) -> Option<bool>) -> Vec<bool> {
+        let mut entered = vec![false; self.all.len()];
+        let mut passed_over = entered.clone();
+        // The outermost lines of the first reading. Not every compiler has the later readings.
+        entered[0] = true;
+        for (index, branch) in self.all.iter().enumerate() {
+            let is_tested = match (branch.previous, branch.parent) {
+                (Some(previous), _) => passed_over[previous],
+                (None, Some(parent)) => entered[parent],
+                (None, None) => false,
+            };
+            if is_tested {
+                let truth = truth(index, &self.conditions[branch.condition.clone()]);
+                entered[index] = truth == Some(true);
+                passed_over[index] = truth == Some(false);
+            }
+        }
+        entered
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use clstash::testing::recipe::includes::Search;
 use tempfile::TempDir;
 
 use super::support::{Order, Program, found, preprocess_staged};
@@ -27,6 +28,7 @@ fn assert_all_reads_are_found(package: &Package) {
     for kernel in &package.kernels {
         let program = program(kernel, &package.options);
         let headers = program.scan().unwrap_or_else(|why| panic!("{}: {why}", kernel.display()));
+        assert_eq!(headers.missing(), None, "{}", kernel.display());
         let listed = program.preprocess(Order::First).map(|output| output.read);
         let listed = listed.unwrap_or_else(|| panic!("{} does not preprocess", kernel.display()));
         assert!(listed.is_subset(&found(&headers)), "{}", kernel.display());
@@ -72,6 +74,19 @@ fn hashcats_headers_are_all_found() {
 }
 
 #[test]
+fn real_kernels_have_the_same_key_on_an_unknown_driver() {
+    for package in [sample(packages::darktable(), 4), sample(packages::hashcat(), 1)] {
+        for kernel in &package.kernels {
+            let mut program = program(kernel, &package.options);
+            let expected = program.fingerprint();
+            program.compiler.search = Search::UNKNOWN;
+            let headers = program.scan().unwrap();
+            assert_eq!((headers.missing(), headers.fingerprint()), (None, expected));
+        }
+    }
+}
+
+#[test]
 fn an_edit_to_any_of_darktables_headers_counts() {
     assert_edits_count(&packages::darktable());
 }
@@ -87,7 +102,8 @@ fn hashcat_replays_with_its_include_path_gone() {
     for kernel in &package.kernels {
         let (program, _) = copied(kernel, &package.options);
         let expected = program.preprocess(Order::First).unwrap().text;
-        let (headers, scratch) = (program.scan().unwrap(), TempDir::new().unwrap());
+        let (headers, scratch) =
+            (program.scan().unwrap().for_record(program.unit()), TempDir::new().unwrap());
         program.delete();
         let staged = headers.stage(program.unit(), scratch.path());
         let staged = staged.unwrap_or_else(|error| panic!("{}: {error}", kernel.display()));

@@ -10,7 +10,7 @@ use clstash::{BypassReason, Cache, Outcome};
 use opencl3::command_queue::CommandQueue;
 
 use crate::common::app::{Reply, context, source};
-use crate::common::{Driver, Ran, Run, Sandbox, assert_has};
+use crate::common::{Driver, Ran, Run, Sandbox, assert_has, counts};
 
 /// A miss, a hit, each kind of change, damage, the layer with a link, and `warm`. A driver that
 /// runs no kernel leaves `runs_kernels` off.
@@ -38,13 +38,28 @@ fn serves_and_notices_changes(sandbox: &Sandbox, runs_kernels: bool) {
     sandbox.clstash(["cache", "warm", "k.cl", "--options", "-I inc -DN=3"]).ok();
     build("-DN=3", 23).hit(23);
 
-    let text = source("#include \"h.h\"", "V");
-    let linking = sandbox.program("app", &["source", &text, "link", "#define V 6", "launch", "1"]);
-    for counts in [[0, 2, 0, 0], [2, 0, 0, 0]] {
-        let run = sandbox.cached(&linking);
-        assert_eq!(run.counts(), counts);
+    // The header names a kernel too, which shows even where none runs.
+    let text = source("#include \"h.h\"\nkernel void NAME() {}", "V");
+    for (name, counts) in [("one", [0, 2, 0, 0]), ("one", [2, 0, 0, 0]), ("two", [0, 2, 0, 0])] {
+        let header = format!("#define V 6\n#define NAME {name}");
+        let run = sandbox.cached(
+            &sandbox.program("app", &["source", &text, "link", &header, "names", "launch", "1"]),
+        );
+        assert_eq!(run.counts(), counts, "{run:?}");
+        assert_has(&run.ran.stdout, name);
         assert!(run.ran.stdout.contains("value 6") || !runs_kernels, "{run:?}");
     }
+}
+
+#[test]
+fn the_core_holds_on_amd() {
+    Driver::Amd.provide(|amd| serves_and_notices_changes(&Sandbox::new().driver(amd), false));
+}
+
+#[test]
+fn the_core_holds_on_radeonsi() {
+    Driver::Radeonsi
+        .provide(|mesa| serves_and_notices_changes(&Sandbox::new().driver(mesa), false));
 }
 
 #[test]
@@ -60,6 +75,65 @@ fn the_core_holds_on_intels_gpu_driver() {
 #[test]
 fn the_core_holds_under_khronoss_loader() {
     serves_and_notices_changes(&Sandbox::new().driver(Driver::IntelCpu).khronos_loader(), true);
+}
+
+/// A driver that served the old header from its own cache would have that stored under the new key.
+fn its_own_cache_leaves_nothing_stale_in_ours(driver: Driver) {
+    let sandbox = Sandbox::new().driver(driver);
+    let drivers_cache = sandbox.path("drivers");
+    let sandbox =
+        sandbox.env("MESA_SHADER_CACHE_DIR", &drivers_cache).env("CUDA_CACHE_PATH", &drivers_cache);
+    // Intel's GPU driver keeps its cache here, if the directory exists.
+    sandbox.write("cl_cache/keep", "");
+    sandbox.write("inc/system.h", "#pragma GCC system_header\n#include \"v.h\"\n");
+    let tested = "#if __has_include(\"two.h\")\n#define NAME two\n#else\n#define NAME one\n#endif";
+    let mut cached = 0;
+    for (index, (prelude, options, header)) in [
+        ("#include <v.h>", "-I inc", "inc/v.h"),
+        ("#include \"v.h\"", "", "v.h"),
+        ("# include <v.h>", "-I inc", "inc/v.h"),
+        ("#include <v.h>", "", "include/v.h"),
+        ("#include <v.h>", "-I include", "include/v.h"),
+        ("#include <system.h>", "-I inc", "inc/v.h"),
+        ("#include <a b/v.h>", "-I inc", "inc/a b/v.h"),
+        (tested, "-I inc", "inc/two.h"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let text = format!("{prelude}\nkernel void NAME() {{}} // {index}");
+        let line = sandbox.program("app", &["source", &text, "build", options, "names"]);
+        let mut build = sandbox.under_run(&["--report", "report.json"], &line);
+        if prelude != tested {
+            sandbox.write(header, "#define NAME one\n");
+        }
+        build.output().unwrap();
+        let header = sandbox.write(header, "#define NAME two\n");
+        let edited = build.output().unwrap();
+        let report = std::fs::read(sandbox.path("report.json")).unwrap();
+        if counts(&serde_json::from_slice(&report).unwrap()) == [0, 1, 0, 0] {
+            assert_eq!(Ran::expect(edited, 0).stdout, "names two\n", "{prelude} with {options}");
+            cached += 1;
+        }
+        std::fs::remove_file(header).unwrap();
+    }
+    assert!(cached >= 3, "only {cached} were cached");
+}
+
+#[test]
+fn the_cache_of_intels_gpu_driver_leaves_nothing_stale_in_ours() {
+    its_own_cache_leaves_nothing_stale_in_ours(Driver::IntelGpu);
+}
+
+#[test]
+fn mesas_cache_leaves_nothing_stale_in_ours() {
+    Driver::Radeonsi.provide(its_own_cache_leaves_nothing_stale_in_ours);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn nvidias_cache_leaves_nothing_stale_in_ours() {
+    its_own_cache_leaves_nothing_stale_in_ours(Driver::Nvidia);
 }
 
 /// The key takes any white space as parting two options, which not every driver does.
@@ -106,6 +180,25 @@ fn white_space_in_options_is_read_as_intel_reads_it() {
 #[ignore = "needs an NVIDIA GPU"]
 fn white_space_in_options_is_read_as_nvidia_reads_it() {
     white_space_gives_what_a_source_build_gives(Driver::Nvidia);
+}
+
+#[test]
+fn options_that_a_driver_refuses_for_their_white_space_do_not_hit() {
+    let (sandbox, program) = (Sandbox::new().driver(Driver::Rusticl), source("", "1"));
+    sandbox.build(&program, "-w").missed(1, "no entry");
+    sandbox.app(&program, "-w\n").exits(1);
+}
+
+#[test]
+fn an_object_does_not_hit_with_white_space_that_pocl_refuses() {
+    Sandbox::new().process(|| {
+        let (cache, context) = (Cache::from_env().unwrap(), context());
+        let compile =
+            |options| cache.program(&context).source("int f();").options(options).compile();
+        compile("-w -cl-mad-enable").unwrap();
+        cache.wait();
+        assert!(compile("-w\n-cl-mad-enable").is_err());
+    });
 }
 
 #[test]
