@@ -5,7 +5,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
 use super::index::{Index, Place};
@@ -29,7 +29,7 @@ pub struct BundleStore {
     trust: Trust,
     limit: Size,
     /// A fault is kept too, since finding it may have taken a read of the whole.
-    opened: OnceLock<Result<Opened, String>>,
+    opened: Mutex<Option<Result<Arc<Opened>, String>>>,
 }
 
 enum Origin {
@@ -76,7 +76,7 @@ impl BundleStore {
 
     fn new(origin: Origin, config: &Config) -> Result<Self> {
         let trust = Trust::new(config)?;
-        Ok(Self { origin, trust, limit: config.max_size, opened: OnceLock::new() })
+        Ok(Self { origin, trust, limit: config.max_size, opened: Mutex::default() })
     }
 
     /// Reads all of it, and fails unless it is sound.
@@ -84,10 +84,14 @@ impl BundleStore {
         Reader::new(self.origin.open()?, self.limit).verify().map(drop)
     }
 
-    fn opened(&self) -> Result<&Opened> {
-        let open = || Opened::new(self.origin.open()?, self.limit);
-        let opened = self.opened.get_or_init(|| open().map_err(problem_of));
-        opened.as_ref().map_err(|problem| Error::store(&self.origin, problem))
+    fn opened(&self) -> Result<Arc<Opened>> {
+        let mut opened = locked(&self.opened);
+        if matches!(&*opened, Some(Ok(open)) if open.source.is_closed()) {
+            *opened = None;
+        }
+        let open = || Opened::new(self.origin.open()?, self.limit).map(Arc::new);
+        let opened = opened.get_or_insert_with(|| open().map_err(problem_of));
+        opened.clone().map_err(|problem| Error::store(&self.origin, problem))
     }
 
     fn only_read(&self) -> Error {

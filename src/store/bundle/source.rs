@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::units::Size;
-use crate::sys;
+use crate::sys::{self, Retained};
 
 const ZSTD_MAGIC: &[u8] = b"\x28\xB5\x2F\xFD";
 const TAR_MAGIC: &[u8] = b"ustar";
@@ -29,7 +29,7 @@ pub struct Source {
 
 #[derive(Clone)]
 enum Bytes {
-    File(Arc<File>),
+    File(Arc<Retained<File>>),
     Static(&'static [u8]),
 }
 
@@ -43,6 +43,7 @@ impl Source {
     /// The bundle in `file`, which messages call `path`.
     pub fn file(file: File, path: &Path) -> Result<Self> {
         let length = file.metadata().at("read", path)?.len();
+        let file = Retained::new(file).at("read", path)?;
         Self::new(&path.display().to_string(), Bytes::File(file.into()), length)
     }
 
@@ -72,9 +73,14 @@ impl Source {
         self.is_compressed
     }
 
+    /// Whether the application has closed its file.
+    pub(super) fn is_closed(&self) -> bool {
+        matches!(&self.bytes, Bytes::File(file) if file.get().is_err())
+    }
+
     fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         match &self.bytes {
-            Bytes::File(file) => sys::read_at(file, buffer, offset),
+            Bytes::File(file) => sys::read_at(file.get()?, buffer, offset),
             Bytes::Static(bytes) => {
                 let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
                 rest.unwrap_or_default().read_exact(buffer)

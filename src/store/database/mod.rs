@@ -51,6 +51,12 @@ struct State {
     gave_up: Option<Instant>,
 }
 
+impl State {
+    fn session(&self) -> Option<Arc<Session>> {
+        self.session.upgrade().filter(|session| !session.is_lost())
+    }
+}
+
 impl Database {
     /// The database in the directory `name`.
     pub fn new(root: Arc<Root>, name: &'static str) -> Self {
@@ -77,7 +83,7 @@ impl Database {
 
     /// This process's session, if it has one.
     pub fn current(&self) -> Option<Arc<Session>> {
-        if is_forked() { None } else { locked(&self.state).session.upgrade() }
+        if is_forked() { None } else { locked(&self.state).session() }
     }
 
     /// Opens it, or joins this process's session. Where it can't be written, opens a stand-in.
@@ -86,7 +92,7 @@ impl Database {
             return Err(Error::store(&self.root, "sled can't be used in a forked process"));
         }
         let mut state = locked(&self.state);
-        if let Some(session) = state.session.upgrade() {
+        if let Some(session) = state.session() {
             return Ok(session);
         }
         self.check_locks()?;

@@ -15,8 +15,7 @@ use super::files::{self, Blobs, check_room, guarded, remove_tree};
 use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
 use crate::base::sync::locked;
 use crate::store::{Durability, Root};
-use crate::sys::Scratch;
-use crate::sys::{self, Access};
+use crate::sys::{self, Access, Retained, Scratch};
 
 /// About the memory that sled takes for a database before any value is read.
 const WEIGHT_WHEN_OPENED: u64 = 4 << 20;
@@ -31,6 +30,15 @@ pub(super) struct Setting {
     pub durability: Durability,
     /// Why nothing may be written, if so.
     pub why_read_only: Option<String>,
+    /// sled's descriptors can't be examined, so this shows when an application has closed them all.
+    pub canary: Arc<Retained<io::PipeReader>>,
+}
+
+impl Setting {
+    /// Whether the open files are no longer this process's to use or to close.
+    pub fn is_lost(&self) -> bool {
+        super::is_forked() || self.canary.get().is_err()
+    }
 }
 
 /// What becomes of a database that is rewritten.
@@ -349,8 +357,7 @@ impl Part {
 
 impl Drop for Part {
     fn drop(&mut self) {
-        if super::is_forked() {
-            // They are the parent's to close and delete.
+        if self.setting.is_lost() {
             let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
             return std::mem::forget(std::mem::take(state));
         }

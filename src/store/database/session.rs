@@ -5,6 +5,7 @@
 //! holds the most. A closed part opens again at its next use.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -13,7 +14,7 @@ use crate::base::error::{IoContext, Result, if_present};
 use crate::base::sync::locked;
 use crate::store::lock::FileLock;
 use crate::store::{Durability, Root};
-use crate::sys;
+use crate::sys::{self, Retained};
 
 /// What the parts of a session may hold in memory.
 const MEMORY: u64 = 48 << 20;
@@ -52,10 +53,21 @@ impl Session {
             }
             Err(error) => Err(error.to_string()),
         };
-        let setting = Setting { root: root.clone(), durability, why_read_only: prepared.err() };
+        let canary = io::pipe().and_then(|(reader, _)| Retained::new(reader));
+        let setting = Setting {
+            root: root.clone(),
+            durability,
+            why_read_only: prepared.err(),
+            canary: Arc::new(canary.at("open", root.path(name))?),
+        };
         let main = Arc::new(Part::new(setting.clone(), root.path(name))?);
         main.with(|_| Ok(()))?;
         Ok(Self { setting, name, main, further: Mutex::default(), lock: Mutex::new(lock.ok()) })
+    }
+
+    /// Whether it belongs to a parent process, or the application has closed its files.
+    pub(super) fn is_lost(&self) -> bool {
+        self.setting.is_lost()
     }
 
     /// The part in the directory that has the database's name.
@@ -185,8 +197,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if super::is_forked() {
-            // It is the parent's to unlock.
+        if self.is_lost() {
             std::mem::forget(locked(&self.lock).take());
         }
     }

@@ -5,9 +5,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, NextTimeout, TcpConnector, Transport,
-};
+use ureq::unversioned::transport::NextTimeout;
 use ureq::{Error, Timeout};
 
 /// How long an exchange may take.
@@ -59,55 +57,7 @@ pub(super) fn limit(timeout: NextTimeout) -> Result<NextTimeout, Error> {
     }
 }
 
-fn count(bytes: usize) {
+/// Notes that this thread's exchange has moved so many more bytes.
+pub(super) fn count(bytes: usize) {
     EXCHANGE.set(EXCHANGE.get().map(|it| Exchange { moved: it.moved + bytes, ..it }));
-}
-
-/// Opens TCP connections that keep to the pace. TLS goes on top, so its handshake does too.
-#[derive(Debug)]
-pub(super) struct PacedConnector;
-
-impl<In: Transport> Connector<In> for PacedConnector {
-    type Out = PacedTransport<<TcpConnector as Connector<In>>::Out>;
-
-    fn connect(
-        &self,
-        details: &ConnectionDetails,
-        chained: Option<In>,
-    ) -> Result<Option<Self::Out>, Error> {
-        let details = ConnectionDetails {
-            addrs: details.addrs.clone(),
-            now: (details.current_time)(),
-            timeout: limit(details.timeout)?,
-            current_time: details.current_time.clone(),
-            run_connector: details.run_connector.clone(),
-            register_shutdown: details.register_shutdown.clone(),
-            ..*details
-        };
-        Ok(TcpConnector::default().connect(&details, chained)?.map(PacedTransport))
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct PacedTransport<T>(T);
-
-impl<T: Transport> Transport for PacedTransport<T> {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        self.0.buffers()
-    }
-
-    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        self.0.transmit_output(amount, limit(timeout)?).inspect(|()| count(amount))
-    }
-
-    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        let before = self.0.buffers().input().len();
-        let progress = self.0.await_input(limit(timeout)?)?;
-        count(self.0.buffers().input().len().saturating_sub(before));
-        Ok(progress)
-    }
-
-    fn is_open(&mut self) -> bool {
-        self.0.is_open()
-    }
 }

@@ -1,5 +1,7 @@
 //! Files and file systems.
 
+mod retained;
+
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
@@ -10,6 +12,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, UTIME_NOW};
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+
+pub use self::retained::Retained;
 
 /// The bytes of a path or a variable's value.
 pub fn bytes_of(text: &OsStr) -> &[u8] {

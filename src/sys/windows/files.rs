@@ -1,6 +1,8 @@
 //! Files and file systems.
 #![allow(unsafe_code)]
 
+mod retained;
+
 use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
@@ -16,6 +18,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::SystemServices::FILE_READ_ONLY_VOLUME;
 
+pub use self::retained::Retained;
 use super::file_id::{FileId, open_with_rights};
 use super::win32::{check, wide_path};
 use super::{access, replacing};
