@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use rusty_s3::Credentials as Keys;
 
-use super::profile::{Profile, variable};
+use super::profile::{Profile, Section, variable};
 use super::sources::{Issued, Source};
 use crate::base::error::{Error, Result};
 use crate::base::log;
@@ -17,6 +17,17 @@ use crate::store::remote::Pace;
 /// How long before they expire keys are renewed, at most.
 const MARGIN: Duration = Duration::from_secs(300);
 
+const KEY_NAMES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+
+const UNSUPPORTED: Credentials = Credentials::Anonymous(
+    "the profile assumes a role or uses SSO, which clstash leaves to a `credential_process`",
+);
+
+const NOT_FOUND: Credentials = Credentials::Anonymous(
+    "no credentials were found in the AWS_* variables or the profile; for an instance's role, set \
+     AWS_EC2_METADATA_DISABLED=false",
+);
+
 pub(in crate::store::remote) enum Credentials {
     /// Requests are not signed, for this reason.
     Anonymous(&'static str),
@@ -25,28 +36,39 @@ pub(in crate::store::remote) enum Credentials {
 }
 
 impl Credentials {
-    /// The first that the variables or the profile name. Nothing is fetched yet.
+    /// The first that the variables or the profile name, in the order of AWS's tools. Nothing is
+    /// fetched yet.
     pub(super) fn chosen(profile: &Profile, region: &str, ca_file: Option<&Path>) -> Result<Self> {
-        if let Some(keys) = fixed_keys(profile)? {
+        let has = |name| profile.get(name).is_some();
+        if let Some(keys) = fixed_keys(KEY_NAMES.map(variable))? {
             return Ok(Self::Fixed(keys));
         }
-        let source = Source::web_identity(profile, region, ca_file);
-        let source = source.or_else(|| Source::process(profile));
-        // The machine's own role is another identity than the one that such a profile asks for.
-        let unsupported = ["role_arn", "sso_session", "sso_start_url"];
-        if source.is_none() && unsupported.iter().any(|name| profile.get(name).is_some()) {
-            return Ok(Self::Anonymous(
-                "the profile assumes a role or uses SSO, which clstash leaves to a \
-                 `credential_process`",
-            ));
+        // Any other source would be another identity than the role.
+        let assumes_role = has("role_arn") && (has("source_profile") || has("credential_source"));
+        if assumes_role {
+            return Ok(Source::process(profile).map_or(UNSUPPORTED, Self::fetched_from));
         }
-        Ok(match source.or_else(Source::container).or_else(|| Source::instance(profile)) {
-            Some(source) => Self::Temporary(Box::new(Temporary { source, held: Held::default() })),
-            None => Self::Anonymous(
-                "no credentials were found in the AWS_* variables or the profile; for an \
-                 instance's role, set AWS_EC2_METADATA_DISABLED=false",
-            ),
-        })
+        if let Some(source) = Source::web_identity(profile, region, ca_file) {
+            return Ok(Self::fetched_from(source));
+        }
+        if let Some(keys) = keys_in(&profile.in_credentials_file)? {
+            return Ok(Self::Fixed(keys));
+        }
+        if let Some(source) = Source::process(profile) {
+            return Ok(Self::fetched_from(source));
+        }
+        if let Some(keys) = keys_in(&profile.in_config_file)? {
+            return Ok(Self::Fixed(keys));
+        }
+        if has("role_arn") || has("sso_session") || has("sso_start_url") {
+            return Ok(UNSUPPORTED);
+        }
+        let source = Source::container().or_else(|| Source::instance(profile));
+        Ok(source.map_or(NOT_FOUND, Self::fetched_from))
+    }
+
+    fn fetched_from(source: Source) -> Self {
+        Self::Temporary(Box::new(Temporary { source, held: Held::default() }))
     }
 
     /// The keys to sign with now. Fetching them keeps to `pace`.
@@ -73,20 +95,19 @@ impl Credentials {
     }
 }
 
-fn fixed_keys(profile: &Profile) -> Result<Option<Keys>> {
-    // A key from one place is never paired with a secret or a token from the other.
-    let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
-    let parts = match names.map(variable) {
-        [None, None, _] => names.map(|name| profile.get(&name.to_lowercase()).map(str::to_owned)),
-        given => given,
-    };
+fn keys_in(section: &Section) -> Result<Option<Keys>> {
+    fixed_keys(KEY_NAMES.map(|name| section.get(&name.to_lowercase()).cloned()))
+}
+
+/// The `parts` come from one place, so that a key never gets another's secret or token.
+fn fixed_keys(parts: [Option<String>; 3]) -> Result<Option<Keys>> {
     match parts {
         [Some(key), Some(secret), None] => Ok(Some(Keys::new(key, secret))),
         [Some(key), Some(secret), Some(token)] => {
             Ok(Some(Keys::new_with_token(key, secret, token)))
         }
         [None, None, _] => Ok(None),
-        _ => Err(Error::invalid(names[..2].join(" and "), "only one of them is set")),
+        _ => Err(Error::invalid(KEY_NAMES[..2].join(" and "), "only one of them is set")),
     }
 }
 

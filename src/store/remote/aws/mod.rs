@@ -9,7 +9,7 @@ use std::path::PathBuf;
 pub(super) use credentials::Credentials;
 use profile::Profile;
 
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 
 pub(super) struct Settings {
     pub credentials: Credentials,
@@ -23,16 +23,21 @@ pub(super) struct Settings {
 impl Settings {
     /// `ca_file`, if there is one, overrides AWS's setting.
     pub fn from_env(ca_file: Option<PathBuf>) -> Result<Self> {
+        if crate::sys::is_elevated() {
+            let problem = "an elevated process can't trust AWS's variables and files; use https://";
+            return Err(Error::invalid("CLSTASH_REMOTE", problem));
+        }
         let profile = Profile::chosen()?;
         let region = profile.under(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region");
         let region = region.unwrap_or_else(|| "us-east-1".to_owned());
         let ca_bundle = profile.under(&["AWS_CA_BUNDLE"], "ca_bundle").map(PathBuf::from);
         let ca_file = ca_file.or(ca_bundle);
+        let style = profile.get("s3.addressing_style").or(profile.get("addressing_style"));
         Ok(Self {
             credentials: Credentials::chosen(&profile, &region, ca_file.as_deref())?,
             region,
-            endpoint: profile.under(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url"),
-            virtual_hosts: match profile.get("addressing_style") {
+            endpoint: profile.endpoint("s3"),
+            virtual_hosts: match style {
                 Some("virtual") => Some(true),
                 Some("path") => Some(false),
                 _ => None,

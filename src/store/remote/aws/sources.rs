@@ -42,7 +42,7 @@ pub(super) enum Source {
 impl Source {
     pub fn web_identity(profile: &Profile, region: &str, ca_file: Option<&Path>) -> Option<Self> {
         let token_file = profile.under(&["AWS_WEB_IDENTITY_TOKEN_FILE"], "web_identity_token_file");
-        let endpoint = profile.under(&["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL"], "endpoint_url");
+        let endpoint = profile.endpoint("sts");
         let session = profile.under(&["AWS_ROLE_SESSION_NAME"], "role_session_name");
         Some(Self::WebIdentity(WebIdentity {
             token_file: token_file?.into(),
