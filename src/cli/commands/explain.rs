@@ -17,11 +17,13 @@ use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings, times};
 use crate::cli::warm;
+use crate::config::Config;
 use crate::finish::report::Verdict;
 use crate::finish::{Done, Goal, Job, Origin, Pool};
 use crate::opencl::Selector;
 use crate::recipe;
 use crate::recipe::explain::{ChangedLines, Description, Explanation, Texts};
+use crate::store::remote::Remote;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,7 +64,7 @@ struct Row {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
-        let rows = match &self.file {
+        let mut rows = match &self.file {
             Some(file) => {
                 let Some(rows) = self.probe(&cache, file)? else {
                     return Ok(progress::INTERRUPTED.into());
@@ -75,6 +77,7 @@ impl Args {
                 misses.into_iter().map(Row::past).collect()
             }
         };
+        add_remote_problem(&mut rows, cache.config())?;
         if settings.json {
             output::json(&serde_json::json!({ "programs": rows }));
         } else if rows.is_empty() {
@@ -113,6 +116,21 @@ impl Args {
         };
         Ok(Some(jobs.iter().zip(results).map(row).collect()))
     }
+}
+
+/// A build can't tell a bucket's denial from a miss, so the remote is checked now.
+fn add_remote_problem(rows: &mut [Row], config: &Config) -> Result<()> {
+    let mut misses = rows.iter_mut().filter(|row| row.outcome == Verdict::Miss).peekable();
+    if misses.peek().is_some()
+        && let Some(remote) = Remote::new(config)?
+        && let Some(problem) =
+            remote.check(config.remote_timeout).unwrap_or_else(|error| Some(error.to_string()))
+    {
+        for row in misses.filter(|row| !row.reasons.contains(&problem)) {
+            row.reasons.push(problem.clone());
+        }
+    }
+    Ok(())
 }
 
 /// The source and headers of a program that has no recipe on record, since it was only looked up.

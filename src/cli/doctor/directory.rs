@@ -1,4 +1,4 @@
-//! Checks the cache's directories, and the drivers' own.
+//! Checks the cache's stores, and the drivers' own caches.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use crate::drivers::vendor::Vendor;
 use crate::object::Kind;
 use crate::opencl::DeviceInfo;
 use crate::store::bundle::BundleStore;
+use crate::store::remote::Remote;
 use crate::store::{Root, Store};
 use crate::{drivers, store, sys};
 
@@ -29,7 +30,24 @@ pub(super) fn examine(cache: &Cache) -> Vec<Check> {
         if path.is_file() { bundle(path, config) } else { read_only(path, config) }
     };
     let read_dirs = config.read_dirs.iter().map(check);
-    [own(config)].into_iter().chain(read_dirs).collect()
+    [own(config)].into_iter().chain(read_dirs).chain(remote(config)).collect()
+}
+
+fn remote(config: &Config) -> Option<Check> {
+    const NAME: &str = "remote";
+    // A wrong setting has kept the cache from opening.
+    let remote = Remote::new(config).ok()??;
+    Some(match remote.check(config.remote_timeout) {
+        Ok(None) => Check::ok(NAME, remote),
+        Ok(Some(doubt)) => Check::warning(
+            NAME,
+            doubt,
+            "if it never hits, check the credentials; with s3:ListBucket, doctor can tell",
+        ),
+        Err(error) => {
+            Check::failed(NAME, error, "check its URL and credentials; or unset CLSTASH_REMOTE")
+        }
+    })
 }
 
 /// Warns of programs that are cached only for other devices or drivers, as after an upgrade.

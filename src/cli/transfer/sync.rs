@@ -78,9 +78,8 @@ impl Link<'_> {
             };
             let sent = match listed.as_ref().and_then(|listed| listed.get(&id)) {
                 Some(size) if *size == new.len() as u64 && !compare => false,
-                Some(_) => self.paced().for_listed().offer(from.trust, id, &new, OnTie::Keep)?,
                 // Even one that wasn't listed is asked for: it may have come since.
-                None => self.paced().offer(from.trust, id, &new, OnTie::Keep)?,
+                _ => self.paced().offer(from.trust, id, &new, OnTie::Keep)?,
             };
             Ok(if sent { CopyOutcome::Copied(new.len()) } else { CopyOutcome::Present })
         })

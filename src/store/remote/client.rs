@@ -11,9 +11,10 @@ use ureq::{Agent, Proxy, ProxyProtocol};
 use url::Url;
 
 use super::forward::{self, ForwardConnector};
-use super::pace::{Pace, PacedConnector};
+use super::pace::Pace;
 use super::proxy;
 use super::resolve::Names;
+use super::socket::SocketConnector;
 use crate::base::error::{Error, Result};
 use crate::config::Secret;
 use crate::object::envelope;
@@ -110,7 +111,7 @@ impl Client {
             .proxy(proxy.filter(|_| self.tls))
             .tls_config(tls.build());
         let connector = ().chain(ConnectProxyConnector::default());
-        let connector = connector.chain(PacedConnector).chain(RustlsConnector::default());
+        let connector = connector.chain(SocketConnector).chain(RustlsConnector::default());
         Agent::with_parts(config.build(), connector.chain(ForwardConnector), Names::default())
     }
 
@@ -206,6 +207,10 @@ fn read_roots(path: &Path) -> Result<RootCerts> {
 
 /// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or the system's, or in a bare container Mozilla's.
 fn system_roots() -> RootCerts {
+    // The variables, and on Windows some of the system's roots, are the user's to change.
+    if crate::sys::is_elevated() {
+        return RootCerts::WebPki;
+    }
     let found = rustls_native_certs::load_native_certs().certs;
     let chosen = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
     if found.is_empty() && !chosen {

@@ -10,8 +10,10 @@ mod proxy;
 mod resolve;
 mod retry;
 mod s3;
+mod socket;
 
 use std::fmt;
+use std::time::Duration;
 
 pub use client::cryptography;
 pub use http::is_token;
@@ -44,6 +46,11 @@ trait Dialect: Send + Sync {
     fn object(&self, method: Method, id: ObjectId, pace: Pace) -> Result<Request, String>;
 
     fn page(&self, kind: Kind, from: Option<&str>, pace: Pace) -> Result<Request, String>;
+
+    /// A listing that has no object but `id`, if the server can make one.
+    fn listing_of(&self, _: ObjectId, _: Pace) -> Result<Request, String> {
+        Err("this kind of server can't list one object".to_owned())
+    }
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page>;
 
@@ -101,6 +108,11 @@ impl Remote {
     /// Whether the next request would first fetch keys to sign with. Several at once would each do so.
     pub fn has_to_fetch_keys(&self) -> bool {
         self.dialect.has_to_fetch_keys()
+    }
+
+    /// As [`Paced::check`], with the time that a build gives it.
+    pub fn check(&self, timeout: Duration) -> Result<Option<String>> {
+        self.at(Pace { wait: timeout, bytes_per_second: u32::MAX, at_most: timeout }).check()
     }
 
     /// The store, with each exchange held to `pace`.

@@ -9,7 +9,7 @@ use url::{Host, Url};
 /// The proxy for `url`, if any. An error never quotes the variable, which may hold a password.
 pub(super) fn for_url(url: &Url) -> Result<Option<Proxy>, String> {
     let exceptions = variable("no_proxy").map(|(_, list)| list).unwrap_or_default();
-    if is_loopback(url) || is_excepted(url, &exceptions) {
+    if crate::sys::is_elevated() || is_loopback(url) || is_excepted(url, &exceptions) {
         return Ok(None);
     }
     let own = variable(&format!("{}_proxy", url.scheme()));

@@ -77,6 +77,17 @@ impl S3 {
     fn directory(&self, kind: Kind) -> String {
         format!("{}{}/", self.prefix, kind.directory())
     }
+
+    fn listing(&self, prefix: String, from: Option<&str>, pace: Pace) -> Result<Request, String> {
+        let keys = self.credentials.keys(pace)?;
+        let bucket = self.bucket();
+        let mut action = bucket.list_objects_v2(keys.as_ref());
+        action.with_prefix(prefix);
+        if let Some(from) = from {
+            action.with_continuation_token(from);
+        }
+        Ok(Request::new(Method::Document, action.sign(VALID_FOR)))
+    }
 }
 
 /// Whether `reply` is how S3 hides from those who may not list a bucket that a key is not there.
@@ -117,14 +128,11 @@ impl Dialect for S3 {
     }
 
     fn page(&self, kind: Kind, from: Option<&str>, pace: Pace) -> Result<Request, String> {
-        let keys = self.credentials.keys(pace)?;
-        let bucket = self.bucket();
-        let mut action = bucket.list_objects_v2(keys.as_ref());
-        action.with_prefix(self.directory(kind));
-        if let Some(from) = from {
-            action.with_continuation_token(from);
-        }
-        Ok(Request::new(Method::Document, action.sign(VALID_FOR)))
+        self.listing(self.directory(kind), from, pace)
+    }
+
+    fn listing_of(&self, id: ObjectId, pace: Pace) -> Result<Request, String> {
+        self.listing(format!("{}{id}", self.prefix), None, pace)
     }
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page> {
@@ -169,7 +177,7 @@ impl Dialect for S3 {
         let advice = match (code, &self.credentials) {
             ("AccessDenied", Credentials::Anonymous(why)) => why,
             ("AccessDenied", _) => {
-                "reading needs s3:GetObject, listing s3:ListBucket, and writing s3:PutObject"
+                "reading needs s3:GetObject, listing s3:ListBucket, and writing both and s3:PutObject"
             }
             ("PermanentRedirect" | "AuthorizationQueryParametersError", _) => {
                 "set AWS_REGION to the bucket's region"

@@ -222,3 +222,42 @@ fn a_credential_process_that_hangs_is_a_miss_and_is_ended() {
     assert_has(&reply.outcome.to_string(), "`credential_process`: flock: timed out");
     sandbox.command("flock").args(["--timeout", "120", "running", "true"]).ok();
 }
+
+#[test]
+fn a_profile_gives_the_identity_and_the_servers_that_aws_tools_take() {
+    let sandbox = Sandbox::new();
+    let keys = "<AccessKeyId>role</AccessKeyId><SecretAccessKey>s</SecretAccessKey>";
+    let sts = Mock::answering(move |_| reply("200 OK", keys));
+    let unused = Mock::answering(|_| reply("404 Not Found", ""));
+    // Its refusal names the key that signed.
+    let bucket = Mock::answering(|asked| {
+        let key = asked.line.split_once("X-Amz-Credential=").map_or("none", |it| &it.1[..4]);
+        s3_error("403 Forbidden", &format!("Signed{key}"))
+    });
+    let fixed = |key| format!("aws_access_key_id = {key}\naws_secret_access_key = s\n");
+    sandbox.write("token", "identity");
+    sandbox.write("keys.json", r#"{"AccessKeyId": "tool", "SecretAccessKey": "s"}"#);
+    let process = "credential_process = cat keys.json\n";
+    let web_identity = "web_identity_token_file = token\nrole_arn = r\n";
+    let node = of(sandbox.node("node"), "s3://fleet")
+        .env("AWS_CONFIG_FILE", "config")
+        .env("AWS_SHARED_CREDENTIALS_FILE", "credentials");
+    for (config, credentials, signer) in [
+        (web_identity.to_owned(), fixed("file"), "role"),
+        (process.to_owned(), fixed("file"), "file"),
+        (format!("{process}{}", fixed("conf")), String::new(), "tool"),
+        (fixed("conf"), String::new(), "conf"),
+        ("role_arn = r\nsource_profile = default\n".to_owned(), fixed("file"), "none"),
+    ] {
+        let [sts, unused, bucket] = [&sts, &unused, &bucket].map(|mock| &mock.url);
+        let servers = format!(
+            "endpoint_url = {unused}\ns3 =\n  endpoint_url = {unused}\nservices = own\n\
+             [services own]\nsts =\n  endpoint_url = {sts}\ns3 =\n  endpoint_url = {bucket}\n"
+        );
+        sandbox.write("config", format!("[default]\n{config}{servers}"));
+        sandbox.write("credentials", format!("[default]\n{credentials}"));
+        let said = node.clstash("cache pull --device all").exits(1).stderr;
+        assert_has(&said, &format!("Signed{signer}"));
+    }
+    assert_eq!([sts.count(), unused.count()], [1, 0]);
+}
