@@ -22,6 +22,9 @@ use crate::servers::Server;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
+const TOKEN: &str = "benchmark";
+const AUTHORIZATION: &str = "Bearer benchmark";
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Table {
     /// New processes that start at once
@@ -73,7 +76,7 @@ fn command(program: impl AsRef<std::ffi::OsStr>, dir: &Path) -> Command {
             command.env_remove(name);
         }
     }
-    command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", dir);
+    command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", dir).env("CLSTASH_TOKEN", TOKEN);
     command
 }
 

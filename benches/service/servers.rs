@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use ureq::Agent;
 
-use crate::{Fallible, clstash, output};
+use crate::{AUTHORIZATION, Fallible, clstash, output};
 
 pub struct Server {
     pub name: String,
@@ -82,7 +82,8 @@ impl Server {
     }
 
     pub fn put(&self, id: ObjectId, bytes: &[u8]) -> Fallible<()> {
-        self.client.put(format!("{}/v1/{id}", self.url)).send(bytes)?.body_mut().read_to_vec()?;
+        let request = self.client.put(format!("{}/v1/{id}", self.url));
+        request.header("authorization", AUTHORIZATION).send(bytes)?.body_mut().read_to_vec()?;
         Ok(())
     }
 
@@ -92,7 +93,8 @@ impl Server {
         let mut query = Some(String::new());
         while let Some(after) = query {
             let url = format!("{}/v1/entries/?limit=10000{after}", self.url);
-            let body = self.client.get(url).call()?.body_mut().read_to_vec()?;
+            let request = self.client.get(url).header("authorization", AUTHORIZATION);
+            let body = request.call()?.body_mut().read_to_vec()?;
             let page: Value = serde_json::from_slice(&body)?;
             for object in page["objects"].as_array().ok_or("no listing")? {
                 ids.push(ObjectId::entry(object["key"].as_str().ok_or("no key")?.parse()?));

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use clstash::testing::object::ObjectId;
 
-use crate::{Fallible, output};
+use crate::{AUTHORIZATION, Fallible, output};
 
 /// wrk counts a status of 400 or more apart from a socket's errors and timeouts.
 const SCRIPT: &str = r#"
@@ -58,6 +58,7 @@ impl Readers {
     pub fn read(&self, url: &str) -> Fallible<Round> {
         let mut wrk = Command::new("wrk");
         wrk.args(["--threads=1", "--timeout=60s", &format!("--connections={}", self.clients)]);
+        wrk.arg(format!("--header=Authorization: {AUTHORIZATION}"));
         wrk.arg(format!("--duration={}s", self.seconds)).arg("--script").arg(&self.script);
         let said = output(wrk.args([url, "--"]).arg(&self.paths))?;
         let numbers = said.lines().last().unwrap_or_default().split_whitespace().map(str::parse);

@@ -92,6 +92,7 @@ fn signed_entries_reach_another_machine_through_the_service() {
     sandbox.clstash("cache warm k.cl --dir builder").ok();
 
     sandbox.set("CLSTASH_REMOTE", started["url"].as_str().unwrap());
+    sandbox.set("CLSTASH_TOKEN", started["token"].as_str().unwrap());
     sandbox.clstash("cache push --dir builder").env("CLSTASH_SIGNING_KEY", "ci.key").ok();
     sandbox.set("CLSTASH_TRUSTED_KEYS", "ci.key.pub");
     let reply = sandbox.application(Way::Library, &source("", "5"), "").ok().reply();

@@ -13,7 +13,7 @@ use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::service;
 use crate::cli::service::Options;
-use crate::config::{Config, StoreKind};
+use crate::config::{Config, Secret, StoreKind};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,13 +22,13 @@ Examples:
       --tls-cert cert.pem --tls-key key.pem
 
 The store is sled unless `dir` is chosen. CLSTASH_TOKEN may read and write; CLSTASH_READ_TOKEN may
-only read.";
+only read. With neither, it makes a token and prints it.";
 
 /// Serve a cache over HTTP, as a remote for other machines
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// HOST:PORT, or a port on loopback. Any other address than loopback needs a token
+    /// HOST:PORT, or a port on loopback
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7878")]
     listen: String,
     /// Speak TLS with this PEM certificate chain
@@ -51,7 +51,12 @@ pub struct Args {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let defaults = Config { store: StoreKind::Sled, ..Config::default() };
-        let config = settings.config_over(defaults)?;
+        let mut config = settings.config_over(defaults)?;
+        let mut made = None;
+        if config.token.is_none() && config.read_token.is_none() {
+            made = Some(service::new_token()?);
+            config.token.clone_from(&made);
+        }
         let options = Options {
             listen: self.listen,
             tls: self.tls_cert.zip(self.tls_key),
@@ -62,10 +67,12 @@ impl Args {
         service::run(&config, &options, |url, dir| {
             let (store, dir) = (config.store.to_string(), dir.to_string_lossy());
             // One line, so that a script can read it while the service runs on.
+            let token = made.as_ref().map(Secret::expose);
             if settings.json {
-                out!("{}", json!({ "url": url, "store": store, "dir": dir }));
+                out!("{}", json!({ "url": url, "token": token, "store": store, "dir": dir }));
             } else {
-                out!("serving the {store} store in {dir} on {url}");
+                let token = token.map(|it| format!(" with CLSTASH_TOKEN={it}")).unwrap_or_default();
+                out!("serving the {store} store in {dir} on {url}{token}");
             }
         })?;
         Ok(ExitCode::SUCCESS)

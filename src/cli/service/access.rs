@@ -38,14 +38,7 @@ impl Tokens {
         Ok(Self { write, read })
     }
 
-    pub fn are_absent(&self) -> bool {
-        self.write.is_none() && self.read.is_none()
-    }
-
     pub fn right(&self, headers: &HeaderMap) -> Right {
-        if self.are_absent() {
-            return Right::Write;
-        }
         let given = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
         let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         match given.map(|(_, token)| Digest::of(token.trim().as_bytes())) {
@@ -55,4 +48,11 @@ impl Tokens {
             Some(_) => Right::Nothing,
         }
     }
+}
+
+/// A token that nobody can guess.
+pub fn new_token() -> Result<Secret> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|why| Error::store("the system's random numbers", why))?;
+    Ok(hex::encode(bytes).into())
 }

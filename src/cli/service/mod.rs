@@ -27,6 +27,7 @@ use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use self::access::Tokens;
+pub use self::access::new_token;
 use self::routes::Service;
 use self::storage::Storage;
 use crate::base::error::{Error, Result};
@@ -78,10 +79,6 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     let address = address(&options.listen)?;
     let tokens = Tokens::new(config)?;
     let exposed = !address.ip().to_canonical().is_loopback();
-    if exposed && tokens.are_absent() {
-        let problem = "it is not a loopback address, so it needs a token; set CLSTASH_TOKEN";
-        return Err(Error::invalid(format_args!("--listen {}", options.listen), problem));
-    }
     if options.timeout.is_zero() {
         return Err(Error::invalid("--timeout", "no client could meet a limit of 0"));
     }

@@ -8,6 +8,7 @@ mod faults;
 mod fetch_ahead;
 mod images;
 mod kubernetes;
+mod leaks;
 mod mock;
 pub mod objects;
 mod pages;

@@ -6,7 +6,7 @@ use clstash::testing::object::entry::State;
 use clstash::{MissReason, Outcome, Tier};
 
 use super::objects::{Node, entry, entry_in, recipe};
-use super::servers::{S3_KEY, S3_SECRET, Server, certificates};
+use super::servers::{S3_KEY, S3_SECRET, Server, TOKEN, certificates};
 use crate::common::app::source;
 use crate::common::{Run, Sandbox, assert_has, files_below};
 
@@ -16,7 +16,7 @@ const DAV: &str = "dav_methods PUT; create_full_put_path on; client_max_body_siz
 pub fn of<'a>(node: Node<'a>, url: &str) -> Node<'a> {
     // Not even a fault in clstash may take a test to a cloud's metadata address.
     let node = node.env("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://127.0.0.1:0");
-    node.env("CLSTASH_REMOTE", url).env("CLSTASH_REMOTE_TIMEOUT", "60s")
+    node.env("CLSTASH_REMOTE", url).env("CLSTASH_TOKEN", TOKEN).env("CLSTASH_REMOTE_TIMEOUT", "60s")
 }
 
 /// What every remote must do.

@@ -15,6 +15,9 @@ use crate::common::{Run, Sandbox, dependency, wait_until};
 pub const S3_KEY: &str = "test-access-key";
 pub const S3_SECRET: &str = "test/secret+key";
 
+/// What the service and its clients have for a token, unless a test gives another.
+pub const TOKEN: &str = "test-token";
+
 pub struct Server {
     pub child: Child,
     pub url: String,
@@ -30,6 +33,9 @@ impl Drop for Server {
 impl Server {
     /// Starts a `clstash serve --listen 0 --json`.
     pub fn start(command: &mut Command) -> Self {
+        if command.get_envs().all(|(name, _)| name != "CLSTASH_TOKEN") {
+            command.env("CLSTASH_TOKEN", TOKEN);
+        }
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -141,15 +147,15 @@ impl Server {
     }
 
     pub fn put(&self, object: &Object) -> u16 {
-        self.ask("PUT", &object.path(), "", &object.bytes).0
+        self.ask("PUT", &object.path(), TOKEN, &object.bytes).0
     }
 
     pub fn has(&self, object: &Object) -> bool {
-        self.ask("GET", &object.path(), "", &[]) == (200, object.bytes.clone())
+        self.ask("GET", &object.path(), TOKEN, &[]) == (200, object.bytes.clone())
     }
 
     pub fn text(&self, path: &str) -> String {
-        let (status, body) = self.ask("GET", path, "", &[]);
+        let (status, body) = self.ask("GET", path, TOKEN, &[]);
         assert_eq!(status, 200);
         String::from_utf8(body).unwrap()
     }

@@ -3,21 +3,27 @@
 mod limits;
 mod power_cut;
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::Mutex;
 
 use clstash::testing::object::entry::State;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::objects::{Object, entry, entry_in, recipe};
-use super::servers::{Server, answer, ask};
+use super::objects::{Node, Object, entry, entry_in, recipe};
+use super::servers::{Server, TOKEN, answer, ask};
+use crate::common::fake::Running;
 use crate::common::{Run, Sandbox, assert_has, files_below, wait_until};
+
+fn common_headers() -> String {
+    format!("Host: x\r\nAuthorization: Bearer {TOKEN}\r\n")
+}
 
 fn put_head(object: &Object) -> String {
     let (path, length) = (object.path(), object.bytes.len());
     format!(
-        "PUT {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+        "PUT {path} HTTP/1.1\r\n{}Connection: close\r\nContent-Length: {length}\r\n\r\n",
+        common_headers()
     )
 }
 
@@ -26,14 +32,14 @@ fn objects_come_back_as_they_were_put_and_outlast_a_clean_stop() {
     for sandbox in Sandbox::each_store() {
         let server = Server::clstash(&sandbox.node("served"), "");
         let (plain, better) = (entry("a", 300_000), entry_in(State::Finished, "a", "Acme 1", 9));
-        assert_eq!(server.ask("GET", &plain.path(), "", &[]).0, 404);
+        assert_eq!(server.ask("GET", &plain.path(), TOKEN, &[]).0, 404);
         assert_eq!([&plain, &recipe("a")].map(|it| server.put(it)), [201, 201]);
         assert!(server.has(&plain) && server.has(&plain));
-        assert_eq!(server.ask("HEAD", &plain.path(), "", &[]), (200, vec![]));
+        assert_eq!(server.ask("HEAD", &plain.path(), TOKEN, &[]), (200, vec![]));
         assert_eq!(server.put(&better), 204);
         assert!(server.has(&better));
-        assert_eq!(server.ask("DELETE", &plain.path(), "", &[]).0, 405);
-        assert_eq!(server.ask("GET", "/v1/entries/../ledger", "", &[]).0, 404);
+        assert_eq!(server.ask("DELETE", &plain.path(), TOKEN, &[]).0, 405);
+        assert_eq!(server.ask("GET", "/v1/entries/../ledger", TOKEN, &[]).0, 404);
         assert_eq!(server.text("/healthz"), "ok\n");
         let metrics = server.text("/metrics");
         for line in ["hits_total 4", "misses_total 1", "objects{kind=\"recipes\"} 1"] {
@@ -80,14 +86,13 @@ fn the_listing_comes_in_pages() {
     let line =
         |it: &Object| serde_json::json!({ "key": it.id.key.to_string(), "size": it.bytes.len() });
     assert_eq!((listed, pages), (objects.iter().map(line).collect(), 3));
-    assert_eq!(server.ask("GET", "/v1/entries/?limit=0", "", &[]).0, 400);
+    assert_eq!(server.ask("GET", "/v1/entries/?limit=0", TOKEN, &[]).0, 400);
 }
 
 #[test]
 fn tokens_decide_who_reads_and_who_writes() {
     let sandbox = Sandbox::new();
     let (node, object) = (sandbox.node("served"), entry("a", 10));
-    assert_has(&node.clstash("serve --listen 0.0.0.0:0").exits(2).stderr, "needs a token");
     let server =
         Server::clstash(&node.env("CLSTASH_TOKEN", "rw").env("CLSTASH_READ_TOKEN", "ro"), "");
     let statuses = |method, path: &str, body| {
@@ -100,20 +105,44 @@ fn tokens_decide_who_reads_and_who_writes() {
 }
 
 #[test]
+fn with_no_token_the_service_makes_one_and_prints_no_other() {
+    let sandbox = Sandbox::new();
+    let start = |node: Node, flags: &str| {
+        let mut server = Running::start(&mut node.clstash(&format!("serve --listen 0{flags}")));
+        let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        (server, line)
+    };
+    let (_server, line) = start(sandbox.node("a"), " --json");
+    let said: Value = serde_json::from_str(&line).unwrap();
+    let address = said["url"].as_str().unwrap().trim_start_matches("http://");
+    let token = said["token"].as_str().unwrap();
+    let object = entry("a", 10);
+    let put = |token| ask(address, "PUT", &object.path(), token, &object.bytes).0;
+    assert_eq!(["", "guess", token].map(put), [401, 401, 201]);
+    assert_eq!(ask(address, "GET", &object.path(), "", &[]).0, 401);
+
+    let (_, line) = start(sandbox.node("b"), "");
+    let second = line.split_once(" with CLSTASH_TOKEN=").unwrap().1;
+    assert!(second.len() == 64 && second != token, "{line}");
+    let (_, line) = start(sandbox.node("c").env("CLSTASH_TOKEN", "given"), " --json");
+    assert!(!line.contains("given"), "{line}");
+}
+
+#[test]
 fn an_upload_that_is_unsound_too_large_or_untrusted_is_refused() {
     let sandbox = Sandbox::new();
     let (node, good, kept) = (sandbox.node("served"), entry("a", 100), entry("kept", 100));
     let server = Server::clstash(node.put([&kept.newer()]), "--store dir --max-body 10KB");
     for bytes in [&[][..], b"text", &good.bytes[1..], &entry("b", 100).bytes, &good.newer().bytes] {
-        assert_eq!(server.ask("PUT", &good.path(), "", bytes).0, 400);
+        assert_eq!(server.ask("PUT", &good.path(), TOKEN, bytes).0, 400);
     }
     let mut stream = server.connect();
     stream.write_all(put_head(&entry("a", 20_000)).as_bytes()).unwrap();
     assert_eq!(answer(stream).0, 413);
     let mut stream = server.connect();
     let chunked =
-        "HTTP/1.1\r\nHost: x\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n2711\r\n";
-    write!(stream, "PUT {} {chunked}{}", good.path(), "x".repeat(0x2711)).unwrap();
+        common_headers() + "Connection: close\r\nTransfer-Encoding: chunked\r\n\r\n2711\r\n";
+    write!(stream, "PUT {} HTTP/1.1\r\n{chunked}{}", good.path(), "x".repeat(0x2711)).unwrap();
     assert_eq!(answer(stream).0, 413);
     assert_eq!(server.put(&kept), 409);
     assert_eq!(node.objects().len(), 1);
@@ -131,7 +160,7 @@ fn slow_clients_are_dropped() {
     let (node, large) = (sandbox.node("served"), entry("large", 30 << 20));
     let server = Server::clstash(node.put([&large]), "--store dir --timeout 1s");
     let [idle, mut head, mut body, mut reader] = [(); 4].map(|()| server.connect());
-    write!(reader, "GET {} HTTP/1.1\r\nHost: x\r\n\r\n", large.path()).unwrap();
+    write!(reader, "GET {} HTTP/1.1\r\n{}\r\n", large.path(), common_headers()).unwrap();
     head.write_all(b"GET /healthz HTTP/1.1\r\nX: ").unwrap();
     body.write_all(put_head(&large).as_bytes()).unwrap();
     wait_until("both drips are cut off", || {
@@ -192,8 +221,9 @@ fn after_a_kill_under_load_every_acknowledged_entry_is_there() {
                     scope.spawn(move || {
                         let objects =
                             (1..).map(|it| entry(&format!("{round} {writer} {it}"), it % 8 * 9000));
-                        let stored =
-                            |it: &Object| ask(address, "PUT", &it.path(), "", &it.bytes).0 == 201;
+                        let stored = |it: &Object| {
+                            ask(address, "PUT", &it.path(), TOKEN, &it.bytes).0 == 201
+                        };
                         objects
                             .take_while(stored)
                             .for_each(|it| acknowledged.lock().unwrap().push(it));
@@ -238,7 +268,7 @@ fn a_full_disk_is_a_clear_refusal_and_reads_go_on() {
         );
         let object = |number: usize| entry(&number.to_string(), 500_000);
         let stored = (0..30).take_while(|number| server.put(&object(*number)) == 201).count();
-        let (status, why) = server.ask("PUT", &object(99).path(), "", &object(99).bytes);
+        let (status, why) = server.ask("PUT", &object(99).path(), TOKEN, &object(99).bytes);
         assert_eq!((status, &why[..]), (507, &b"the service's disk is full\n"[..]));
         assert_eq!(server.ask("GET", "/healthz", "", &[]).0, 503);
         assert!(stored > 0 && (0..stored).all(|number| server.has(&object(number))));

@@ -9,7 +9,7 @@ use clstash::testing::object::signing::Trust;
 
 use crate::common::{Run, Sandbox, assert_has, files_below};
 use crate::deploy::objects::{Object, entry, entry_in};
-use crate::deploy::servers::{Server, answer};
+use crate::deploy::servers::{Server, TOKEN, answer};
 
 fn signed(sandbox: &Sandbox, key: &str, object: &Object) -> Object {
     if !sandbox.path(key).exists() {
@@ -147,7 +147,7 @@ fn what_sled_has_lost_is_a_miss_and_can_be_uploaded_again() {
         sandbox.write(file, "garbage: ".repeat(999));
     }
     let server = Server::clstash(&node, "");
-    assert_eq!(server.ask("GET", &lost.path(), "", &[]).0, 404);
+    assert_eq!(server.ask("GET", &lost.path(), TOKEN, &[]).0, 404);
     assert!(server.put(&lost) == 201 && server.has(&lost));
 }
 
