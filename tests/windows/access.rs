@@ -2,6 +2,7 @@
 
 use std::os::windows::ffi::OsStrExt;
 use std::path::Path;
+use std::process::Command;
 use std::ptr::null_mut;
 
 use windows_sys::Win32::Security::Authorization::{
@@ -71,11 +72,39 @@ fn a_cache_that_others_can_write_serves_only_if_it_is_shared() {
 }
 
 #[test]
-fn a_machines_configuration_that_others_can_write_is_ignored() {
+fn a_machines_configuration_that_others_can_write_or_replace_is_ignored() {
+    for open in [r"ProgramData\clstash\config.toml", r"ProgramData\clstash", "ProgramData"] {
+        let sandbox = Sandbox::new();
+        sandbox.write(r"ProgramData\clstash\config.toml", r"dir = 'C:\elsewhere'");
+        open_to_everyone(&sandbox.path(open));
+        let printed = sandbox.clstash("cache dir").ok().stdout;
+        assert_eq!(printed.trim(), sandbox.cache().to_str().unwrap(), "{open}");
+    }
+}
+
+/// `inner` as after "Run as administrator", by way of `linked.c`. The layer is on in it.
+pub fn elevated(inner: &Command) -> Command {
+    let mut command = Command::new("linked");
+    command.arg(inner.get_program()).args(inner.get_args());
+    command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.env_remove("CLSTASH_CONFIG").env_remove("CLSTASH_LAYER");
+    command.current_dir(inner.get_current_dir().unwrap());
+    command
+}
+
+#[test]
+fn an_elevated_command_takes_no_setting_or_cache_that_its_user_can_write() {
     let sandbox = Sandbox::new();
-    let file = r"ProgramData\clstash\config.toml";
-    sandbox.write(file, r"dir = 'C:\elsewhere'");
-    open_to_everyone(&sandbox.path(file));
-    let printed = sandbox.clstash("cache dir").ok().stdout;
-    assert_eq!(printed.trim(), sandbox.cache().to_str().unwrap());
+    for dir in ["APPDATA", "ProgramData"] {
+        sandbox.write(&format!(r"{dir}\clstash\config.toml"), r"dir = 'C:\elsewhere'");
+    }
+    let command = |line| elevated(&sandbox.clstash(line));
+    let dir = command("cache dir").ok().stdout;
+    assert_eq!(dir.trim(), sandbox.path(r"ProgramData\clstash-elevated").to_str().unwrap());
+
+    let ran = command("cache dir").env("CLSTASH_SHARED", "1").ran();
+    assert_has(&ran.stderr, "CLSTASH_SHARED: an elevated process takes no setting");
+    sandbox.write(r"own\v1\CACHEDIR.TAG", "");
+    sandbox.clstash("cache list --dir own").ok();
+    assert_has(&command("cache list --dir own").ran().stderr, "this user without elevation");
 }

@@ -1,4 +1,4 @@
-//! The layer, `run` and `doctor`, in an elevated process. Under Wine, every process is one.
+//! The layer, `run` and `doctor`. Under Wine, loaders ignore `OPENCL_LAYERS` in every process.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use clstash::testing::sys::loaders;
 use serde_json::Value;
 
-use crate::access::open_to_everyone;
+use crate::access::{elevated, open_to_everyone};
 use crate::sandbox::{Run, Sandbox, Way, assert_has, source};
 
 /// The machine's one list of layers. What a test adds to it goes when this is dropped.
@@ -75,6 +75,26 @@ fn a_registered_layer_caches_a_plain_application_until_it_is_uninstalled() {
 }
 
 #[test]
+fn the_layer_in_an_elevated_process_loads_nothing_that_its_user_can_write() {
+    let (sandbox, _registry) = sandbox();
+    sandbox.clstash("layer install --register").ok();
+    let mut application = sandbox.application(Way::Plain, &source("", "4"), "");
+    application.env("CLSTASH_LOG", "info").ok();
+    assert_has(&application.ok().stderr, ": hit");
+
+    let cache = sandbox.cache();
+    sandbox.write(r"APPDATA\clstash\config.toml", &format!("dir = '{}'", cache.display()));
+    for (variable, value, said) in [
+        ("CLSTASH_LOG", "info".as_ref(), ": miss"),
+        ("CLSTASH_DIR", cache.as_path(), "nothing is cached"),
+    ] {
+        let ran = elevated(&application).env(variable, value).ok();
+        assert_eq!(ran.reply().value, 4);
+        assert_has(&ran.stderr, said);
+    }
+}
+
+#[test]
 fn run_install_and_doctor_say_when_the_layer_must_be_registered() {
     const ADVICE: &str = "clstash layer install --register";
     let (sandbox, _registry) = sandbox();
@@ -108,11 +128,15 @@ fn run_names_the_layer_in_a_way_that_a_loader_can_take() {
 #[test]
 fn a_layer_that_others_could_replace_is_not_registered() {
     let (sandbox, registry) = sandbox();
-    fs::create_dir(sandbox.path("open")).unwrap();
+    fs::create_dir_all(sandbox.path(r"open\below\own")).unwrap();
     open_to_everyone(&sandbox.path("open"));
-    let ran = sandbox.clstash("layer install open --register").ran();
-    assert_eq!(ran.status, 2);
-    assert_has(&ran.stderr, "every user");
+    for dir in ["open", r"open\below\own"] {
+        let ran = sandbox.clstash(&format!("layer install {dir} --register")).ran();
+        assert_eq!(ran.status, 2);
+        assert_has(&ran.stderr, "every user");
+    }
+    let ran = elevated(&sandbox.clstash("layer install own --register")).ran();
+    assert_has(&ran.stderr, "this user without elevation");
     assert!(registry.added().is_empty());
 }
 

@@ -1,6 +1,6 @@
 //! clstash on Windows, with a real driver. `scripts/test-windows` runs these under Wine.
 //!
-//! On Windows itself they need an elevated prompt, and they register the layer for a moment.
+//! On Windows itself they need an administrator with UAC off, and they register the layer for a moment.
 #![cfg(all(windows, feature = "cli"))]
 #![allow(unsafe_code)]
 

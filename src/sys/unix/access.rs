@@ -89,6 +89,19 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     (!mount.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))).then_some(writer)
 }
 
+/// Who else could make `path` lead to another file, by changing a directory above it.
+pub fn other_writer_above(path: &Path) -> Option<String> {
+    path.ancestors().skip(1).find_map(|dir| other_writer(dir, &dir.metadata().ok()?))
+}
+
+/// Whether this process has rights that whoever started it lacks, as a set-user-ID program has. That
+/// user has chosen its variables, so it must not trust them.
+#[allow(unsafe_code)]
+pub fn is_elevated() -> bool {
+    // SAFETY: it only gives a number.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
 /// The group that has been let write `path`. Neither a user's own group counts, nor root's where
 /// every user can write.
 pub fn writing_group(path: &Path) -> Option<u32> {

@@ -2,14 +2,21 @@
 
 use std::path::PathBuf;
 
+use super::is_elevated;
+
 /// The user's cache directory, by the XDG convention.
 pub fn user_cache_dir() -> Option<PathBuf> {
     xdg_dir("XDG_CACHE_HOME", ".cache")
 }
 
+/// Where the cache is, unless a setting says otherwise.
+pub fn default_cache() -> Option<PathBuf> {
+    Some(user_cache_dir()?.join("clstash"))
+}
+
 /// Where NVIDIA's driver keeps its own cache, unless it is told otherwise.
 pub fn nvidia_cache_dir() -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(".nv/ComputeCache"))
+    if is_elevated() { None } else { Some(std::env::home_dir()?.join(".nv/ComputeCache")) }
 }
 
 /// Where a configuration file may be, the user's own first.
@@ -19,6 +26,9 @@ pub fn config_files() -> impl Iterator<Item = PathBuf> {
 }
 
 fn xdg_dir(variable: &str, below_home: &str) -> Option<PathBuf> {
+    if is_elevated() {
+        return None;
+    }
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|it| it.is_absolute());
     absolute(variable).or_else(|| Some(absolute("HOME")?.join(below_home)))
 }

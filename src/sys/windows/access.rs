@@ -18,6 +18,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 
 use self::descriptor::{Descriptor, EVERYONE, Grant};
+pub use super::token::is_elevated;
 use super::win32::{check, owned, wide_path};
 use super::{files, replacing, token};
 
@@ -82,7 +83,8 @@ impl Access {
 
 /// Makes a directory that only its user can enter. It must not exist yet.
 pub(super) fn create_private_dir(path: &Path) -> io::Result<()> {
-    let descriptor = Descriptor::private()?;
+    let descriptor =
+        if is_elevated() { Descriptor::for_administrators()? } else { Descriptor::private()? };
     let path = wide_path(path)?;
     // SAFETY: the path has a terminator, and the descriptor outlives the call.
     check(unsafe { CreateDirectoryW(path.as_ptr(), &descriptor.attributes()) })
@@ -107,11 +109,13 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     handle.map(File::from)
 }
 
-/// Who else, administrators aside, can change the file at `path`, or what is made below it.
+/// Who else, administrators aside, can change the file at `path`, or what is made below it. To an
+/// elevated process, its own user is somebody else.
 pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     let writes = CONTROL | GENERIC_WRITE | FILE_WRITE_DATA | FILE_APPEND_DATA;
     let writes = if metadata.is_dir() { writes | FILE_DELETE_CHILD } else { writes };
     let writer = match other_with(path, |grant| grant.rights & writes != 0) {
+        Ok(None) if is_elevated() => other_writer_above(path)?,
         Ok(writer) => writer?,
         // It has been evicted since it was read.
         Err(_) if !path.exists() || replacing::is_being_deleted(path) => return None,
@@ -130,18 +134,34 @@ pub fn is_arbitrary_user() -> bool {
     false
 }
 
+/// Who else could make `path` lead to another file, by changing a directory above it.
+pub fn other_writer_above(path: &Path) -> Option<String> {
+    if let Some(link) = path.ancestors().find(|step| step.is_symlink()) {
+        return Some(format!("whoever can change where {} leads", link.display()));
+    }
+    path.ancestors().skip(1).find_map(|dir| match rearranger(dir) {
+        Ok(who) => Some(format!("{}, by way of {}", who?, dir.display())),
+        Err(error) => {
+            Some(format!("whoever can change {}, which is unknown ({error})", dir.display()))
+        }
+    })
+}
+
 /// Whether another user could rename the directory `path`, or one in it.
 pub(super) fn can_be_rearranged(path: &Path) -> bool {
-    let is_root = path.parent().is_none();
+    !matches!(rearranger(path), Ok(None))
+}
+
+fn rearranger(dir: &Path) -> io::Result<Option<String>> {
+    let is_root = dir.parent().is_none();
     let rights = CONTROL | FILE_DELETE_CHILD | if is_root { 0 } else { DELETE };
-    let other = other_with(path, |grant| grant.rights & rights != 0 && !grant.only_below);
-    !matches!(other, Ok(None))
+    other_with(dir, |grant| grant.rights & rights != 0 && !grant.only_below)
 }
 
 /// Somebody who is not trusted, and who owns `path` or has a grant on it that `counts`.
 fn other_with(path: &Path, counts: impl Fn(&Grant) -> bool) -> io::Result<Option<String>> {
     let user = token::user()?;
-    let is_other = |who: &str| who != user && !TRUSTED.contains(&who);
+    let is_other = |who: &str| (who != user || is_elevated()) && !TRUSTED.contains(&who);
     let (owner, grants) = descriptor::read(path)?;
     if is_other(&owner) {
         return Ok(Some(format!("its owner, {}", in_words(&owner))));
@@ -153,6 +173,9 @@ fn other_with(path: &Path, counts: impl Fn(&Grant) -> bool) -> io::Result<Option
 /// Asking Windows for a name could mean a wait for a domain controller.
 fn in_words(identifier: &str) -> String {
     match identifier {
+        _ if token::user().is_ok_and(|user| user == identifier) => {
+            "this user without elevation".to_owned()
+        }
         EVERYONE => "every user".to_owned(),
         "S-1-5-11" => "the group Authenticated Users".to_owned(),
         "S-1-5-32-545" => "the group Users".to_owned(),

@@ -21,12 +21,12 @@ const PRIORITY: u32 = 0;
 
 /// Whether loaders ignore `OPENCL_LAYERS` in this process and those that it starts.
 pub fn ignore_variables() -> bool {
-    token::is_elevated()
+    token::has_high_integrity()
 }
 
 /// Where a user's own layer is installed, unless they choose.
 pub fn users_layer_dir() -> Option<PathBuf> {
-    Some(dirs::user_cache_dir()?.join(r"Programs\clstash"))
+    Some(dirs::named_by("LOCALAPPDATA")?.join(r"Programs\clstash"))
 }
 
 /// Where a layer for all users is installed, unless they choose. Only administrators can write there.

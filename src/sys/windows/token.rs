@@ -10,7 +10,7 @@ use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::Security::Authorization::ConvertSidToStringSidW;
 use windows_sys::Win32::Security::{
     GetTokenInformation, PSID, SID_AND_ATTRIBUTES, TOKEN_INFORMATION_CLASS, TOKEN_QUERY,
-    TokenIntegrityLevel, TokenUser,
+    TokenElevationType, TokenElevationTypeFull, TokenIntegrityLevel, TokenUser,
 };
 use windows_sys::Win32::System::SystemServices::SECURITY_MANDATORY_MEDIUM_RID;
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
@@ -27,8 +27,35 @@ pub fn user() -> io::Result<&'static str> {
     Ok(USER.get_or_init(|| user))
 }
 
-/// Whether this process is above the medium integrity level, as after "Run as administrator".
+/// Whether this process has rights that its user's others lack, as after "Run as administrator".
+/// Those others can change the user's files and variables, so this one must not trust them.
+///
+/// A service's account has no such other processes, and nor has an administrator without UAC.
 pub fn is_elevated() -> bool {
+    static IS_ELEVATED: OnceLock<bool> = OnceLock::new();
+    *IS_ELEVATED.get_or_init(|| !matches!(elevation(), Ok(kind) if kind != TokenElevationTypeFull))
+}
+
+fn elevation() -> io::Result<i32> {
+    let token = own_token()?;
+    let mut kind = 0;
+    let mut length = size_of::<i32>() as u32;
+    let answer = (&raw mut kind).cast();
+    // SAFETY: the answer has the class's type, and that length.
+    check(unsafe {
+        GetTokenInformation(
+            token.as_raw_handle(),
+            TokenElevationType,
+            answer,
+            length,
+            &raw mut length,
+        )
+    })?;
+    Ok(kind)
+}
+
+/// Whether this process is above the medium integrity level, as elevated ones and services are.
+pub fn has_high_integrity() -> bool {
     let label = identifier(TokenIntegrityLevel).unwrap_or_default();
     let level = label.rsplit('-').next().and_then(|level| level.parse::<i32>().ok());
     level.is_some_and(|level| level > SECURITY_MANDATORY_MEDIUM_RID)

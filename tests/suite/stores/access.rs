@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
 
 use crate::common::fake::{self, Fake};
-use crate::common::{Run, Sandbox, assert_has, files_below};
+use crate::common::{Run, Sandbox, assert_has, executable, files_below};
 
 /// The role is a source, and the outcome is printed.
 fn build_and_tell() {
@@ -24,6 +24,11 @@ fn with_umask(sandbox: &Sandbox, umask: &str, inner: &Command) -> Command {
     sandbox.through(&["sh", "-c", r#"umask "$0" && exec "$@""#, umask], inner)
 }
 
+/// What runs its arguments as root.
+fn as_root(sandbox: &Sandbox) -> Command {
+    sandbox.command(if fake::is_root() { "env" } else { "sudo" })
+}
+
 /// Builds `source` as `user`, in group 4000. Other users may not be able to reach the executable.
 fn build_as(sandbox: &Sandbox, user: u32, source: &str) -> String {
     let (actor, copy) = (sandbox.actor(source), sandbox.path("test"));
@@ -32,7 +37,7 @@ fn build_as(sandbox: &Sandbox, user: u32, source: &str) -> String {
         chmod(sandbox, "", 0o755);
     }
     let variables = actor.get_envs().filter(|(name, _)| name.to_string_lossy().contains("CLSTASH"));
-    let mut command = sandbox.command(if fake::is_root() { "env" } else { "sudo" });
+    let mut command = as_root(sandbox);
     command.args(["setpriv", &format!("--reuid={user}"), "--regid=4000", "--clear-groups", "env"]);
     command.args(variables.map(|(name, value)| [name, value.unwrap()].join("=".as_ref())));
     command.arg(copy).args(actor.get_args()).ok().stdout
@@ -106,13 +111,28 @@ fn a_world_readable_cache_of_roots_serves_any_user() {
         chmod(&sandbox, "image", 0o777);
         let cache = sandbox.path("image/cache");
         let sandbox = sandbox.env("CLSTASH_DIR", &cache);
-        let as_root = |arguments: &[&str]| {
-            sandbox.command(if fake::is_root() { "env" } else { "sudo" }).args(arguments).ok()
-        };
+        let as_root = |arguments: &[&str]| as_root(&sandbox).args(arguments).ok();
         as_root(&["install", "-d", "-m755", "image/cache"]);
         assert_has(&build_as(&sandbox, 0, "a"), "not in");
         assert_has(&build_as(&sandbox, 4001, "a"), "hit");
         assert_has(&build_as(&sandbox, 4001, "b"), "not in");
         as_root(&["rm", "-r", "image/cache"]);
     }
+}
+
+#[test]
+fn a_set_user_id_program_takes_no_setting_or_directory_from_its_caller() {
+    let sandbox = Sandbox::new();
+    chmod(&sandbox, "", 0o755);
+    // The copy exists only in a mount namespace, where it is user 4002's and is run by user 4001.
+    let script = r#"mkdir -p bin && mount -t tmpfs -o mode=755 none bin &&
+        install -o 4002 -m 4755 "$0" bin/clstash &&
+        exec setpriv --reuid=4001 --regid=4000 --clear-groups env -i HOME=/tmp $1 bin/clstash cache dir"#;
+    let run = |variable| {
+        let mut command = as_root(&sandbox);
+        command.args(["unshare", "-m", "sh", "-c", script]).arg(executable()).arg(variable);
+        command.exits(2).stderr
+    };
+    assert_has(&run("CLSTASH_SHARED=1"), "CLSTASH_SHARED: an elevated process takes no setting");
+    assert_has(&run(""), "there is no home directory");
 }

@@ -127,7 +127,8 @@ fn write(path: &Path, library: &[u8]) -> Result<PathBuf> {
 /// Has every process load the layer at `path`, and no other of clstash's.
 fn register(path: &Path) -> Result<()> {
     for place in [path, path.parent().unwrap_or(path)] {
-        if let Some(writer) = sys::other_writer(place, &place.metadata().at("open", place)?) {
+        let writer = sys::other_writer(place, &place.metadata().at("open", place)?);
+        if let Some(writer) = writer.or_else(|| sys::other_writer_above(place)) {
             let problem = format!("{writer} can change it, and so run code in every application");
             return Err(Error::invalid(place.display(), problem));
         }

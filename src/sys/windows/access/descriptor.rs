@@ -24,6 +24,9 @@ use crate::sys::windows::win32::{check, check_code, wide, wide_path};
 /// The identifier that stands for every user.
 pub const EVERYONE: &str = "S-1-1-0";
 
+/// All rights for the system and the administrators.
+const ADMINISTRATORS: &str = "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)";
+
 /// A descriptor that Windows has allocated.
 pub struct Descriptor(PSECURITY_DESCRIPTOR);
 
@@ -32,7 +35,16 @@ impl Descriptor {
     /// made below a directory inherits it.
     pub fn private() -> io::Result<Self> {
         let user = token::user()?;
-        let text = wide(format!("D:P(A;OICI;FA;;;{user})(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"));
+        Self::parse(&format!("D:P(A;OICI;FA;;;{user}){ADMINISTRATORS}"))
+    }
+
+    /// As [`Descriptor::private`], but out of the reach of this user's unelevated processes.
+    pub fn for_administrators() -> io::Result<Self> {
+        Self::parse(&format!("O:BAD:P{ADMINISTRATORS}"))
+    }
+
+    fn parse(text: &str) -> io::Result<Self> {
+        let text = wide(text);
         let mut made = Self(null_mut());
         // SAFETY: the text has a terminator, and the descriptor can be written.
         check(unsafe {
