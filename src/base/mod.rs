@@ -4,6 +4,7 @@ pub mod error;
 pub mod key;
 pub mod log;
 pub mod outcome;
+pub mod retry;
 pub mod sync;
 pub mod text;
 pub mod units;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::Root;
 use crate::base::error::Result;
 use crate::base::key::{Digest, Key};
+use crate::base::retry;
 use crate::sys;
 
 /// An exclusive lock on a file in a cache. Where the file system has no locks, it excludes nobody.
@@ -24,22 +25,22 @@ impl FileLock {
         mut keep_waiting: impl FnMut(&File) -> bool,
     ) -> Result<Option<Self>> {
         let path = root.path(name);
-        let mut pause = Duration::from_micros(100);
-        loop {
-            let file = root.create_file(name, OpenOptions::new().read(true).write(true))?;
+        let attempt = || {
+            let file = match root.create_file(name, OpenOptions::new().read(true).write(true)) {
+                Ok(file) => file,
+                Err(error) => return Some(Err(error)),
+            };
+            // It is closed between attempts. On Windows, its holder could not remove it otherwise.
             match sys::try_lock(&file) {
                 // A lock on a file that its last holder has just removed excludes nobody.
-                Ok(()) if !sys::is_at(&file, &path) && keep_waiting(&file) => {}
-                Err(TryLockError::WouldBlock) if keep_waiting(&file) => {
-                    // On Windows, the holder could not remove a file that stayed open.
-                    drop(file);
-                    std::thread::sleep(pause);
-                    pause = (pause * 2).min(Duration::from_millis(20));
-                }
-                Err(TryLockError::WouldBlock) => return Ok(None),
-                _ => return Ok(Some(Self { file, path, temporary: name.starts_with("tmp/") })),
+                Ok(()) if !sys::is_at(&file, &path) && keep_waiting(&file) => None,
+                Err(TryLockError::WouldBlock) if keep_waiting(&file) => None,
+                Err(TryLockError::WouldBlock) => Some(Ok(None)),
+                _ => Some(Ok(Some(file))),
             }
-        }
+        };
+        let file = retry::poll(Duration::MAX, attempt).unwrap_or(Ok(None))?;
+        Ok(file.map(|file| Self { file, path, temporary: name.starts_with("tmp/") }))
     }
 
     /// Locks the file `name`, unless that takes longer than `patience`.

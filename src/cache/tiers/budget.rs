@@ -10,8 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
+use crate::base::retry;
 use crate::base::sync::locked;
 use crate::store::remote::Pace;
 
@@ -84,8 +83,7 @@ impl Pause {
         if self.is_on() {
             return;
         }
-        let lengths = ExponentialBuilder::new().with_min_delay(self.first).with_jitter();
-        let mut lengths = lengths.with_max_delay(LONGEST_PAUSE).without_max_times().build();
+        let mut lengths = retry::pauses(self.first, LONGEST_PAUSE);
         let length = lengths.nth(self.taken.fetch_add(1, Relaxed) as usize);
         self.until.set(self.since.elapsed() + length.unwrap_or(LONGEST_PAUSE));
     }

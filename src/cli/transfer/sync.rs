@@ -8,11 +8,10 @@ use std::time::Duration;
 use super::apps::Apps;
 use super::{CopyOutcome, Filter, Intake, Outgoing, Progress, Tally, refusal};
 use crate::base::error::Result;
-use crate::base::log;
 use crate::base::sync::locked;
 use crate::object::merge::OnTie;
 use crate::object::{Kind, ObjectId};
-use crate::store::remote::{Pace, Paced, Remote, Retries};
+use crate::store::remote::{Pace, Paced, Remote};
 use crate::store::{Object, Store};
 
 /// Someone asked for this copy and is watching it, so a slow remote is waited for.
@@ -40,7 +39,7 @@ pub struct Link<'a> {
 pub fn patiently(remote: &Remote, timeout: Duration) -> Paced<'_> {
     let wait = timeout.max(LEAST_WAIT);
     let pace = Pace { wait, bytes_per_second: BYTES_PER_SECOND, at_most: Duration::MAX };
-    remote.at(pace).with(Retries::Twice)
+    remote.at(pace).retrying(2)
 }
 
 impl Link<'_> {
@@ -51,10 +50,7 @@ impl Link<'_> {
     fn list(&self, kinds: impl Iterator<Item = Kind>) -> Result<BTreeMap<ObjectId, u64>> {
         let mut objects = Vec::new();
         for kind in kinds {
-            match self.paced().list(kind) {
-                Err(error) if kind.is_extra() => log::info(format_args!("{error}")),
-                listed => objects.extend(listed?),
-            }
+            objects.extend(self.paced().list(kind)?);
         }
         Ok(objects.into_iter().map(|Object { id, size, .. }| (id, size)).collect())
     }
@@ -129,7 +125,7 @@ impl Link<'_> {
         Ok(tally)
     }
 
-    /// Runs `copy` for each of `ids`. The first error ends it all, unless it is an extra's.
+    /// Runs `copy` for each of `ids`. The first error ends it all.
     fn for_each(
         &self,
         ids: &[ObjectId],
@@ -143,10 +139,7 @@ impl Link<'_> {
         };
         let work = || {
             while let Some(id) = next() {
-                let outcome = match copy(id) {
-                    Err(error) if id.kind.is_extra() => Ok(CopyOutcome::refused(error)),
-                    other => other,
-                };
+                let outcome = copy(id);
                 let (_, done, result) = &mut *lock();
                 match (outcome, &mut *result) {
                     (Ok(outcome), Ok(tally)) => tally.add(id, outcome),

@@ -19,7 +19,6 @@ pub use client::cryptography;
 pub use http::is_token;
 pub use pace::Pace;
 pub use paced::Paced;
-pub use retry::Retries;
 use url::Url;
 
 use self::client::{Client, Method, Reply, Request};

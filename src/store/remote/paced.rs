@@ -5,11 +5,12 @@ use std::fmt;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::client::{Method, Reply, Request};
-use super::{Pace, Page, Remote, Retries, retry, s3};
+use super::{Pace, Page, Remote, retry, s3};
 use crate::base::error::{Error, Result};
 use crate::base::key::{Digest, Key};
 use crate::base::log;
 use crate::base::outcome::MissReason;
+use crate::base::retry::pauses;
 use crate::object::merge::OnTie;
 use crate::object::signing::{self, Trust};
 use crate::object::{Kind, ObjectId, envelope, merge};
@@ -17,6 +18,8 @@ use crate::store::{Object, Store};
 
 /// A listing that goes on past this many objects is taken to be endless.
 const MAX_LISTED: usize = 10_000_000;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(400);
 
 /// Makes a request, signed as of now. Whatever it must fetch for that keeps to the pace.
 type Prepare<'a> = &'a dyn Fn(Pace) -> Result<Request, String>;
@@ -45,14 +48,15 @@ impl Answer {
 pub struct Paced<'a> {
     remote: &'a Remote,
     pace: Pace,
-    retries: Retries,
+    /// How often an exchange is tried again. A build has something better to do than wait.
+    retries: usize,
     /// Whether the objects that are read are known to be there.
     reads_listed: bool,
 }
 
 impl<'a> Paced<'a> {
     pub(super) fn new(remote: &'a Remote, pace: Pace) -> Self {
-        Self { remote, pace, retries: Retries::Never, reads_listed: false }
+        Self { remote, pace, retries: 0, reads_listed: false }
     }
 
     /// The same store, for objects that a listing has shown. To be denied one of those is an error.
@@ -60,8 +64,8 @@ impl<'a> Paced<'a> {
         Self { reads_listed: true, ..self }
     }
 
-    /// The same store, with each exchange tried again as `retries` says.
-    pub fn with(self, retries: Retries) -> Self {
+    /// The same store, with each exchange tried again so often if its failure may pass.
+    pub fn retrying(self, retries: usize) -> Self {
         Self { retries, ..self }
     }
 
@@ -81,7 +85,7 @@ impl<'a> Paced<'a> {
 
     /// The last try's result.
     fn exchange(&self, prepare: Prepare, body: &[u8]) -> Result<Reply, String> {
-        let mut pauses = self.retries.pauses();
+        let mut pauses = pauses(FIRST_PAUSE, Duration::MAX).take(self.retries);
         loop {
             let started = Instant::now();
             let result = self.try_once(prepare, body);

@@ -2,33 +2,10 @@
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-
 use super::client::Reply;
 
 /// A server that asks for a longer pause than this is taken to be down.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-
-/// What to do after an exchange that failed for a reason that may pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Retries {
-    /// Report it. A build has something better to do than wait.
-    Never,
-    /// Try twice more.
-    Twice,
-}
-
-impl Retries {
-    /// The pause before each further try. Jitter keeps a fleet from coming back all at once.
-    pub(super) fn pauses(self) -> impl Iterator<Item = Duration> {
-        let times = match self {
-            Self::Never => 0,
-            Self::Twice => 2,
-        };
-        let first = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
-        first.with_factor(4.0).with_jitter().with_max_times(times).build()
-    }
-}
 
 /// The least wait before the request that got `reply` is sent again, if that could help.
 pub(super) fn least_pause(reply: &Reply) -> Option<Duration> {
@@ -66,14 +43,5 @@ mod tests {
         assert_eq!(pause(503, "Tue, 31 Dec 2999 23:59:59 GMT"), None);
         assert_eq!(pause(503, "3600"), None);
         assert_eq!(pause(403, "1"), None);
-    }
-
-    #[test]
-    fn pauses_grow_and_differ_between_clients() {
-        let pauses = || Vec::from_iter(Retries::Twice.pauses());
-        let one = pauses();
-        assert!(one.len() == 2 && one[0] < one[1], "{one:?}");
-        assert_ne!(one, pauses());
-        assert_eq!(Retries::Never.pauses().count(), 0);
     }
 }

@@ -8,7 +8,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tempfile::NamedTempFile;
 use windows_sys::Win32::Foundation::{
@@ -17,6 +17,7 @@ use windows_sys::Win32::Foundation::{
 
 use super::file_id::open_with_rights;
 use super::win32::is_one_of;
+use crate::base::retry;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -67,17 +68,13 @@ fn repeat<T>(
     mut attempt: impl FnMut() -> io::Result<T>,
     mut denial_may_pass: impl FnMut() -> bool,
 ) -> io::Result<T> {
-    let start = Instant::now();
-    loop {
-        let error = match attempt() {
-            Err(error) => error,
-            done => return done,
-        };
-        let may_pass = is_one_of(&error, &[ERROR_SHARING_VIOLATION, ERROR_DELETE_PENDING])
-            || (is_one_of(&error, &[ERROR_ACCESS_DENIED]) && denial_may_pass());
-        if !may_pass || start.elapsed() > LONGEST_WAIT {
-            return Err(error);
-        }
-        std::thread::sleep(start.elapsed() / 4);
-    }
+    let mut may_pass = |error: &io::Error| {
+        is_one_of(error, &[ERROR_SHARING_VIOLATION, ERROR_DELETE_PENDING])
+            || (is_one_of(error, &[ERROR_ACCESS_DENIED]) && denial_may_pass())
+    };
+    let settled = retry::poll(LONGEST_WAIT, || match attempt() {
+        Err(error) if may_pass(&error) => None,
+        result => Some(result),
+    });
+    settled.unwrap_or_else(attempt)
 }
