@@ -64,6 +64,12 @@ impl DirStore {
         Ok(())
     }
 
+    /// Changes whenever an object's file is added or removed, even by a copy that keeps dates.
+    fn mark(&self) -> u64 {
+        let times = Kind::ALL.map(|kind| sys::change_time(&self.root.path(kind.directory())));
+        times.into_iter().flatten().fold(0, u64::wrapping_add)
+    }
+
     /// Books a new object, which replaced one of size `replaced`, and evicts to make room.
     fn book(&self, mut ledger: Ledger, new: Object, replaced: Option<u64>) -> io::Result<()> {
         let others = ledger.total.saturating_sub(replaced.map_or(0, on_disk));
@@ -88,7 +94,7 @@ impl DirStore {
             self.discard(id, pinned)?;
             ledger.total = ledger.total.saturating_sub(on_disk(metadata.len()));
         }
-        ledger.commit()
+        ledger.commit(self.mark())
     }
 
     fn discard(&self, id: ObjectId, pinned: bool) -> io::Result<()> {
@@ -112,7 +118,7 @@ impl DirStore {
             total -= on_disk(size);
         }
         Ledger::anew(file, objects.iter().map(record).collect(), total)
-            .and_then(Ledger::commit)
+            .and_then(|ledger| ledger.commit(self.mark()))
             .at("keep the size limit in", self.root.dir())
     }
 }
@@ -138,7 +144,7 @@ impl Store for DirStore {
             part.file().sync_all().at("sync", self.path(id))?;
         }
         if let Some(lock) = FileLock::within(&self.root, ledger::FILE, LEDGER_PATIENCE)? {
-            let ledger = Ledger::begin(lock.file());
+            let ledger = Ledger::begin(lock.file(), self.mark());
             let replaced = fs::symlink_metadata(self.path(id)).ok().map(|it| it.len());
             let used =
                 part.file().metadata().and_then(|it| it.modified()).at("read", part.path())?;

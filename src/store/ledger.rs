@@ -1,27 +1,32 @@
 //! The dir store's account of its size, and of what to evict next, kept without scanning it.
 //!
 //! ```text
-//! ledger = state[8] total:u64 count:u64 record*      state = "balanced" | "changing"
+//! ledger = state[8] total:u64 count:u64 latest:u64 mark:u64 record*
+//! state  = "ledger 2" | "changing"
 //! record = rank:u64 kind:u8 key[32]                  a heap, lowest rank first
 //! ```
 //!
 //! A rank is a time of last use. Hits only touch the object's file, so a record may rank too low;
-//! that is put right when it reaches the top. A ledger that is absent, or was left "changing" by a
-//! killed process, is counted anew from the files.
+//! that is put right when it reaches the top. The ledger is counted anew from the files if:
+//!
+//! - it is absent, or a killed process left it "changing";
+//! - its `mark` is not the directories' present one, so that files were added or removed by others;
+//! - its `latest` time is in the future.
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::time::SystemTime;
 
-use super::{ObjectId, stamp};
+use super::{ObjectId, recency, stamp};
 use crate::sys;
 
 pub(super) const FILE: &str = "ledger";
 
-const BALANCED: &[u8] = b"balanced";
-const HEADER: u64 = 24;
+const BALANCED: &[u8] = b"ledger 2";
+const HEADER: u64 = 40;
 const RECORD: u64 = 41;
+const PINNED: u64 = 1 << 63;
 
 /// Each level of the heap costs a read and a write, and one read brings in all of a record's children.
 const CHILDREN: u64 = 32;
@@ -35,7 +40,11 @@ pub(super) struct Record {
 impl Record {
     /// A pinned object outranks all others.
     pub fn new(id: ObjectId, used: SystemTime, pinned: bool) -> Self {
-        Self { rank: stamp(used) | u64::from(pinned) << 63, id }
+        Self { rank: recency(stamp(used)) | if pinned { PINNED } else { 0 }, id }
+    }
+
+    fn time(self) -> u64 {
+        self.rank & !PINNED
     }
 
     fn to_bytes(self) -> Vec<u8> {
@@ -49,6 +58,7 @@ pub(super) struct Ledger<'a> {
     /// Bytes on disk of all objects.
     pub total: u64,
     count: u64,
+    latest: u64,
 }
 
 fn number(bytes: &[u8]) -> u64 {
@@ -57,13 +67,14 @@ fn number(bytes: &[u8]) -> u64 {
 
 impl<'a> Ledger<'a> {
     /// Starts a change. Gives `None` if the ledger must be counted anew.
-    pub fn begin(file: &'a File) -> Option<Self> {
+    pub fn begin(file: &'a File, mark: u64) -> Option<Self> {
         let mut header = [0; HEADER as usize];
         sys::read_at(file, &mut header, 0).ok().filter(|()| header.starts_with(BALANCED))?;
-        let (total, count) = (number(&header[8..]), number(&header[16..]));
+        let [total, count, latest, last_mark] = [8, 16, 24, 32].map(|at| number(&header[at..]));
         let records = file.metadata().ok()?.len().saturating_sub(HEADER) / RECORD;
         sys::write_at(file, b"changing", 0).ok()?;
-        (count <= records).then_some(Self { file, total, count })
+        let is_true = count <= records && last_mark == mark && recency(latest) == latest;
+        is_true.then_some(Self { file, total, count, latest })
     }
 
     /// Starts a change with these contents.
@@ -73,17 +84,19 @@ impl<'a> Ledger<'a> {
         let bytes: Vec<_> = records.iter().flat_map(|record| record.to_bytes()).collect();
         file.set_len(0)?;
         sys::write_at(file, &bytes, HEADER)?;
-        Ok(Self { file, total, count: records.len() as u64 })
+        let latest = records.iter().map(|record| record.time()).max().unwrap_or_default();
+        Ok(Self { file, total, count: records.len() as u64, latest })
     }
 
-    pub fn commit(self) -> io::Result<()> {
-        let header = [BALANCED, &self.total.to_le_bytes(), &self.count.to_le_bytes()].concat();
-        sys::write_at(self.file, &header, 0)
+    pub fn commit(self, mark: u64) -> io::Result<()> {
+        let numbers = [self.total, self.count, self.latest, mark].map(u64::to_le_bytes);
+        sys::write_at(self.file, &[BALANCED, numbers.as_flattened()].concat(), 0)
     }
 
     pub fn push(&mut self, record: Record) -> io::Result<()> {
         let mut at = self.count;
         self.count += 1;
+        self.latest = self.latest.max(record.time());
         while at > 0 {
             let parent = self.read((at - 1) / CHILDREN)?;
             if parent <= record {
@@ -143,10 +156,10 @@ mod tests {
     #[test]
     fn records_leave_in_order_of_rank_across_commits() {
         let file = tempfile::tempfile().unwrap();
-        Ledger::anew(&file, Vec::new(), 0).unwrap().commit().unwrap();
+        Ledger::anew(&file, Vec::new(), 0).unwrap().commit(0).unwrap();
         let (mut random, mut model) = (fastrand::Rng::with_seed(1), BinaryHeap::new());
         for _ in 0..10_000 {
-            let mut ledger = Ledger::begin(&file).unwrap();
+            let mut ledger = Ledger::begin(&file, 0).unwrap();
             if random.u8(..5) < 3 {
                 let rank = random.u64(..500);
                 ledger.push(Record { rank, id: ObjectId::entry(Key(Digest::default())) }).unwrap();
@@ -154,15 +167,15 @@ mod tests {
             } else {
                 assert_eq!(ledger.pop().unwrap().map(|it| Reverse(it.rank)), model.pop());
             }
-            ledger.commit().unwrap();
+            ledger.commit(0).unwrap();
         }
     }
 
     #[test]
     fn a_change_that_was_never_committed_forces_a_new_count() {
         let file = tempfile::tempfile().unwrap();
-        Ledger::anew(&file, Vec::new(), 7).unwrap().commit().unwrap();
-        assert_eq!(Ledger::begin(&file).unwrap().total, 7);
-        assert!(Ledger::begin(&file).is_none());
+        Ledger::anew(&file, Vec::new(), 7).unwrap().commit(0).unwrap();
+        assert_eq!(Ledger::begin(&file, 0).unwrap().total, 7);
+        assert!(Ledger::begin(&file, 0).is_none());
     }
 }

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use root::Root;
 use walkdir::WalkDir;
@@ -42,6 +42,13 @@ pub struct Object {
     pub size: u64,
     /// When it was last stored or used.
     pub used: SystemTime,
+}
+
+impl Object {
+    /// Objects are evicted in the order of this.
+    pub fn recency(&self) -> u64 {
+        recency(stamp(self.used))
+    }
 }
 
 /// How much a store holds.
@@ -181,4 +188,12 @@ fn walk(dir: &Path) -> impl Iterator<Item = (PathBuf, Metadata)> {
 /// Nanoseconds since 1970.
 fn stamp(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().min(i64::MAX as u128) as u64)
+}
+
+/// What the [`stamp`] of a use counts for in eviction. One in the future is from a wrong clock, and
+/// would outrank every use until then.
+fn recency(used: u64) -> u64 {
+    // Machines that share a cache differ a little.
+    const SKEW: Duration = Duration::from_secs(60);
+    if used > stamp(SystemTime::now() + SKEW) { 0 } else { used }
 }

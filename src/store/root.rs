@@ -74,7 +74,8 @@ impl Root {
 
     /// Whether this release has ever written here. It is an error if it may not be loaded from.
     pub fn is_in_use(&self) -> Result<bool> {
-        Ok(self.exists()? && self.path("").exists())
+        let path = self.path("");
+        Ok(self.exists()? && path.try_exists().at("open", &path)?)
     }
 
     /// Entries are executable code, so whoever can write them can run code as this user.
@@ -109,6 +110,7 @@ impl Root {
     }
 
     fn create(&self) -> Result<()> {
+        sys::check_may_make(&self.dir).at("create", &self.dir)?;
         if let Some(parent) = self.dir.parent() {
             fs::create_dir_all(parent).at("create", parent)?;
         }

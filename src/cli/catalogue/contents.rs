@@ -94,5 +94,5 @@ impl Catalogue<'_> {
 }
 
 fn sort_by_use(objects: &mut [Object]) {
-    objects.sort_unstable_by_key(|object| (Reverse(object.used), object.id));
+    objects.sort_by_cached_key(|object| (Reverse(object.recency()), object.id));
 }

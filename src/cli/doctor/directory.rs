@@ -104,6 +104,9 @@ fn own(config: &Config) -> Check {
         Ok(count) => count,
         Err(error) => return Finding::of(&error).failed(NAME, ELSEWHERE),
     };
+    if let (true, Err(why)) = (config.mode.writes(), sys::check_may_make(dir)) {
+        return Check::failed(NAME, format!("{}: {why}", dir.display()), ELSEWHERE);
+    }
     let detail = format!("{}, entries: {count}", dir.display());
     let obstacle = config.mode.writes().then(|| obstacle(&dir.join("v1"))).flatten();
     match (obstacle, entries(dir, other, config).unwrap_or(0)) {

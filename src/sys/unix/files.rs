@@ -89,6 +89,12 @@ pub fn touch(path: &Path) -> io::Result<()> {
         .map_err(Into::into)
 }
 
+/// When a file or a directory last changed, in this system's units. No program can set it back.
+pub fn change_time(path: &Path) -> io::Result<u64> {
+    let metadata = path.metadata()?;
+    Ok(metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec()) as u64)
+}
+
 /// Whether `path` still names the open `file`.
 pub fn is_at(file: &File, path: &Path) -> bool {
     match (file.metadata(), path.symlink_metadata()) {

@@ -124,6 +124,11 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     (!files::is_on_read_only_volume(path)).then_some(writer)
 }
 
+/// Never fails: an elevated process has directories of its own.
+pub fn check_may_make(_dir: &Path) -> io::Result<()> {
+    Ok(())
+}
+
 /// Gives none: Windows has no numbered groups.
 pub fn writing_group(_: &Path) -> Option<u32> {
     None

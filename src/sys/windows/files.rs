@@ -14,7 +14,8 @@ use std::time::SystemTime;
 
 use tempfile::{NamedTempFile, TempDir};
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_WRITE_ATTRIBUTES, FILE_WRITE_DATA, GetDiskFreeSpaceExW, GetVolumeInformationByHandleW,
+    FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES, FILE_WRITE_DATA, GetDiskFreeSpaceExW,
+    GetVolumeInformationByHandleW,
 };
 use windows_sys::Win32::System::SystemServices::FILE_READ_ONLY_VOLUME;
 
@@ -117,6 +118,12 @@ pub fn sync_dir(path: &Path) -> io::Result<()> {
 pub fn touch(path: &Path) -> io::Result<()> {
     let file = replacing::once_free(path, || open_with_rights(path, FILE_WRITE_ATTRIBUTES))?;
     file.set_modified(SystemTime::now())
+}
+
+/// When a file or a directory last changed, in this system's units. A copy doesn't keep it.
+pub fn change_time(path: &Path) -> io::Result<u64> {
+    let file = open_with_rights(path, FILE_READ_ATTRIBUTES)?;
+    super::file_id::change_time(&file).map(|time| time as u64)
 }
 
 /// Whether `path` still names the open `file`.

@@ -136,3 +136,41 @@ fn a_set_user_id_program_takes_no_setting_or_directory_from_its_caller() {
     assert_has(&run("CLSTASH_SHARED=1"), "CLSTASH_SHARED: an elevated process takes no setting");
     assert_has(&run(""), "there is no home directory");
 }
+
+#[test]
+fn root_makes_nothing_in_the_home_that_sudo_has_kept() {
+    build_and_tell();
+    let sandbox = Sandbox::new();
+    as_root(&sandbox).args(["install", "-d", "-o", "4001", "-m", "755", "home"]).ok();
+    let under_sudo = |inner: Command| {
+        let mut command = as_root(&sandbox);
+        command.args(["env", "CLSTASH_TEST_ROLE=a", "CLSTASH_LOG=warn", "CLSTASH_CONFIG=none"]);
+        command.arg(format!("HOME={}", sandbox.path("home").display())).env_remove("CLSTASH_DIR");
+        command.arg(inner.get_program()).args(inner.get_args());
+        command
+    };
+    let built = under_sudo(sandbox.actor("a")).ok();
+    assert_has(&built.stdout, "miss: ");
+    let installed = under_sudo(sandbox.clstash(["layer", "install"])).exits(1);
+    for said in [built.stderr, installed.stderr] {
+        assert_has(&said, "user 4001, who would be locked out");
+    }
+    assert_eq!(fs::read_dir(sandbox.path("home")).unwrap().count(), 0);
+}
+
+#[test]
+fn clearing_a_cache_that_cannot_be_read_fails() {
+    build_and_tell();
+    for sandbox in Sandbox::each_store() {
+        sandbox.actor("a").ok();
+        for closed in ["cache", "cache/v1"] {
+            chmod(&sandbox, closed, 0);
+            // With no capabilities, even root is kept out.
+            let powerless = ["setpriv", "--bounding-set=-all"];
+            let wrapper = if fake::is_root() { &powerless[..] } else { &["env"] };
+            let ran = sandbox.through(wrapper, &sandbox.clstash(["cache", "clear"])).exits(1);
+            chmod(&sandbox, closed, 0o700);
+            assert_has(&ran.stderr, "Permission denied");
+        }
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use super::{MIB, assert_holds, bytes, disk_use, id, open, root};
-use crate::common::Sandbox;
+use super::{MIB, assert_holds, bytes, disk_use, id, local, open, root};
+use crate::common::{Run, Sandbox, fake, files_below};
 
 #[test]
 fn ten_times_the_limit_leaves_the_disk_near_it_and_well_used() {
@@ -86,7 +86,7 @@ fn the_limit_holds_whatever_is_done_to_the_ledger_or_the_files() {
     let harms: [fn(&Sandbox); 4] = [
         |it| fs::remove_file(it.path("cache/v1/ledger")).unwrap(),
         |it| drop(it.write("cache/v1/ledger", "garbage".repeat(99))),
-        |it| drop(it.write("cache/v1/ledger", [&b"balanced"[..], &[0xff; 99]].concat())),
+        |it| drop(it.write("cache/v1/ledger", [&b"ledger 2"[..], &[0xff; 99]].concat())),
         |it| fs::remove_dir_all(it.path("cache/v1/entries")).unwrap(),
     ];
     for harm in harms {
@@ -109,4 +109,50 @@ fn a_stopped_holder_of_the_ledger_is_passed_by() {
     stopped.lock().unwrap();
     (1..30).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
     assert_eq!(store.list_all().unwrap().len(), 10);
+}
+
+#[test]
+fn new_objects_outlast_those_that_were_stored_under_tomorrows_date() {
+    const TOMORROW: &str = "#include <time.h>\n#include <unistd.h>\n#include <sys/syscall.h>\n\
+        int clock_gettime(clockid_t clock, struct timespec *time) {\
+            int failed = syscall(SYS_clock_gettime, clock, time);\
+            if (clock == CLOCK_REALTIME) time->tv_sec += 86400;\
+            return failed; }";
+    fake::act(|cache, _| {
+        (0..15).for_each(|n| local(cache).put(id(n), &bytes(n, 100_000)).unwrap())
+    });
+    for sandbox in Sandbox::each_store() {
+        let mut fill = sandbox.actor("");
+        fill.env("LD_PRELOAD", sandbox.shim(TOMORROW)).env("CLSTASH_MAX_SIZE", "1MiB").ok();
+        let store = open(&sandbox, MIB);
+        assert!(store.list_all().unwrap().iter().all(|object| object.used.elapsed().is_err()));
+        (15..20).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
+        (15..20).for_each(|n| assert_holds(&*store, n, 100_000));
+    }
+}
+
+#[test]
+fn caches_that_are_copied_together_are_within_the_limit_after_the_next_store() {
+    let sandbox = Sandbox::new();
+    for first in [0, 10, 20] {
+        let other = Sandbox::new();
+        (first..first + 10).for_each(|n| open(&other, MIB).put(id(n), &bytes(n, 100_000)).unwrap());
+        sandbox.command("cp").arg("-a").arg(other.path("cache")).arg(".").ok();
+    }
+    assert_eq!(files_below(&sandbox.path("cache/v1/entries")).len(), 30);
+    let store = open(&sandbox, MIB);
+    store.put(id(30), &bytes(30, 100_000)).unwrap();
+    assert_eq!(store.list_all().unwrap().len(), 10);
+    assert_holds(&*store, 30, 100_000);
+}
+
+#[test]
+fn a_store_that_nobody_else_has_changed_is_not_counted_again() {
+    let sandbox = Sandbox::new();
+    let store = open(&sandbox, MIB);
+    store.put(id(0), &bytes(0, 80)).unwrap();
+    // Only a count could find that the file has grown, since its directory stays the same.
+    fs::write(sandbox.path(format!("cache/v1/{}", id(0))), bytes(0, 2 << 20)).unwrap();
+    (1..4).for_each(|n| store.put(id(n), &bytes(n, 80)).unwrap());
+    assert_eq!(store.list_all().unwrap().len(), 4);
 }

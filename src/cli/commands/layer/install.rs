@@ -111,7 +111,7 @@ fn write(path: &Path, library: &[u8]) -> Result<PathBuf> {
         return Err(Error::invalid(path.display(), NOT_OURS));
     }
     let dir = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(dir).at("make", dir)?;
+    sys::check_may_make(dir).and_then(|()| std::fs::create_dir_all(dir)).at("make", dir)?;
     if !sys::allows_execution(dir) {
         let problem = "it is mounted noexec, so no loader could load the layer";
         return Err(Error::invalid(dir.display(), problem));
