@@ -103,7 +103,10 @@ pub fn measure(from: &Path, limit: Size, arguments: &Arguments, scratch: &Path) 
     std::fs::create_dir_all(files.join("v1/entries"))?;
     let mut copies = Copies::of(from, arguments.scale)?;
     fill(&mut copies, &dir, (!arguments.alone).then_some(&*files), limit)?;
-    let listing_memory = peak_memory_of(clstash(&dir).args(["cache", "list", "--store", "sled"]))?;
+    if !arguments.alone {
+        let peak = peak_memory_of(clstash(&dir).args(["cache", "list", "--store", "sled"]))?;
+        println!("Peak resident MiB: {peak:.0} for `cache list`");
+    }
 
     let service = Server::start(clstash(&dir).env("CLSTASH_MAX_SIZE", limit.0.to_string()), &[])?;
     let nginx =
@@ -143,8 +146,8 @@ pub fn measure(from: &Path, limit: Size, arguments: &Arguments, scratch: &Path) 
     of_service.print(&service.name, yardstick);
     let evicted = evicted.count();
     println!("\nEntries evicted: {evicted}");
+    println!("On disk: {}", Size(store::disk_use(&dir)));
     println!("Peak resident MiB: {:.0} for the service", service.peak_memory()?);
-    println!("Peak resident MiB: {listing_memory:.0} for `cache list`");
     if evicted == 0 {
         return Err("too little was uploaded to make it evict; give more --seconds".into());
     }

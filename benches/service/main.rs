@@ -48,7 +48,7 @@ struct Arguments {
     /// Make the full store's binaries this many times as long
     #[arg(long, default_value_t = 1)]
     scale: usize,
-    /// Measure the full store without nginx, in half the room
+    /// Measure the full store without nginx and `cache list`, in half the room
     #[arg(long)]
     alone: bool,
     /// How many clients read at once

@@ -40,7 +40,7 @@ use crate::sys;
 const READS_PER_CORE: usize = 2;
 const MOST_READS: usize = 16;
 
-/// Open files that connections leave to the store, which needs one for each of its databases.
+/// Open files that connections leave to the store, which needs one for each open database.
 const SPARE_FILES: u64 = 128;
 
 /// Connections that may wait to be accepted. Past this a client loses a second, and tries again.

@@ -215,14 +215,14 @@ impl Storage {
 
     /// How much the store holds, or held a moment ago.
     pub fn totals(&self) -> Result<Totals> {
-        let mut known = locked(&self.totals);
-        if let Some((counted, totals)) = &*known
+        if let Some((counted, totals)) = &*locked(&self.totals)
             && counted.elapsed() < TOTALS_LIFE
         {
             return Ok(totals.clone());
         }
+        // Without the lock, which uploads take: this goes through every object.
         let totals = self.store.totals()?;
-        *known = Some((Instant::now(), totals.clone()));
+        *locked(&self.totals) = Some((Instant::now(), totals.clone()));
         Ok(totals)
     }
 }

@@ -12,9 +12,11 @@ use crate::object::ObjectId;
 const LIFE: Duration = Duration::from_secs(60);
 const UPLOADED_SHARE: u64 = 8;
 
-/// The most objects that wait to be told, and that are remembered as told. An object that finds no
-/// room is noted at a later read, so those in demand still are.
-const MAX_OBJECTS: usize = 25_000;
+/// The most objects that wait to be told, since an upload may have to wait for that. An object that
+/// finds no room is noted at a later read, so those in demand still are.
+const MAX_UNTOLD: usize = 1000;
+
+const MAX_TOLD: usize = 25_000;
 
 pub(super) struct Uses {
     untold: HashSet<ObjectId>,
@@ -31,7 +33,7 @@ impl Uses {
     }
 
     pub fn note_read(&mut self, id: ObjectId) {
-        if self.untold.len() < MAX_OBJECTS && !self.told.contains(&id) {
+        if self.untold.len() < MAX_UNTOLD && !self.told.contains(&id) {
             self.untold.insert(id);
         }
     }
@@ -45,7 +47,7 @@ impl Uses {
         let untold = std::mem::take(&mut self.untold);
         if self.since.elapsed() > LIFE
             || self.uploaded > self.limit.0 / UPLOADED_SHARE
-            || self.told.len() + untold.len() > MAX_OBJECTS
+            || self.told.len() + untold.len() > MAX_TOLD
         {
             *self = Self::new(self.limit);
         } else {
@@ -67,12 +69,12 @@ mod tests {
     #[test]
     fn a_read_that_found_no_room_is_told_when_it_comes_again() {
         let mut uses = Uses::new(Size(1 << 30));
-        (0..=MAX_OBJECTS).for_each(|number| uses.note_read(id(number)));
-        assert_eq!(uses.take().len(), MAX_OBJECTS);
+        (0..=MAX_UNTOLD).for_each(|number| uses.note_read(id(number)));
+        assert_eq!(uses.take().len(), MAX_UNTOLD);
 
         uses.note_read(id(0));
-        uses.note_read(id(MAX_OBJECTS));
-        assert_eq!(uses.take(), HashSet::from([id(MAX_OBJECTS)]));
-        assert!(uses.told.len() <= MAX_OBJECTS);
+        uses.note_read(id(MAX_UNTOLD));
+        assert_eq!(uses.take(), HashSet::from([id(MAX_UNTOLD)]));
+        assert!(uses.told.len() <= MAX_TOLD);
     }
 }

@@ -1,15 +1,16 @@
-//! sled's own files: opening, closing and copying them, and the room that they need.
+//! What mends sled's faults, and must know its files to do so. It hangs on a full disk, can't open
+//! what it can't write, trips over what a kill leaves, and syncs none of its large values.
 
 use std::fs::{self, DirEntry, File};
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use walkdir::WalkDir;
 
 use super::HOLDER_PATIENCE;
 use crate::base::error::{Error, IoContext, Result, StoreFault, if_present};
+use crate::base::retry;
 use crate::base::units::Size;
 use crate::sys;
 use crate::sys::Scratch;
@@ -99,17 +100,15 @@ pub(super) fn close(db: sled::Db, path: &Path) {
 /// sled's threads, and with them its own lock, can outlive the handle for a moment.
 fn await_release(path: &Path) {
     let Ok(file) = File::open(path.join(LOG)) else { return };
-    let start = Instant::now();
-    while matches!(sys::try_lock(&file), Err(fs::TryLockError::WouldBlock))
-        && start.elapsed() < HOLDER_PATIENCE
-    {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    retry::poll(HOLDER_PATIENCE, || match sys::try_lock(&file) {
+        Err(fs::TryLockError::WouldBlock) => None,
+        _ => Some(()),
+    });
     sys::unlock(&file);
 }
 
 /// The numbers of the large values. Later ones have higher numbers.
-pub fn blobs(path: &Path) -> io::Result<Vec<u64>> {
+pub(super) fn blobs(path: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for file in fs::read_dir(path.join(BLOBS))? {
         numbers.extend(file?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));
@@ -118,7 +117,7 @@ pub fn blobs(path: &Path) -> io::Result<Vec<u64>> {
 }
 
 /// The file of the large value `number`.
-pub fn blob_path(path: &Path, number: u64) -> PathBuf {
+fn blob_path(path: &Path, number: u64) -> PathBuf {
     path.join(BLOBS).join(number.to_string())
 }
 

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
+pub(super) use self::files::check_room;
 use self::files::remove_tree;
-pub(super) use self::files::{blob_path, blobs, check_room};
 pub use self::part::{Part, Replaced};
 pub use self::session::Session;
 use super::lock::FileLock;

@@ -78,7 +78,8 @@ struct Synced {
 
 /// Whether there is a database at `path`, or will be after [`recover`].
 pub(super) fn exists(path: &Path) -> bool {
-    path.exists() || path.with_extension("new").exists()
+    // One that can't be looked for is not absent, and opening it will say why.
+    !matches!(path.try_exists(), Ok(false)) || path.with_extension("new").exists()
 }
 
 /// Completes or undoes a rewrite that was killed.
@@ -178,11 +179,6 @@ impl Part {
         self.weight.load(Ordering::Relaxed)
     }
 
-    /// About what sled holds for its small values, once all have been used: as much as its log takes.
-    pub(super) fn weight_of_small_values(&self) -> u64 {
-        self.path.join(files::LOG).metadata().map_or(0, |log| log.len())
-    }
-
     pub(super) fn add_weight(&self, size: u64) {
         self.weight.fetch_add(size, Ordering::Relaxed);
     }
@@ -207,6 +203,10 @@ impl Part {
     fn close_in(&self, state: &mut State) {
         if let Some(db) = state.db.take() {
             files::close(db, self.open_path(state));
+        }
+        if self.setting.why_read_only.is_some() {
+            // It has a descriptor, and a store may have hundreds of parts.
+            state.stand_in = None;
         }
         self.forget_weight();
     }

@@ -19,10 +19,6 @@ use crate::sys::{self, Retained};
 /// What the parts of a session may hold in memory.
 const MEMORY: u64 = 48 << 20;
 
-/// What a part that is being written may hold however large the main part grows, so that it isn't
-/// closed at every write.
-const LEAST_ROOM_TO_WRITE: u64 = 8 << 20;
-
 /// The directory that holds the numbered parts of the database `name`.
 pub(super) fn further_parts(name: &str) -> String {
     format!("{name}.data")
@@ -97,9 +93,9 @@ impl Session {
         Ok(numbers)
     }
 
-    /// The directories that hold all its files.
-    pub fn dirs(&self) -> [PathBuf; 2] {
-        [self.name.to_owned(), further_parts(self.name)].map(|name| self.setting.root.path(name))
+    /// Where part `number` is, or would be.
+    pub fn path_of(&self, number: u64) -> PathBuf {
+        self.setting.root.path(self.name_of(number))
     }
 
     fn name_of(&self, number: u64) -> String {
@@ -112,7 +108,7 @@ impl Session {
         if let Some(part) = further.get(&number) {
             return Ok(Some(part.clone()));
         }
-        let path = self.setting.root.path(self.name_of(number));
+        let path = self.path_of(number);
         if !part::exists(&path) {
             return Ok(None);
         }
@@ -127,7 +123,7 @@ impl Session {
     /// Where part `number` may be put.
     pub fn path_for(&self, number: u64) -> Result<PathBuf> {
         self.setting.root.create_dir(further_parts(self.name))?;
-        Ok(self.setting.root.path(self.name_of(number)))
+        Ok(self.path_of(number))
     }
 
     /// Makes part `number`.
@@ -143,19 +139,9 @@ impl Session {
         if let Some(part) = self.part(number).ok().flatten() {
             part.set_aside()?;
         }
-        part::remove(&self.setting.root.path(self.name_of(number)))?;
+        part::remove(&self.path_of(number))?;
         locked(&self.further).remove(&number);
         Ok(())
-    }
-
-    /// As [`Self::account`], for a write. Every call needs the main part's small values, so closing
-    /// would not free them for long. They take their room from the part that is being written.
-    pub fn account_for_write(&self, part: &Part, size: u64) {
-        self.account(part, size);
-        let room = MEMORY.saturating_sub(self.main.weight_of_small_values());
-        if part.weight() > room.max(LEAST_ROOM_TO_WRITE) {
-            part.close();
-        }
     }
 
     /// Notes that `part` has read or written a value of `size` bytes, which sled now keeps.
@@ -168,7 +154,8 @@ impl Session {
 
     fn part_to_close(&self) -> Option<Arc<Part>> {
         let further = locked(&self.further);
-        let parts = || further.values().chain([&self.main]);
+        // Of equals the last is chosen, and every call needs the main part.
+        let parts = || [&self.main].into_iter().chain(further.values());
         if parts().map(|part| part.weight()).sum::<u64>() <= MEMORY {
             return None;
         }

@@ -1,83 +1,103 @@
-//! Keeps the size limit by deleting the oldest generation. What is pinned or much used in it is
-//! first added again, so it is the least recently used objects that go.
+//! Keeps the size limit by emptying and deleting the oldest generation. What the [`Survey`] spares
+//! there is first added again, so it is the least recently used objects that go.
+//!
+//! Each write does a share of this that goes by its own size, and never by the store's. Where that
+//! is not enough, the next write goes on from there.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::index::{self, Row};
+use super::index::{self, Place, Row};
+use super::survey::Survey;
 use super::values::footprint;
 use super::writer::Writer;
 use super::{ROWS_PER_SYNC, read};
 use crate::base::error::Result;
-use crate::base::key::Key;
 use crate::object::ObjectId;
 use crate::store::disk_use;
 
-/// What is added again is committed in steps of this, so that no sync keeps the disk for long.
-const STEP: u64 = 8 << 20;
+/// A write may copy this many bytes for each of its own. While eviction passes objects that are all
+/// spared, the store grows by an eighth of their size.
+const WORK_PER_BYTE: u64 = 8;
 
-/// Objects of higher rank stay longer.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
-    is_pinned: bool,
-    used: u64,
-}
+/// What even the smallest write may copy.
+const LEAST_WORK: u64 = 1 << 20;
 
-impl Rank {
-    fn of(id: ObjectId, row: Row, pins: &BTreeSet<Key>) -> Self {
-        Self { is_pinned: pins.contains(&id.key), used: row.used }
-    }
-}
+/// What it counts as to look at an object without copying it.
+const WORK_PER_OBJECT: u64 = 1 << 10;
+
+/// The disk is measured once this much has been written, or a 64th of a small limit.
+const MEASURE_AFTER: u64 = 1 << 20;
 
 impl Writer<'_> {
-    /// Deletes generations until the files are within the limit.
-    pub fn evict(&mut self) -> Result<()> {
-        // Only those that are there now, so that this ends however small the limit is.
-        for oldest in self.session.numbers()? {
-            if self.disk_use() <= self.limit.0 {
+    /// Does the share of a write of `size` bytes.
+    pub fn evict(&mut self, size: u64) -> Result<()> {
+        if self.head.unmeasured < MEASURE_AFTER.min(self.limit.0 / 64) {
+            return Ok(());
+        }
+        let mut work = LEAST_WORK.max(footprint(size) * WORK_PER_BYTE);
+        let rows = (work / WORK_PER_OBJECT) as usize;
+        let survey = self.session.with(|db| Survey::advance(db, self.root, self.limit, rows))?;
+        // The object that was just written stays, however small the limit is.
+        let newest = self.head.generation;
+        for &oldest in self.session.numbers()?.range(..newest) {
+            if self.disk_use()? <= self.limit.0 {
                 break;
             }
-            self.retire(oldest)?;
+            if !self.empty(oldest, &survey, &mut work)? {
+                return Ok(());
+            }
+            self.session.delete(oldest)?;
+            self.session.with(|db| index::forget_size(db, oldest))?;
         }
-        Ok(())
+        self.head.unmeasured = 0;
+        self.session.with(|db| index::set_head(db, self.head))
     }
 
-    fn disk_use(&self) -> u64 {
-        self.session.dirs().iter().map(|dir| disk_use(dir)).sum()
-    }
-
-    fn retire(&mut self, generation: u64) -> Result<()> {
-        if generation >= self.generation() {
-            self.start_generation()?;
-        }
-        let pins = self.root.pins()?;
-        // Rows of an older generation are left over from one that someone has deleted.
-        let is_retired = |_, row: Row| row.place.generation <= Some(generation);
-        let rows = self.session.with(|db| index::select(db, is_retired))?;
-        let lowest_kept = self.lowest_rank_kept(&rows, &pins)?;
-
-        let mut uncommitted = 0;
-        for (number, (id, row)) in rows.into_iter().enumerate() {
-            let is_wanted = lowest_kept.is_some_and(|lowest| Rank::of(id, row, &pins) >= lowest);
-            let is_kept = is_wanted && self.add_again(id, row)?;
-            if is_kept {
-                uncommitted += footprint(row.size);
+    fn disk_use(&self) -> Result<u64> {
+        let mut total = disk_use(self.session.main().path());
+        for number in self.session.numbers()? {
+            let measure = || disk_use(&self.session.path_of(number));
+            total += if number == self.head.generation {
+                measure()
             } else {
-                self.session.with(|db| index::remove(db, id))?;
-                if pins.contains(&id.key) {
-                    self.root.unpin(id.key)?;
+                self.session.with(|db| index::size_of(db, number, measure))?
+            };
+        }
+        Ok(total)
+    }
+
+    /// Takes objects out of `generation` while there is `work` left. Says whether it is empty.
+    fn empty(&mut self, generation: u64, survey: &Survey, work: &mut u64) -> Result<bool> {
+        loop {
+            let slots = self.session.with(|db| index::queued(db, generation, ROWS_PER_SYNC))?;
+            if slots.is_empty() || *work == 0 {
+                return Ok(slots.is_empty());
+            }
+            let mut passed = Vec::new();
+            for (id, place) in slots {
+                let copied = self.take_out(id, place, survey)?;
+                passed.push(place);
+                *work = work.saturating_sub(copied.max(WORK_PER_OBJECT));
+                if *work == 0 {
+                    break;
                 }
             }
-            if uncommitted >= STEP || (number + 1) % ROWS_PER_SYNC == 0 {
-                self.commit()?;
-                uncommitted = 0;
-            }
+            self.commit()?;
+            // Only now, or a kill would leave an object that is in no queue.
+            self.session.with(|db| passed.iter().try_for_each(|it| index::dequeue(db, *it)))?;
         }
-        self.commit()?;
-        self.session.delete(generation)
     }
 
-    /// Adds an object again. Says whether it could: neither damage nor a full disk may keep the store
-    /// from shrinking.
+    /// Spares or removes an object, if it is still at `place`. Gives how much it has copied.
+    fn take_out(&mut self, id: ObjectId, place: Place, survey: &Survey) -> Result<u64> {
+        let row = self.session.with(|db| index::get(db, id))?;
+        let Some(row) = row.filter(|row| row.place == place) else { return Ok(0) };
+        if survey.spares(self.root, id, row) && self.add_again(id, row)? {
+            return Ok(footprint(row.size));
+        }
+        self.session.with(|db| index::remove(db, id))?;
+        self.root.unpin(id.key).map(|()| 0)
+    }
+
+    /// Says whether it could: neither damage nor a full disk may keep the store from shrinking.
     fn add_again(&mut self, id: ObjectId, row: Row) -> Result<bool> {
         if self.session.check_writable(row.size).is_err() {
             return Ok(false);
@@ -87,39 +107,5 @@ impl Writer<'_> {
             Err(error) if error.is_damage() => Ok(false),
             Err(error) => Err(error),
         }
-    }
-
-    /// The most recently used objects are worth adding again as far as half the limit goes, and
-    /// pinned ones as far as three quarters. One always is, so that what was just stored can be loaded.
-    fn lowest_rank_kept(
-        &self,
-        retired: &[(ObjectId, Row)],
-        pins: &BTreeSet<Key>,
-    ) -> Result<Option<Rank>> {
-        // Each retired rank has the bytes of all objects from there up to the next, so that the rest
-        // of the store takes no memory.
-        let ranks = retired.iter().map(|(id, row)| Rank::of(*id, *row, pins));
-        let mut bands = BTreeMap::from_iter(ranks.map(|rank| (rank, 0_u64)));
-        let mut highest = None;
-        let count = |id, row: Row| {
-            let rank = Rank::of(id, row, pins);
-            highest = highest.max(Some(rank));
-            if let Some((_, bytes)) = bands.range_mut(..=rank).next_back() {
-                *bytes = bytes.saturating_add(footprint(row.size));
-            }
-        };
-        self.session.with(|db| index::scan(db, &[], count))?;
-
-        let mut lowest = None;
-        let mut total = 0_u64;
-        for (rank, bytes) in bands.into_iter().rev() {
-            total = total.saturating_add(bytes);
-            let room = if rank.is_pinned { self.limit.0 / 4 * 3 } else { self.limit.0 / 2 };
-            if total > room && Some(rank) != highest {
-                break;
-            }
-            lowest = Some(rank);
-        }
-        Ok(lowest)
     }
 }

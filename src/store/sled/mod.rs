@@ -1,9 +1,8 @@
 //! The `sled` store: binaries in the embedded database.
 //!
 //! sled gives no disk back on removal, and no memory until a database is closed. So objects are
-//! added to a row of small databases, the *generations*, and the oldest of those is deleted to make
-//! room. One more database is their [index]. Most reads take a [shortcut](shortcuts), and open no
-//! generation.
+//! added to a row of small databases, the *generations*, and [eviction] empties and deletes the
+//! oldest. One more database is their [index].
 //!
 //! ```text
 //! v1/sled/           the index
@@ -16,7 +15,7 @@
 mod eviction;
 mod index;
 mod rewrite;
-mod shortcuts;
+mod survey;
 mod values;
 mod writer;
 
@@ -37,8 +36,8 @@ use crate::base::units::Size;
 const NAME: &str = "sled";
 
 /// sled reuses a piece of its log once what it held is written elsewhere, synced or not. This many
-/// rows fill less than one piece.
-const ROWS_PER_SYNC: usize = 128;
+/// objects' rows fill less than one piece.
+const ROWS_PER_SYNC: usize = 64;
 
 /// Open for the length of each call, unless [held](LocalStore::hold). Processes take turns.
 pub struct SledStore {
@@ -95,9 +94,6 @@ fn read(session: &Session, row: Row) -> Result<Vec<u8>> {
     };
     let missing = || StoreFault::Damaged("a generation is missing".to_owned());
     let part = part.ok_or_else(|| missing().at(session.main().path()))?;
-    if let Some(bytes) = shortcuts::read(part.path(), row.place.slot, row.size) {
-        return Ok(bytes);
-    }
     let bytes = values::load(&part, row.place.slot, row.size)?;
     session.account(&part, values::footprint(row.size));
     Ok(bytes)
@@ -130,9 +126,8 @@ impl Store for SledStore {
         let mut writer = self.writer(&session, bytes.len() as u64)?;
         self.root.sweep();
         writer.add(id, stamp(SystemTime::now()), bytes)?;
-        let is_time_to_measure = writer.is_time_to_measure();
         writer.commit()?;
-        if is_time_to_measure { writer.evict() } else { Ok(()) }
+        writer.evict(bytes.len() as u64)
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {

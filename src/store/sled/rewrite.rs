@@ -1,4 +1,4 @@
-//! What replaces whole databases: removal, and the migration of release 0.1.0's store.
+//! What replaces whole databases: removal, and the migration of earlier releases' stores.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,18 +10,25 @@ use crate::object::ObjectId;
 use crate::store::database::{Part, Replaced, Session};
 
 /// About what a row takes in the index's files.
-const ROW_SIZE: u64 = 256;
+const ROW_SIZE: u64 = 512;
+
+/// Gives an earlier release's store this one's index.
+pub(super) fn migrate(session: &Session) -> Result<()> {
+    if session.with(index::needs_migration)? {
+        make_generation(session)?;
+    } else if session.with(index::needs_queue)? {
+        remove(session, &[])?;
+    }
+    Ok(())
+}
 
 /// Makes the one database of release 0.1.0 a generation, under a new index. No object is copied.
 ///
 /// The new index is whole before the old database is moved, and takes its name after that. So a kill
 /// leaves either the store as it was, or one that the next session completes with a rename.
-pub(super) fn migrate(session: &Session) -> Result<()> {
-    if !session.with(index::needs_migration)? {
-        return Ok(());
-    }
+fn make_generation(session: &Session) -> Result<()> {
     let generation = next_generation(session)?;
-    let mut rows = session.with(|db| index::select(db, |_, _| true))?;
+    let mut rows = session.with(index::all)?;
     for (_, row) in &mut rows {
         row.place.generation.get_or_insert(generation);
     }
@@ -46,8 +53,8 @@ fn write_index(new: &Part, head: Option<Head>, rows: &[(ObjectId, Row)]) -> Resu
 pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
     session.main().check_not_read_only()?;
     let ids: BTreeSet<_> = ids.iter().collect();
-    let rows = session.with(|db| index::select(db, |_, _| true))?;
-    let (doomed, kept): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(id, _)| ids.contains(id));
+    let rows = session.with(index::all)?;
+    let (removed, kept): (Vec<_>, Vec<_>) = rows.into_iter().partition(|(id, _)| ids.contains(id));
     let kept_in = |generation| {
         let rows = kept.iter().map(|(_, row)| *row);
         Vec::from_iter(rows.filter(|row| row.place.generation == generation))
@@ -66,7 +73,7 @@ pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
         let rows = kept_in(Some(generation));
         if rows.is_empty() {
             session.delete(generation)?;
-        } else if doomed.iter().any(|(_, row)| row.place.generation == Some(generation))
+        } else if removed.iter().any(|(_, row)| row.place.generation == Some(generation))
             && let Some(part) = session.part(generation)?
         {
             let fill = |old: &Part, new: &Part| copy_values(old, new, &rows);

@@ -1,21 +1,19 @@
 //! Objects as a generation holds them.
 //!
 //! ```text
-//! objects:  slot:u64be 8  -> padding, envelope
+//! objects:  slot:u64be 8  -> the envelope
 //!           slot:u64be n  -> a spacer, for n in 0..8
 //!           slot:u64be    -> one more spacer
 //! ```
 //!
 //! sled reads, splits and merges whole leaves of up to 16 values. With binaries side by side, a hit
 //! would read 16 of them, and the disk would hold two or three copies of each. Keys added in order
-//! leave 9 to a leaf, so 9 spacers ahead of each object put it at the end of a leaf of its own. sled
-//! writes a large leaf to a file, which a [shortcut](super::shortcuts) then leads to.
-
-use std::borrow::Cow;
+//! leave 9 to a leaf, so 9 spacers ahead of each object put it at the end of a leaf of its own.
+//!
+//! Release 40cf6c8 padded small objects at their start, so an object is the end of its value.
 
 use sled::{Db, Tree};
 
-use super::shortcuts;
 use crate::base::error::{Result, StoreFault};
 use crate::store::database::Part;
 
@@ -30,23 +28,12 @@ const SLOTS_AHEAD: u64 = 2;
 /// logged as a change gets copied later, and the first copy may never be freed.
 const CHANGES_PER_LEAF: u8 = 9;
 
-/// A smaller object is padded to this. Its leaf is then just large enough for a file of its own,
-/// which takes 8 KiB.
-const SMALLEST: usize = 8100;
-
 /// About what an object takes beyond its value, on disk and in memory.
 const OVERHEAD: u64 = 2048;
 
 /// About what an object of `size` bytes takes, on disk or in sled's memory.
 pub(super) fn footprint(size: u64) -> u64 {
-    size.max(SMALLEST as u64).saturating_add(OVERHEAD)
-}
-
-fn padded(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match SMALLEST.saturating_sub(bytes.len()) {
-        0 => bytes.into(),
-        lacking => [&vec![0; lacking], bytes].concat().into(),
-    }
+    size.saturating_add(OVERHEAD)
 }
 
 fn key(slot: u64, within: u8) -> [u8; 9] {
@@ -78,11 +65,7 @@ pub(super) fn next_slot(part: &Part) -> Result<u64> {
 
 /// Writes `bytes` to `slot`, which must come after all that are filled.
 pub(super) fn write(part: &Part, slot: u64, bytes: &[u8]) -> Result<()> {
-    let value = padded(bytes);
-    part.write_large(|db| insert(db, slot, &value))?;
-    // Without a shortcut, reads are only slower.
-    let _ = shortcuts::note(part.path(), slot, &value);
-    Ok(())
+    part.write_large(|db| insert(db, slot, bytes))
 }
 
 fn insert(db: &Db, slot: u64, value: &[u8]) -> sled::Result<()> {

@@ -10,25 +10,20 @@ use crate::object::ObjectId;
 use crate::store::Root;
 use crate::store::database::{Part, Session};
 
-/// A generation is evicted at once, while other writes wait. So it is this large, unless a full store
-/// would then have too few of them to keep most of its objects, or so many that eviction falls behind.
-const GENERATION_SIZE: u64 = 32 << 20;
+/// A reader may have to open a generation, and its disk comes back all at once. So it is no larger
+/// than this, nor than an eighth of the limit.
+const LARGEST_GENERATION: u64 = 32 << 20;
 const FEWEST_GENERATIONS: u64 = 8;
-const MOST_GENERATIONS: u64 = 64;
 
-/// An empty generation takes some disk, and a reader may have to wait while a large one opens.
+/// An empty generation takes some disk.
 const SMALLEST_GENERATION: u64 = 128 << 10;
-const LARGEST_GENERATION: u64 = 4 << 30;
-
-/// Measuring the disk lists every file, so it is done once for each such share of the limit.
-const MEASURED_SHARE: u64 = 64;
 
 /// The one thread that writes. What it adds counts once it has committed.
 pub(super) struct Writer<'a> {
     pub root: &'a Root,
     pub session: &'a Session,
     pub limit: Size,
-    head: Head,
+    pub head: Head,
     /// The generation with values that are not flushed yet.
     unflushed: Option<Arc<Part>>,
     /// Their rows.
@@ -44,8 +39,7 @@ pub(super) fn next_generation(session: &Session) -> Result<u64> {
 
 /// The size at which a generation is full, in a store of `limit`.
 fn generation_size(limit: Size) -> u64 {
-    let size = GENERATION_SIZE.clamp(limit.0 / MOST_GENERATIONS, limit.0 / FEWEST_GENERATIONS);
-    size.clamp(SMALLEST_GENERATION, LARGEST_GENERATION)
+    (limit.0 / FEWEST_GENERATIONS).clamp(SMALLEST_GENERATION, LARGEST_GENERATION)
 }
 
 impl<'a> Writer<'a> {
@@ -57,13 +51,8 @@ impl<'a> Writer<'a> {
         Ok(Self { root, session, limit, head, unflushed: None, added: Vec::new() })
     }
 
-    /// The generation that is being filled.
-    pub fn generation(&self) -> u64 {
-        self.head.generation
-    }
-
     /// Leaves the generation that was being filled as it is, and gives its memory back.
-    pub fn start_generation(&mut self) -> Result<()> {
+    fn start_generation(&mut self) -> Result<()> {
         self.flush_values()?;
         if let Ok(Some(finished)) = self.session.part(self.head.generation) {
             finished.close();
@@ -109,22 +98,13 @@ impl<'a> Writer<'a> {
         part.check_writable(size)?;
         let slot = values::next_slot(&part)?;
         values::write(&part, slot, bytes)?;
-        self.session.account_for_write(&part, footprint(size));
+        self.session.account(&part, footprint(size));
         self.unflushed = Some(part);
         Ok(slot)
     }
 
     fn flush_values(&mut self) -> Result<()> {
         self.unflushed.take().map_or(Ok(()), |part| part.flush())
-    }
-
-    /// Whether enough has been added to look at the disk again. Says so once.
-    pub fn is_time_to_measure(&mut self) -> bool {
-        let is_time = self.head.unmeasured >= self.limit.0 / MEASURED_SHARE;
-        if is_time {
-            self.head.unmeasured = 0;
-        }
-        is_time
     }
 
     /// Has the index name what was added, and makes that last.

@@ -1,4 +1,4 @@
-//! What only the sled store has: generations, and the migration of release 0.1.0's one database.
+//! What only the sled store has: generations, and the migration of earlier releases' stores.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -120,75 +120,98 @@ fn an_old_store_is_pruned_without_a_migration_and_evicted_after_one() {
 }
 
 #[test]
-fn what_the_old_release_stores_after_a_migration_is_migrated_too() {
+fn the_second_releases_store_takes_writes_and_is_evicted_in_its_turn() {
     let sandbox = sled_sandbox();
-    let store = open(&sandbox, MIB);
-    (0..5).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
-    // As it does when it evicts, it has replaced the index with a database of its own.
-    lay_old_database(&sandbox);
-    (5..10).for_each(|n| store.put(id(n), &bytes(n, 50_000)).unwrap());
-    assert_holds_old(&*store, &old_objects());
-    (10..30).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
-    assert!(disk_use(&sandbox) < MIB + MIB / 10);
-}
-
-/// Around the size at which sled gives a value a file of its own.
-const SIZES: [usize; 7] = [0, 200, 4000, 8096, 8104, 9000, 100_000];
-
-fn size_of(number: usize) -> usize {
-    SIZES[number % SIZES.len()]
-}
-
-/// The file of each generation that has this `name`.
-fn in_each_generation(sandbox: &Sandbox, name: &str) -> Vec<PathBuf> {
-    let files = files_below(&sandbox.path("cache/v1/sled.data")).into_iter();
-    let mut files = Vec::from_iter(files.filter(|file| file.ends_with(name)));
-    files.sort();
-    assert!(files.len() > 1, "{files:?}");
-    files
-}
-
-#[test]
-fn objects_of_any_size_are_read_without_opening_a_generation_even_once_moved() {
-    let sandbox = sled_sandbox();
-    let store = open(&sandbox, 4 * MIB);
-    let held = store.hold().unwrap();
-    let pinned = 0..SIZES.len();
-    for n in 0..200 {
-        store.put(id(n), &bytes(n, size_of(n))).unwrap();
-        if pinned.contains(&n) {
-            super::root(&sandbox).pin(id(n).key).unwrap();
-        }
-    }
-    drop(held);
-    assert!(!sandbox.path("cache/v1/sled.data/0").exists());
-    store.remove(&[id(190)]).unwrap();
-
-    for log in in_each_generation(&sandbox, "db") {
-        fs::remove_file(&log).unwrap();
-        fs::create_dir(&log).unwrap();
-    }
-    for n in pinned.chain(170..190).chain(191..200) {
-        assert_holds(&*store, n, size_of(n));
-    }
-}
-
-#[test]
-fn shortcuts_that_a_power_cut_has_lost_or_spoilt_lose_no_object() {
-    let sandbox = sled_sandbox();
+    let mut copy = sandbox.command("cp");
+    copy.args(["-r", "--no-preserve=mode"])
+        .arg(fixture("stored/v1-40cf6c8/sled"))
+        .arg("cache")
+        .ok();
+    sandbox.command("chmod").args(["-R", "go-rwx", "cache"]).ok();
     let store = open(&sandbox, 2 * MIB);
     let _held = store.hold().unwrap();
-    (0..35).for_each(|n| store.put(id(n), &bytes(n, size_of(n))).unwrap());
-    let tables = in_each_generation(&sandbox, "shortcuts");
-    let of_the_first = fs::read(&tables[0]).unwrap();
-    let zeros = vec![0; of_the_first.len()];
-    for spoilt in [&of_the_first[..], &of_the_first[..17], &zeros, &[0xff; 500]] {
-        tables.iter().for_each(|table| fs::write(table, spoilt).unwrap());
-        (0..35).for_each(|n| assert_holds(&*store, n, size_of(n)));
+    let old = Vec::from_iter(store.list_all().unwrap().iter().map(|object| object.id));
+    assert_eq!(old.len(), 10);
+    store.put(id(0), &bytes(0, 80)).unwrap();
+    assert_holds_old(&*store, &old);
+
+    for n in 1..40 {
+        store.touch(&old[..1]).unwrap();
+        store.put(id(n), &bytes(n, 100_000)).unwrap();
     }
-    tables.iter().for_each(|table| fs::remove_file(table).unwrap());
-    store.put(id(35), &bytes(35, size_of(35))).unwrap();
-    (0..36).for_each(|n| assert_holds(&*store, n, size_of(n)));
+    assert_holds_old(&*store, &old[..1]);
+    assert!(old[1..].iter().all(|id| store.get(*id).unwrap().is_none()));
+}
+
+/// How many bytes this thread has written.
+fn bytes_written() -> u64 {
+    let counts = fs::read_to_string("/proc/thread-self/io").unwrap();
+    counts.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap()
+}
+
+#[test]
+fn no_write_copies_more_than_its_share_however_much_must_be_spared() {
+    const SIZE: usize = 100_000;
+    for limit in [6 * MIB, 18 * MIB] {
+        let sandbox = sled_sandbox();
+        let store = open(&sandbox, limit);
+        let _held = store.hold().unwrap();
+        let fitting = limit as usize / SIZE;
+        // The oldest two fifths stay: half of those by a pin, and half by their use.
+        let fifth = fitting / 5;
+        let in_use = Vec::from_iter((fifth..2 * fifth).map(id));
+        let mut most = 0;
+        for n in 0..fitting * 5 / 4 {
+            if n % 4 == 0 {
+                store.touch(&in_use).unwrap();
+            }
+            let before = bytes_written();
+            store.put(id(n), &bytes(n, SIZE)).unwrap();
+            most = most.max(bytes_written() - before);
+            if n < fifth {
+                super::root(&sandbox).pin(id(n).key).unwrap();
+            }
+            assert!(disk_use(&sandbox) < limit + limit / 4, "{n}: {}", disk_use(&sandbox));
+        }
+        assert!((MIB..MIB * 3 / 2).contains(&most), "{most} with a limit of {limit}");
+        (0..2 * fifth).for_each(|n| assert_holds(&*store, n, SIZE));
+        assert_eq!(store.get(id(2 * fifth)).unwrap(), None);
+    }
+}
+
+#[test]
+fn use_decides_what_stays_where_one_write_surveys_only_part_of_the_index() {
+    const SIZE: usize = 400;
+    let sandbox = sled_sandbox();
+    let limit = 5 * MIB / 2;
+    let store = open(&sandbox, limit);
+    let _held = store.hold().unwrap();
+    let in_use = Vec::from_iter((0..20).map(id));
+    let mut most_kept = 0;
+    for n in 0..1800 {
+        store.put(id(n), &bytes(n, SIZE)).unwrap();
+        if n % 100 == 99 {
+            store.touch(&in_use).unwrap();
+            most_kept = most_kept.max(store.list_all().unwrap().len());
+            assert!(disk_use(&sandbox) < limit + limit / 8, "{n}: {}", disk_use(&sandbox));
+        }
+    }
+    assert!(most_kept > 1024, "{most_kept}");
+    (0..20).chain(2200..1800).for_each(|n| assert_holds(&*store, n, SIZE));
+    assert_eq!(store.get(id(20)).unwrap(), None);
+}
+
+#[test]
+fn opening_a_generation_again_and_again_does_not_grow_it() {
+    let sandbox = sled_sandbox();
+    let store = open(&sandbox, 64 * MIB);
+    store.put(id(0), &bytes(0, 100_000)).unwrap();
+    let after_reads = || {
+        (0..30).for_each(|_| assert_holds(&*store, 0, 100_000));
+        disk_use(&sandbox)
+    };
+    let first = after_reads();
+    assert!(after_reads() <= first + 64 * 1024);
 }
 
 #[test]
@@ -205,8 +228,7 @@ fn a_reader_finds_an_object_while_it_is_moved_and_its_database_is_closed() {
             scope.spawn(|| {
                 let mut reads = 0;
                 while reads < 100 || is_writing.load(Ordering::Relaxed) {
-                    // Without a shortcut, so many reads are more than a session keeps in memory.
-                    let _ = fs::remove_file(sandbox.path("cache/v1/sled.data/0/shortcuts"));
+                    // So many reads are more than a session keeps in memory.
                     assert_holds(&*store, 0, LARGE);
                     reads += 1;
                 }
