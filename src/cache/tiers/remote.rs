@@ -21,10 +21,8 @@ pub(super) struct RemoteTier {
     writes_through: bool,
     /// Started by a failed write, which need not mean that reads fail.
     write_pause: Pause,
-    /// Whether an entry or recipe that was asked for early has failed to come.
+    /// Whether an object that was asked for early has failed to come.
     fails_early: AtomicBool,
-    /// Whether it has not taken an extra, as an earlier release's service doesn't.
-    refuses_extras: AtomicBool,
 }
 
 impl RemoteTier {
@@ -34,7 +32,6 @@ impl RemoteTier {
             writes_through: config.remote_write && config.mode.writes(),
             write_pause: Pause::new(config.remote_timeout),
             fails_early: AtomicBool::new(false),
-            refuses_extras: AtomicBool::new(false),
             remote,
         }))
     }
@@ -83,39 +80,29 @@ impl RemoteTier {
             Ok(found) => trust.admit(id, found?).ok(),
             Err(error) => {
                 log::debug(format_args!("{id} is not fetched ahead: {error}"));
-                self.fails_early.fetch_or(!id.kind.is_extra(), Ordering::Relaxed);
+                self.fails_early.store(true, Ordering::Relaxed);
                 None
             }
         }
     }
 
-    /// As [`RemoteTier::write`]. A failure ends only the writing of extras.
+    /// As [`RemoteTier::write`], for what only saves time and so is worth no warning.
     pub fn write_extra(&self, trust: &Trust, id: ObjectId, stored: &[u8]) {
-        if !self.is_written_to() || self.refuses_extras.load(Ordering::Relaxed) {
-            return;
+        if let Err(why) = self.write(trust, id, stored) {
+            log::debug(format_args!("{id} is not written: {why}"));
         }
-        let Ok(new) = trust.release(id, stored.to_vec(), false) else { return };
-        let started = Instant::now();
-        if let Err(error) = self.remote.at(self.budget.pace()).offer(trust, id, &new, OnTie::Keep) {
-            log::debug(format_args!("{id} is not written: {error}"));
-            self.refuses_extras.store(true, Ordering::Relaxed);
-            self.budget.wasted(started, error.to_string());
-        }
-    }
-
-    fn is_written_to(&self) -> bool {
-        self.writes_through && !self.write_pause.is_on() && self.verdict().is_none()
     }
 
     /// Writes an object through, if that is wanted and the remote has no better copy.
     pub fn write(&self, trust: &Trust, id: ObjectId, stored: &[u8]) -> Result<(), String> {
-        if !self.is_written_to() {
+        if !self.writes_through || self.write_pause.is_on() || self.verdict().is_some() {
             return Ok(());
         }
         let new = trust.release(id, stored.to_vec(), false).map_err(|why| why.to_string())?;
         let started = Instant::now();
         let remote = self.remote.at(self.budget.pace());
-        if let Err(error) = remote.offer(trust, id, &new, OnTie::Replace) {
+        let on_tie = if id.kind.is_extra() { OnTie::Keep } else { OnTie::Replace };
+        if let Err(error) = remote.offer(trust, id, &new, on_tie) {
             self.write_pause.start();
             self.budget.wasted(started, error.to_string());
             return Err(error.to_string());

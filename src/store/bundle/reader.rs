@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Read};
 use tar::EntryType;
 
 use super::index::{Index, Place};
-use super::{MAX_FILLER, MAX_OBJECTS, SUMS, Source, is_summed};
+use super::{MAX_FILLER, MAX_OBJECTS, SUMS, Source};
 use crate::base::error::Result;
 use crate::base::key::{Digest, Key};
 use crate::base::outcome::MissReason;
@@ -190,7 +190,7 @@ impl Reader {
             return Err(self.source.damaged(format!("it ends without {SUMS}")));
         };
         let found = &seen.objects;
-        let mut ids = listed.keys().chain(found.keys().filter(|id| is_summed(id.kind)));
+        let mut ids = listed.keys().chain(found.keys().filter(|id| !id.kind.is_extra()));
         match ids.find(|id| listed.get(id) != found.get(id)) {
             Some(id) if found.contains_key(id) => {
                 Err(self.source.damaged(format!("v1/{id} is not as {SUMS} lists it")))

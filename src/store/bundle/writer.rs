@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::index::{self, Place};
-use super::{BLOCK, FRAME, MAX_FILLER, SUMS, is_summed};
+use super::{BLOCK, FRAME, SUMS};
 use crate::base::key::Digest;
 use crate::object::ObjectId;
 
@@ -27,27 +27,22 @@ pub struct Writer<W> {
     written: u64,
     /// The part of the archive that comes next.
     frame: Vec<u8>,
-    /// `SHA256SUMS` so far, until it is written and ends the first tar.
-    sums: Option<String>,
+    /// `SHA256SUMS` so far.
+    sums: String,
     places: BTreeMap<ObjectId, Place>,
 }
 
 impl<W: Write> Writer<W> {
     /// Starts a bundle in `output`.
     pub fn new(output: W, packing: Packing) -> Self {
-        let sums = Some(String::new());
+        let sums = String::new();
         Self { output, packing, written: 0, frame: Vec::new(), sums, places: BTreeMap::new() }
     }
 
-    /// Adds an object. Entries and recipes must come before other kinds, as they do in order of id.
+    /// Adds an object.
     pub fn add(&mut self, id: ObjectId, bytes: &[u8]) -> io::Result<()> {
         let name = format!("v1/{id}");
-        if is_summed(id.kind) {
-            let sums = self.sums.as_mut().expect("objects are added in order");
-            sums.push_str(&format!("{}  {name}\n", Digest::of(bytes)));
-        } else {
-            self.end_first_tar()?;
-        }
+        self.sums.push_str(&format!("{}  {name}\n", Digest::of(bytes)));
         let place = self.append(&name, bytes)?;
         self.places.insert(id, place);
         Ok(())
@@ -55,19 +50,12 @@ impl<W: Write> Writer<W> {
 
     /// Ends the archive, adds the index, and gives the output back.
     pub fn finish(mut self) -> io::Result<W> {
-        self.end_first_tar()?;
+        let sums = std::mem::take(&mut self.sums);
+        self.append(SUMS, sums.as_bytes())?;
         self.append_zeros(2 * BLOCK);
         self.end_frame()?;
         index::write(&mut self.output, self.written, &self.places)?;
         Ok(self.output)
-    }
-
-    fn end_first_tar(&mut self) -> io::Result<()> {
-        if let Some(sums) = self.sums.take() {
-            self.append(SUMS, sums.as_bytes())?;
-            self.append_zeros(BLOCK + MAX_FILLER);
-        }
-        Ok(())
     }
 
     fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Place> {

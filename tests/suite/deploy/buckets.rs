@@ -57,6 +57,7 @@ fn googles_listings_are_read_and_a_throttled_page_is_asked_for_again() {
         0 => google_listing(Some(&first), Some("page2")),
         1 => s3_error("503 Slow Down\r\nRetry-After: 2", "SlowDown"),
         _ if asked.line.contains("continuation-token=page2") => google_listing(Some(&second), None),
+        _ if asked.line.contains("list-type") => google_listing(None, None),
         _ if asked.line.contains(&first.path()) => reply("200 OK", &first.bytes),
         _ => reply("200 OK", &second.bytes),
     });

@@ -155,7 +155,7 @@ fn a_damaged_bundle_is_named_and_changes_nothing() {
         (plain[..2048].to_vec(), "ends without SHA256SUMS"),
         (plain[1024..].to_vec(), "is missing"),
         ([&plain[..1024], &plain].concat(), "twice"),
-        ([&plain[..8192], &plain].concat(), "follows its end"),
+        ([&plain[..], &plain].concat(), "follows its end"),
         (packed[..packed.len() - 2].to_vec(), "cut short"),
         (flipped(&packed, packed.len() - 1), "damaged"),
         (indexed[..indexed.len() - 2].to_vec(), "follows its end"),

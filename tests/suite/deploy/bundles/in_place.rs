@@ -1,9 +1,9 @@
 //! Bundles that serve hits where they lie: in `CLSTASH_READ_DIRS`, or in the executable.
 
 use std::fs;
-use std::io::Read;
 
-use clstash::testing::object::{Kind, ObjectId, signing};
+use clstash::testing::object::profile::Profile;
+use clstash::testing::object::signing;
 use clstash::testing::store::bundle::BundleStore;
 use clstash::testing::store::{LocalStore, Store};
 use clstash::{Cache, Config, MissReason, Outcome, Size, Tier};
@@ -91,7 +91,7 @@ fn no_changed_byte_or_cut_gives_a_wrong_binary_or_a_silent_miss() {
         let indexed = export(&sandbox, &["a", "b"], name);
         for whole in [without_index(&indexed), indexed] {
             let mut misses = 0;
-            // A plain bundle is mostly padding, between its start and its index.
+            // The rest of a plain bundle is other objects, and zeros.
             let places = (0..whole.len()).filter(|at| *at < 2048 || whole.len() - at < 400);
             for at in places.step_by(7) {
                 let mut flipped = whole.clone();
@@ -226,37 +226,14 @@ fn the_stored_bundle_of_the_first_release_serves_all_that_it_holds() {
     }
 }
 
-/// What release 0.1.0 reads of a bundle: the first tar's names, and the 64 KiB after its end.
-fn as_the_first_release_reads(archive: impl Read) -> (Vec<String>, Vec<u8>) {
-    let mut tar = tar::Archive::new(archive);
-    let name = |member: tar::Entry<_>| member.path().unwrap().display().to_string();
-    let names = tar.entries().unwrap().map(Result::unwrap).map(name).collect();
-    let mut rest = Vec::new();
-    tar.into_inner().take(64 << 10).read_to_end(&mut rest).unwrap();
-    (names, rest)
-}
-
 #[test]
-fn later_kinds_and_the_index_lie_where_the_first_release_does_not_look() {
+fn every_kind_of_object_is_in_one_archive_that_standard_tools_check() {
     let sandbox = Sandbox::new();
     let ci = sandbox.node("ci");
-    sandbox.write("k.cl", source("", "7"));
-    ci.app(&source("", "7")).ok();
-    ci.clstash("cache warm k.cl").ok();
-    let ids = Vec::from_iter(ci.objects().into_keys());
-    let is_early = |id: &&ObjectId| id.kind <= Kind::Recipe;
-    let mut expected = Vec::from_iter(ids.iter().filter(is_early).map(|id| format!("v1/{id}")));
-    expected.push("SHA256SUMS".to_owned());
+    let profile = Object { id: Profile::id("app"), bytes: Profile::new("app").seal() };
+    ci.put(&[entry("a", 10), recipe("a"), profile]);
     for name in NAMES {
         ci.clstash(&format!("cache export {name}")).ok();
-        let file = fs::File::open(sandbox.path(name)).unwrap();
-        let (names, rest) = match name {
-            "b.tar" => as_the_first_release_reads(file),
-            _ => as_the_first_release_reads(zstd::Decoder::new(file).unwrap()),
-        };
-        assert_eq!(names, expected);
-        assert!(rest.iter().all(|byte| *byte == 0));
-
         let node = sandbox.node("node");
         node.clstash(&format!("cache import {name}")).ok();
         assert!(node.objects() == ci.objects());
@@ -264,4 +241,8 @@ fn later_kinds_and_the_index_lie_where_the_first_release_does_not_look() {
         let store = BundleStore::file(&sandbox.path(name), &config()).unwrap();
         ci.objects().values().for_each(|object| assert_serves(&store, object));
     }
+    let checked =
+        sandbox.command("sh").args(["-c", "tar xf b.tar && sha256sum -c SHA256SUMS"]).ok();
+    assert_eq!(checked.stdout.matches(": OK").count(), 3);
+    assert!(sandbox.path("b.tar").metadata().unwrap().len() < 8 << 10);
 }
