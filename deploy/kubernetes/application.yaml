@@ -13,7 +13,8 @@ spec:
       initContainers:
         - name: warm
           image: acme/app
-          command: [sh, -c, "clstash cache pull --pin; clstash cache warm kernels --pin"]
+          # A failure here must not keep the application from starting.
+          command: [sh, -c, "clstash cache pull --pin; clstash cache warm kernels --pin || true"]
           env:
             - { name: HOME, value: /cache }
             - { name: CLSTASH_SHARED, value: "1" }
@@ -34,12 +35,7 @@ spec:
             - { name: HOME, value: /cache }
             - { name: CLSTASH_SHARED, value: "1" }
             - { name: CLSTASH_TRUSTED_KEYS, value: /trusted/ci.key.pub }
-          # It runs until it has passed once. A readiness probe would make a GPU context for ever.
-          startupProbe:
-            exec:
-              command: [clstash, cache, warm, kernels, --check]
-            timeoutSeconds: 60
-            failureThreshold: 5
+          # No probe checks the cache: an application that has to compile is healthy all the same.
           resources:
             limits: { nvidia.com/gpu: 1 }
           volumeMounts:

@@ -132,10 +132,10 @@ impl Cluster {
         let pod = &pods("application.yaml")[0];
         let init = &pod["initContainers"][0];
         let container = &mut pod["containers"][0].clone();
-        assert!(container["readinessProbe"].is_null() && container["livenessProbe"].is_null());
-        let probe = container["startupProbe"]["exec"].clone();
+        for probe in ["startupProbe", "readinessProbe", "livenessProbe"] {
+            assert!(container[probe].is_null(), "a bypass would fail the {probe} for ever");
+        }
         let printed = self.exec(id, pod, init, init).ok().stdout;
-        self.exec(id, pod, container, &probe).ok();
         container["command"].as_array_mut().unwrap().insert(2, "--report=report".into());
         self.exec(id, pod, container, container).ok();
         let report = fs::read(self.sandbox.path("app/report")).unwrap();
