@@ -80,7 +80,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            dir: crate::sys::user_cache_dir().map(|dir| dir.join("clstash")),
+            dir: crate::sys::default_cache(),
             store: StoreKind::Dir,
             mode: Mode::ReadWrite,
             max_size: Size(2 << 30),

@@ -96,6 +96,15 @@ fn read_variable(name: &str) -> Option<OsString> {
     env::var_os(variable(name)).filter(|text| !text.is_empty())
 }
 
+/// To pass over a variable in silence could lose a protection, such as the trusted keys.
+fn refuse_variables() -> Result<()> {
+    let mut names = NAMES.iter().filter(|name| **name != "log").chain(&["config"]);
+    let Some(name) = names.find(|name| read_variable(name).is_some()) else { return Ok(()) };
+    let problem = "an elevated process takes no setting from a variable; unset it, and use the \
+                   machine's configuration file";
+    Err(Error::invalid(variable(name), problem))
+}
+
 impl Config {
     /// The defaults, overridden by the configuration file and then by `CLSTASH_*` variables.
     ///
@@ -108,16 +117,44 @@ impl Config {
     /// As [`Config::from_env`], for a command that has defaults of its own.
     #[doc(hidden)]
     pub fn from_env_over(mut config: Self) -> Result<Self> {
+        if crate::sys::is_elevated() {
+            refuse_variables()?;
+        }
         if let Some(path) = Self::file() {
             config.apply_file(&TomlFile::read(&path)?)?;
         }
+        if let Some(remote) = read_variable("remote") {
+            config.replace_remote(remote.to_string_lossy().trim().into());
+        }
+        config.with_variables()
+    }
+
+    /// The configuration of a process that clstash has started, and given [`Config::variables`].
+    #[doc(hidden)]
+    pub fn from_parent() -> Result<Self> {
+        Self::default().with_variables()
+    }
+
+    fn with_variables(mut self) -> Result<Self> {
         for name in NAMES {
             if let Some(text) = read_variable(name) {
-                let set = config.set(name, &text, Path::new(""));
+                let set = self.set(name, &text, Path::new(""));
                 set.map_err(|problem| Error::invalid(variable(name), problem))?;
             }
         }
-        Ok(config)
+        Ok(self)
+    }
+
+    /// Overrides the remote. A token from the configuration file is not sent to another server.
+    #[doc(hidden)]
+    pub fn replace_remote(&mut self, remote: Secret) {
+        // The scheme and the host.
+        let server = |url: &Secret| Vec::from_iter(url.expose().split('/').take(3)).join("/");
+        let is_another = self.remote.as_ref().is_some_and(|old| server(old) != server(&remote));
+        if is_another && read_variable("token").is_none() {
+            self.token = None;
+        }
+        self.remote = Some(remote);
     }
 
     /// The configuration that gave these [variables](Config::variables).

@@ -46,7 +46,7 @@ pub fn worker_hook() {
 
 fn work(arguments: &[OsString]) -> Result<()> {
     match arguments {
-        [dir] => worker::run(&Cache::from_env()?, dir.as_ref()),
+        [dir] => worker::run(&Cache::new(Config::from_parent()?)?, dir.as_ref()),
         _ => Err(Error::invalid(ARGUMENT, "this command is only for clstash to run")),
     }
 }

@@ -88,8 +88,8 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Completions(args) => Ok(args.run(Cli::command())),
         Command::Man(args) => args.run(Cli::command()),
         Command::RoundTrip { device, desk } => {
-            crate::cli::doctor::round_trip::run(&settings.cache()?, device, &desk)
-                .map(|()| ExitCode::SUCCESS)
+            let cache = crate::cache::Cache::new(crate::config::Config::from_parent()?)?;
+            crate::cli::doctor::round_trip::run(&cache, device, &desk).map(|()| ExitCode::SUCCESS)
         }
     }
 }

@@ -51,7 +51,9 @@ impl Settings {
                 Some(std::path::absolute(dir).map_err(|why| Error::invalid("--dir", why))?);
         }
         config.store = self.store.unwrap_or(config.store);
-        config.remote = self.remote.as_ref().map(Into::into).or(config.remote);
+        if let Some(remote) = &self.remote {
+            config.replace_remote(remote.into());
+        }
         config.log.get_or_insert(LogLevel::Warn);
         Ok(config)
     }

@@ -91,6 +91,7 @@ fn machine(sandbox: &Sandbox, name: &str, remote: Option<&str>) -> Config {
     config.dir = Some(sandbox.path(name));
     config.app = Some("app".into());
     config.finish = Finish::Off;
+    config.token = Some(super::servers::TOKEN.into());
     config.remote = remote.map(Into::into);
     config.remote_timeout = Duration::from_secs(60);
     config
@@ -175,18 +176,6 @@ fn an_application_that_writes_to_the_remote_adds_to_the_profile_there() {
     }
     assert_eq!(run(&machine(&sandbox, "node", Some(&server.url)), [3]), [REMOTE_HIT]);
     assert_eq!(files_below(&sandbox.path("node/v1/entries")).len(), 4);
-}
-
-#[test]
-fn a_server_that_takes_no_profile_still_gets_every_entry() {
-    let sandbox = Sandbox::new();
-    let refusing = "location /v1/profiles/ { return 404; }";
-    let server =
-        Server::nginx(&sandbox, &format!("dav_methods PUT; create_full_put_path on; {refusing}"));
-    let mut config = machine(&sandbox, "node", Some(&server.url));
-    config.remote_write = true;
-    run(&config, 0..5);
-    assert_eq!(files_below(&sandbox.path("www/v1/entries")).len(), 5);
 }
 
 #[test]

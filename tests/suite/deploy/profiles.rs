@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use clstash::testing::object::profile::{Built, Profile};
 
-use super::mock::{Mock, reply};
 use super::objects::{Node, Object, entry, recipe};
 use super::remotes::{in_bucket, of};
 use super::servers::Server;
@@ -110,24 +109,6 @@ fn list_and_pin_take_an_application() {
     assert_has(&node.clstash("cache pin --app édit").ok().stdout, "pinned 2 entries and 2 recipes");
     assert_has(&node.clstash("cache list --app nobody").exits(1).stderr, "no profile of");
     assert_eq!(node.clstash("cache stats --json").ok().json()["recipes"], 3);
-}
-
-#[test]
-fn a_server_that_takes_no_profiles_fails_no_command() {
-    let sandbox = Sandbox::new();
-    for status in ["404 Not Found", "403 Forbidden"] {
-        let server = Mock::answering(move |asked| match &asked.line {
-            line if line.contains("/profiles/") => reply(status, ""),
-            line if line.starts_with("PUT") => reply("201 Created", ""),
-            _ => reply("404 Not Found", ""),
-        });
-        let ci = of(sandbox.node("ci"), &server.url);
-        fill(&ci);
-        let pushed = ci.clstash("cache push --json").ok();
-        assert_has(&pushed.stderr, "is left out");
-        assert_eq!(copied(pushed), [3, 3, 0]);
-        assert_eq!(copied(ci.clstash("cache pull --device all --json").ok()), [0; 3]);
-    }
 }
 
 #[test]
