@@ -22,6 +22,9 @@ use crate::servers::Server;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
+const TOKEN: &str = "benchmark";
+const AUTHORIZATION: &str = "Bearer benchmark";
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Table {
     /// New processes that start at once
@@ -45,7 +48,7 @@ struct Arguments {
     /// Make the full store's binaries this many times as long
     #[arg(long, default_value_t = 1)]
     scale: usize,
-    /// Measure the full store without nginx, in half the room
+    /// Measure the full store without nginx and `cache list`, in half the room
     #[arg(long)]
     alone: bool,
     /// How many clients read at once
@@ -73,7 +76,7 @@ fn command(program: impl AsRef<std::ffi::OsStr>, dir: &Path) -> Command {
             command.env_remove(name);
         }
     }
-    command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", dir);
+    command.env("CLSTASH_CONFIG", "none").env("CLSTASH_DIR", dir).env("CLSTASH_TOKEN", TOKEN);
     command
 }
 

@@ -89,6 +89,39 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     (!mount.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))).then_some(writer)
 }
 
+/// Who else could make `path` lead to another file, by changing a directory above it.
+pub fn other_writer_above(path: &Path) -> Option<String> {
+    path.ancestors().skip(1).find_map(|dir| other_writer(dir, &dir.metadata().ok()?))
+}
+
+/// Whether this process has rights that whoever started it lacks, as a set-user-ID program has. That
+/// user has chosen its variables, so it must not trust them.
+#[allow(unsafe_code)]
+pub fn is_elevated() -> bool {
+    // SAFETY: it only gives a number.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
+/// Fails if root would make `dir` among the files of the user whose `HOME` it has, as under
+/// `sudo -E`. That user would be locked out of it.
+pub fn check_may_make(dir: &Path) -> io::Result<()> {
+    if !geteuid().is_root() || dir.exists() {
+        return Ok(());
+    }
+    let owner = |path: &Path| path.metadata().ok().map(|it| it.uid());
+    // In a user namespace, the system's files belong to a stand-in for root.
+    let is_user = |id: &u32| *id != 0 && Some(*id) != owner("/".as_ref());
+    match std::env::home_dir().and_then(|home| owner(&home)).filter(is_user) {
+        Some(user) if dir.ancestors().any(|above| owner(above) == Some(user)) => {
+            Err(io::Error::other(format!(
+                "root has the HOME of user {user}, who would be locked out; give root its own \
+                 HOME, as `sudo -H` does, or make the directory first"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The group that has been let write `path`. Neither a user's own group counts, nor root's where
 /// every user can write.
 pub fn writing_group(path: &Path) -> Option<u32> {

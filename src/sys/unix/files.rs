@@ -1,5 +1,7 @@
 //! Files and file systems.
 
+mod retained;
+
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
@@ -10,6 +12,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, UTIME_NOW};
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+
+pub use self::retained::Retained;
 
 /// The bytes of a path or a variable's value.
 pub fn bytes_of(text: &OsStr) -> &[u8] {
@@ -83,6 +87,12 @@ pub fn touch(path: &Path) -> io::Result<()> {
     set(Timespec { tv_sec: now.as_secs() as _, tv_nsec: now.subsec_nanos().into() })
         .or_else(|_| set(Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }))
         .map_err(Into::into)
+}
+
+/// When a file or a directory last changed, in this system's units. No program can set it back.
+pub fn change_time(path: &Path) -> io::Result<u64> {
+    let metadata = path.metadata()?;
+    Ok(metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec()) as u64)
 }
 
 /// Whether `path` still names the open `file`.
