@@ -107,7 +107,7 @@ impl<'a> Case<'a> {
         let mut launcher = Line::new();
         match way.door {
             Door::Run => launcher = words![self.bench.clstash()?, "run", "--"],
-            Door::Layer => variables.extend([self.layer()?, "PYOPENCL_NO_CACHE=1".into()]),
+            Door::Layer => variables.push(self.layer()?),
             Door::Native | Door::Library | Door::Boost | Door::PyOpenCl => {}
         }
         let application = self.workload.line(self.bench, way)?;

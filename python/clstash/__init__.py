@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 import warnings
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -84,11 +83,6 @@ def _prepare_for_the_layer() -> None:
     if needs["loader"] is not None:
         _replace_loader(needs["loader"])
     os.environ.update(needs["variables"])
-
-    # PyOpenCL may read its variable only as it is imported.
-    pyopencl = sys.modules.get("pyopencl")
-    if hasattr(pyopencl, "_PYOPENCL_NO_CACHE"):
-        vars(pyopencl)["_PYOPENCL_NO_CACHE"] = True
 
 
 def _replace_loader(capable: str) -> None:

@@ -127,8 +127,8 @@ impl StoreFault {
             Self::Damaged(_) => "`clstash cache verify --repair` resets it",
             Self::Busy => "use the dir store to share a cache",
             Self::OtherWriter(_) => {
-                "make it yours or root's and `chmod -R go-w` it (on Windows, use `icacls`), or set \
-                 CLSTASH_SHARED=1"
+                "make it yours or root's and `chmod -R go-w` it (on Windows, use `icacls`), name its \
+                 owner in CLSTASH_TRUSTED_OWNERS, or set CLSTASH_SHARED=1"
             }
             Self::NodeLocalLocks(_) => "use the dir store, or a directory on a local disk",
         }

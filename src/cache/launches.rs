@@ -18,7 +18,6 @@ use crate::object::entry::{Artifact, Entry, State};
 use crate::recipe::{Launch, Recipe};
 use crate::store::lock::KeyLock;
 use crate::store::records::{self, Mark};
-use crate::sys;
 
 /// The directory for code that has been set aside.
 pub const SET_ASIDE: &str = "launches";
@@ -33,7 +32,8 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 impl Cache {
     /// Adds `code` to the entry `key`, with any that was set aside. `served` are further launches that
-    /// the entry then has code for. The recipe gets all those launches, and `recipe`'s own.
+    /// the entry then has code for. The recorded recipe gets all those launches, and `recipe`'s
+    /// own.
     pub(crate) fn add_launch_code(
         &self,
         key: Key,
@@ -55,6 +55,8 @@ impl Cache {
         let new = Arc::new(Entry::new(&meta, &Artifact { binary, ..entry.artifact().ok()? }).ok()?);
 
         let recipe_key = meta.description.recipe;
+        // A program that was made from a binary has no true recipe.
+        let recipe = recipe.filter(|recipe| recipe.key() == recipe_key);
         if let Some(mut recipe) = recipe.or_else(|| self.recipe(recipe_key)) {
             recipe.add_launches(launches);
             self.record(&recipe, recipe_key);
@@ -106,16 +108,8 @@ impl Cache {
     }
 
     fn code_set_aside(&self, key: Key) -> Vec<LaunchCode> {
-        let Some(root) = self.root() else { return Vec::new() };
-        let path = root.path(file_of(key));
-        match sys::read_regular(&path, MAX_OBJECT_SIZE) {
-            Ok((bytes, metadata))
-                if root.check_trusted(&path, &metadata).is_ok() && root.exists().is_ok() =>
-            {
-                records::read(MARK, &bytes).map(|(code, _)| code).collect()
-            }
-            _ => Vec::new(),
-        }
+        let read = self.root().and_then(|root| root.read_trusted(&file_of(key), MAX_OBJECT_SIZE));
+        records::read(MARK, &read.unwrap_or_default()).map(|(code, _)| code).collect()
     }
 
     /// Without the lock, two processes may each lose what the other adds, until it is next launched.

@@ -9,6 +9,7 @@
 
 mod ahead;
 mod devices;
+mod handed_out;
 mod launches;
 mod miss;
 mod open;
@@ -21,6 +22,7 @@ mod verbs;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use handed_out::{HANDED_OUT, Provenance};
 pub use launches::SET_ASIDE;
 pub use served::{Build, Served, Storing};
 

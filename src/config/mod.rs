@@ -35,6 +35,8 @@ pub struct Config {
     pub read_dirs: Vec<PathBuf>,
     /// Whether to load from directories that other users can write.
     pub shared: bool,
+    /// Users, by name or id, whose caches may be read as root's are.
+    pub trusted_owners: Vec<String>,
     /// Whether a miss records its recipe, which holds its source code.
     pub record: bool,
     /// The name that the application's profile is kept under: by default its executable's, or its
@@ -45,6 +47,9 @@ pub struct Config {
     pub ignore_options: Vec<String>,
     /// Further variables that belong in a device's identity. A final `*` matches any ending.
     pub key_variables: Vec<String>,
+    /// A driver's variables that are left out of its identity, written as for `key_variables`.
+    /// Whoever sets this vouches that they have no effect.
+    pub ignore_variables: Vec<String>,
     /// Whether NVIDIA's machine code is made and loaded, rather than PTX alone.
     pub machine_code: bool,
     /// Whether an empty cache of NVIDIA's is given the files that its first context would assemble.
@@ -87,10 +92,12 @@ impl Default for Config {
             memory_size: Size(64 << 20),
             read_dirs: Vec::new(),
             shared: false,
+            trusted_owners: Vec::new(),
             record: true,
             app: None,
             ignore_options: Vec::new(),
             key_variables: Vec::new(),
+            ignore_variables: Vec::new(),
             machine_code: true,
             startup_files: true,
             unpack: true,

@@ -85,7 +85,7 @@ settings! {
     dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack, finish,
     worker,
     lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log,
-    ignore_options, key_variables, app, startup_files
+    ignore_options, key_variables, app, startup_files, ignore_variables, trusted_owners
 }
 
 fn variable(name: &str) -> String {
@@ -218,7 +218,9 @@ fn text_of(name: &str, value: &Value) -> Parsed<OsString> {
         Value::Array(items) => {
             let items = items.iter().map(|item| text_of(name, item)).collect::<Parsed<Vec<_>>>()?;
             match name {
-                "ignore_options" | "key_variables" => Ok(items.join(OsStr::new(" "))),
+                "ignore_options" | "key_variables" | "ignore_variables" | "trusted_owners" => {
+                    Ok(items.join(OsStr::new(" ")))
+                }
                 _ => env::join_paths(items).map_err(|error| error.to_string()),
             }
         }

@@ -54,17 +54,17 @@ static KNOWN: Mutex<BTreeMap<usize, Arc<Known>>> = Mutex::new(BTreeMap::new());
 /// The identity of one of the machine's devices, but for the variables that the user has keyed. That
 /// is enough to tell which entries fit it. Needs no context.
 pub fn identify(device: &DeviceInfo) -> Result<Identity> {
-    Ok(examine(device.raw()?, &[])?.identity)
+    Ok(examine(device.raw()?, &[], &[])?.identity)
 }
 
 /// The identity that keys the entries of one of the machine's devices. Needs no context.
 pub fn identify_with(device: &DeviceInfo, config: &Config) -> Result<Identity> {
-    Ok(examine(device.raw()?, &config.key_variables)?.identity)
+    Ok(examine(device.raw()?, &config.key_variables, &config.ignore_variables)?.identity)
 }
 
 /// The identity of `device`, unless this process's environment rules caching out.
 pub fn identity_for_build(device: RawDevice, config: &Config) -> Result<Identity, BypassReason> {
-    match examine(device, &config.key_variables) {
+    match examine(device, &config.key_variables, &config.ignore_variables) {
         Ok(Examined { identity, obstacle: None }) => Ok(identity),
         Ok(Examined { obstacle: Some(reason), .. }) => Err(reason),
         Err(error) => Err(BypassReason::UnknownDevice(error.to_string())),
@@ -74,7 +74,7 @@ pub fn identity_for_build(device: RawDevice, config: &Config) -> Result<Identity
 /// Takes note of the driver's variables as they are now, ahead of a call in which it may read them.
 pub fn note_variables(device: RawDevice) {
     // A device that can't be examined now is a bypass when it comes to a build.
-    let _ = examine(device, &[]);
+    let _ = examine(device, &[], &[]);
 }
 
 /// The compiler of the device that has `identity`, as the include scanner needs to know it.
@@ -87,7 +87,7 @@ struct Examined {
     obstacle: Option<BypassReason>,
 }
 
-fn examine(device: RawDevice, key_variables: &[String]) -> Result<Examined> {
+fn examine(device: RawDevice, key_variables: &[String], ignored: &[String]) -> Result<Examined> {
     let mut identity = as_it_says(device)?;
     let vendor = super::of(&identity);
     let known = known(device, vendor)?;
@@ -101,6 +101,9 @@ fn examine(device: RawDevice, key_variables: &[String]) -> Result<Examined> {
     settings.extend(known.installation.settings(vendor));
     let mut before = variables.among(&known.environment, key_variables);
     before.extend_from_slice(&known.configuration);
+    for list in [&mut before, &mut settings] {
+        list.retain(|setting| !variables.is_ignored(setting, ignored));
+    }
     if let Some(setting) = first_difference(&before, &settings) {
         known.changed.get_or_init(|| setting.label.clone());
     }

@@ -167,6 +167,14 @@ impl Variables {
         self.role(&setting.name, &[]) == Role::Harmless
     }
 
+    /// Whether `setting` is among those that the user has asked to be `ignored`. One that gives the
+    /// compiler options, headers or files never is.
+    pub fn is_ignored(&self, setting: &Setting, ignored: &[String]) -> bool {
+        let mut patterns = ignored.iter().flat_map(|list| list.split([',', ':', ';']));
+        patterns.any(|pattern| matches(pattern, &setting.name))
+            && self.role(&setting.name, &[]) == Role::Keyed
+    }
+
     /// The first of `settings` under which nothing can be cached.
     pub fn uncacheable<'a>(&self, settings: &'a [Setting]) -> Option<&'a Setting> {
         settings.iter().find(|it| self.role(&it.name, &[]) == Role::Uncacheable && it.is_on())

@@ -57,7 +57,8 @@ pub fn build<D: Driver>(
     Ok(build)
 }
 
-fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Launches) {
+/// Follows the launches of a program that has been built, and notes any work that is left for it.
+pub fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Launches) {
     let shortfalls = served.entry.as_ref().map(|it| Shortfall::of(it, recipe, cache.config()));
     let shortfalls = shortfalls.unwrap_or_default();
     if served.outcome.is_hit() {
@@ -72,15 +73,16 @@ fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Launches
     let is_unfinished = served.fault.is_none() && shortfalls.iter().any(Shortfall::is_work);
     let is_left = served.needs_worker || is_unfinished;
     // `run` looks at the driver's cache once more, in case this process ends too abruptly to.
-    if (is_left || is_watched)
-        && let Some(description) = served.description(recipe)
-    {
-        if is_left {
-            // After a hit from elsewhere, this machine has no recipe yet.
-            cache.record(recipe, description.recipe);
-        }
-        left::note(cache, description);
+    if !is_left && !is_watched {
+        return;
     }
+    let of_entry = served.entry.as_ref().map(|entry| entry.meta().description.clone());
+    let Some(description) = of_entry.or_else(|| served.description(recipe)) else { return };
+    // After a hit from elsewhere, this machine has no recipe yet.
+    if is_left && recipe.key() == description.recipe {
+        cache.record(recipe, description.recipe);
+    }
+    left::note(cache, description);
 }
 
 /// Has the code for `launches`, which have run to their end, put into a build's entry.

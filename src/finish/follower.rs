@@ -65,7 +65,7 @@ impl Follower {
         Some(Self {
             cache: cache.clone(),
             recipe: recipe.clone(),
-            description: served.description(recipe)?,
+            description: entry.meta().description.clone(),
             was_hit: served.outcome.is_hit(),
             process: process::id(),
             since: Instant::now(),

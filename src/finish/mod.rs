@@ -22,7 +22,7 @@ mod shortfall;
 pub mod spool;
 mod worker;
 
-pub use application::{Launches, build, launched, wait};
+pub use application::{Launches, build, follow_up, launched, wait};
 pub use job::{Done, Goal, Job, Origin, Program, Trouble};
 pub use launcher::worker_hook;
 pub use pool::Pool;

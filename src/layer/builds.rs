@@ -14,7 +14,8 @@ use super::driver::InPlace;
 use super::released::Released;
 use super::request::{Callback, Request};
 use super::table::{self, Origin, Program};
-use super::{api, array, aside, programs, retreat, session};
+use super::{api, array, aside, binaries, programs, retreat, session};
+use crate::cache::Provenance;
 use crate::drivers;
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::{RawContext, RawDevice, RawKernel, RawProgram};
@@ -33,6 +34,8 @@ enum Route {
     Bypass(RawProgram, Vec<RawDevice>, &'static str),
     /// To the driver, which is sure to refuse it and leave the program as it is.
     Refusal,
+    /// To the entry that the program's binary came from, or else to the driver.
+    Entry(Provenance, RawProgram, RawContext, RawDevice),
     /// Through the cache.
     Cache(Box<Cacheable>),
 }
@@ -105,6 +108,13 @@ fn serve(
             by_driver(call, program)
         }
         Route::Refusal => call.make(),
+        Route::Entry(provenance, held, context, device) => {
+            if !binaries::load_entry(provenance, held, context, device, request) {
+                return by_driver(call, program);
+            }
+            request.notify(program);
+            CL_SUCCESS
+        }
         Route::Cache(build) => match through_cache(call, request, *build) {
             Some(status) => {
                 request.notify(program);
@@ -141,7 +151,10 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
     let code = match known.origin {
         Origin::Code(code) => Code::clone(&code),
         Origin::Uncacheable(why) => return Route::Bypass(program, devices, why),
-        Origin::Link => return Route::Driver,
+        Origin::HandedOut(provenance) if matches!(step, Ok(Step::Build)) => {
+            return Route::Entry(provenance, program, context, devices[0]);
+        }
+        Origin::HandedOut(_) | Origin::Link => return Route::Driver,
     };
     if asked_for > devices.len() {
         // Whether those keep their executables is up to the driver.

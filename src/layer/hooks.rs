@@ -14,7 +14,8 @@ use opencl_sys::*;
 use super::call::Call;
 use super::request::{Callback, Request};
 use super::{
-    Reply, addresses, builds, contexts, kernels, launches, links, programs, queries, retreat,
+    Reply, addresses, binaries, builds, contexts, kernels, launches, links, programs, queries,
+    retreat,
 };
 use crate::sys;
 
@@ -151,7 +152,7 @@ hooks! {
             lengths: *const usize, binaries: *mut *const u8, statuses: *mut cl_int,
             status: *mut cl_int
         ) -> cl_program,
-            varying () => programs::create_with_binary();
+            varying () => binaries::create(count, lengths, binaries);
         clSetProgramSpecializationConstant(
             program: cl_program, id: cl_uint, size: usize, value: *const c_void
         ) -> cl_int,

@@ -10,6 +10,7 @@
 
 mod addresses;
 mod aside;
+mod binaries;
 mod builds;
 mod built;
 mod call;

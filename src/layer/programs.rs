@@ -1,4 +1,4 @@
-//! Programs' creation and lifetime. Those made from the application's binaries are not followed.
+//! Programs' creation from source or IL, and their lifetime.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
@@ -7,11 +7,10 @@ use opencl_sys::*;
 
 use super::call::Call;
 use super::table::{self, Origin, Program};
-use super::{Reply, api, array, aside, session};
+use super::{Reply, api, array, aside};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawContext, RawProgram};
 use crate::recipe::{Code, Options, Recipe, Step};
-use crate::sys::signals::QuietWrites;
 
 pub unsafe fn create_with_source(
     call: &Call<(), cl_program>,
@@ -56,14 +55,12 @@ unsafe fn joined(
     Some(text)
 }
 
-/// Why `source` is not worth caching, or not safe to.
+/// Why `source` is not safe to cache.
 fn objection(source: &[u8]) -> Option<&'static str> {
-    if memchr::memchr(0, source).is_some_and(|at| source[at..].iter().any(|byte| *byte != 0)) {
-        // Some drivers end the string there, and some the whole program.
-        return Some("the source goes on after a NUL byte, which drivers read in different ways");
-    }
-    memchr::memmem::rfind(source, b"__constant int pyopencl_defeat_cache_")
-        .map(|_| "PyOpenCL made the source unique; set PYOPENCL_NO_CACHE=1")
+    let after_nul = &source[memchr::memchr(0, source)?..];
+    // Some drivers end the string there, and some the whole program.
+    let goes_on = after_nul.iter().any(|byte| *byte != 0);
+    goes_on.then_some("the source goes on after a NUL byte, which drivers read in different ways")
 }
 
 pub unsafe fn create_with_il(
@@ -87,15 +84,6 @@ pub unsafe fn create_with_il(
 fn has_il_in_its_core(context: RawContext) -> Option<bool> {
     let version = context.devices().ok()?.first()?.platform_info(CL_PLATFORM_VERSION).ok()?;
     Some(!version.starts_with(b"OpenCL 1.") && !version.starts_with(b"OpenCL 2.0"))
-}
-
-pub fn create_with_binary(call: &Call<(), cl_program>) -> cl_program {
-    let program = call.make();
-    if !program.is_null() && !aside::is_on() {
-        let _quiet = QuietWrites::start();
-        session::own_binary();
-    }
-    program
 }
 
 /// What to call a program that has no recipe, from what the driver knows of it.

@@ -13,11 +13,13 @@ use crate::opencl::handle::RawProgram;
 type Asking<'a> = Call<'a, cl_program, cl_int>;
 
 pub fn program_info(call: &Asking, name: cl_program_info, reply: Reply) -> cl_int {
-    let answered = match table::built(call.own) {
-        Some(built) if built.loaded => loaded_program_info(call, &built, name, reply),
-        _ => None,
-    };
-    answered.unwrap_or_else(|| call.make())
+    let Some(built) = table::built(call.own) else { return call.make() };
+    let answered = if built.loaded { loaded_program_info(call, &built, name, reply) } else { None };
+    let status = answered.unwrap_or_else(|| call.make());
+    if name == CL_PROGRAM_BINARIES && status == CL_SUCCESS && !reply.value.is_null() {
+        super::binaries::note_handed_out(call.own, &built);
+    }
+    status
 }
 
 /// Answers, unless the application's program can do that itself.

@@ -12,10 +12,11 @@ use opencl_sys::{cl_kernel, cl_program};
 
 use super::built::Built;
 use crate::base::sync::locked;
+use crate::cache::Provenance;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Code;
 
-/// A program that the application made from source or IL, or linked from such.
+/// A program that the application made from source, IL or a known binary, or linked from such.
 #[derive(Clone, Default)]
 pub struct Program {
     /// How many references the application has.
@@ -37,6 +38,8 @@ pub enum Origin {
     Code(Arc<Code>),
     /// Source or IL that can't be cached, for this reason.
     Uncacheable(&'static str),
+    /// A binary that the layer has handed out.
+    HandedOut(Provenance),
     /// Other programs.
     #[default]
     Link,

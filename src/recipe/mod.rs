@@ -7,6 +7,7 @@ mod launch;
 mod name;
 pub mod nesting;
 mod options;
+mod pyopencl;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -167,7 +168,7 @@ impl Recipe {
 
     pub(crate) fn hash_code(&self, hasher: &mut FieldHasher) {
         match &self.code {
-            Code::Source(text) => hasher.field("source", text),
+            Code::Source(text) => hasher.field("source", pyopencl::without_unique_constant(text)),
             Code::Il { module, constants } => {
                 hasher.field("il", module);
                 for (id, value) in constants {

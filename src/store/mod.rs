@@ -4,6 +4,7 @@
 pub mod bundle;
 pub mod database;
 mod dir;
+pub mod hints;
 pub mod index;
 pub mod journal;
 mod ledger;

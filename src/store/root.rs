@@ -5,6 +5,7 @@
 //! v1/sled/  v1/sled.data/N/  v1/sled.lock       the sled store
 //! v1/journal  v1/journal.old  v1/catalogue/     history
 //! v1/launches/KEY                               launch code that waits to join its entry
+//! v1/labels  v1/handed-out                      hints
 //! v1/pins/KEY                                    what eviction takes last
 //! v1/tmp/KEY.*                                  locks, and files being written
 //! ```
@@ -32,6 +33,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 pub struct Root {
     dir: PathBuf,
     shared: bool,
+    /// The ids of the users whose files are as good as root's.
+    trusted_owners: Vec<u32>,
     writable: bool,
     access: OnceLock<Access>,
 }
@@ -41,7 +44,14 @@ impl Root {
     pub fn new(dir: &Path, config: &Config) -> Self {
         // The application may change directory later.
         let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
-        Self { dir, shared: config.shared, writable: config.mode.writes(), access: OnceLock::new() }
+        let trusted_owners = config.trusted_owners.iter().flat_map(|it| sys::user_id(it)).collect();
+        Self {
+            dir,
+            shared: config.shared,
+            trusted_owners,
+            writable: config.mode.writes(),
+            access: OnceLock::new(),
+        }
     }
 
     /// The cache in `dir`, which is never written to, whatever the mode.
@@ -83,10 +93,18 @@ impl Root {
         if self.shared {
             return Ok(());
         }
-        match sys::other_writer(path, metadata) {
+        match sys::other_writer_than(&self.trusted_owners, path, metadata) {
             None => Ok(()),
             Some(writer) => Err(StoreFault::OtherWriter(writer).at(path)),
         }
+    }
+
+    /// The contents of the file `name`, if it is there, trusted, and no larger than `limit`.
+    pub fn read_trusted(&self, name: &str, limit: u64) -> Option<Vec<u8>> {
+        let path = self.path(name);
+        let (bytes, metadata) = sys::read_regular(&path, limit).ok()?;
+        self.exists().and(self.check_trusted(&path, &metadata)).ok()?;
+        Some(bytes)
     }
 
     /// As [`Root::check_trusted`], for everything below `dir`.

@@ -10,6 +10,8 @@
  *     build OPTIONS        build it; prints "build STATUS" if that fails
  *     link HEADER          compile it with HEADER embedded as "h.h", and go on with it linked
  *     reload               go on with a program made from its binary
+ *     save FILE            write its binary to FILE
+ *     load FILE            go on with a program made from the binary in FILE
  *     names                prints "names A;B": its kernels
  *     launch LOCAL         launch `k` as one group of LOCAL; prints "value N"
  *     enqueue COUNT        launch it COUNT times; prints "millis N"
@@ -123,13 +125,21 @@ static void compile_and_link(const char *text) {
     CHECK(clReleaseProgram(object));
 }
 
-static void reload(void) {
-    cl_int status;
+static unsigned char binary[8 << 20];
+
+static size_t take_binary(void) {
     size_t size;
+    unsigned char *room = binary;
     CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
-    const unsigned char *binary = malloc(size);
-    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
-    program = clCreateProgramWithBinary(gear.context, 1, &gear.device, &size, &binary, NULL, &status);
+    CHECK(size > sizeof binary);
+    CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof room, &room, NULL));
+    return size;
+}
+
+static void load_binary(size_t size) {
+    cl_int status;
+    const unsigned char *start = binary;
+    program = clCreateProgramWithBinary(gear.context, 1, &gear.device, &size, &start, NULL, &status);
     CHECK(status);
 }
 
@@ -234,7 +244,15 @@ int main(int argc, char **argv) {
         } else if (IS("link")) {
             compile_and_link(*word++);
         } else if (IS("reload")) {
-            reload();
+            load_binary(take_binary());
+        } else if (IS("save")) {
+            FILE *file = fopen(*word++, "wb");
+            fwrite(binary, 1, take_binary(), file);
+            CHECK(fclose(file));
+        } else if (IS("load")) {
+            FILE *file = fopen(*word++, "rb");
+            load_binary(fread(binary, 1, sizeof binary, file));
+            CHECK(fclose(file));
         } else if (IS("names")) {
             char names[256];
             CHECK(clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, NULL));

@@ -224,17 +224,6 @@ fn sources_that_are_too_large_together_are_refused_unread() {
 }
 
 #[test]
-fn a_source_that_pyopencl_made_unique_is_named_in_the_report_and_in_explain() {
-    let sandbox = Sandbox::new().driver(Driver::IntelCpu);
-    let unique = source("__constant int pyopencl_defeat_cache_0123 = 0;", "1");
-    let run = sandbox.cached(&sandbox.program("app", &["source", &unique, "build", ""]));
-    assert_eq!((run.counts(), &run.report["programs"][0]["name"]), ([0, 0, 1, 0], &"k".into()));
-    let explained = sandbox.clstash(["explain"]).ok().stdout;
-    assert!(explained.starts_with("bypass   k, "), "{explained}");
-    assert_has(&explained, "set PYOPENCL_NO_CACHE=1");
-}
-
-#[test]
 fn a_miss_is_not_explained_by_what_was_built_after_it() {
     let sandbox = Sandbox::new().driver(Driver::IntelCpu);
     let words = ["source", &source("", "N"), "build", "-DN=1", "build", "-DN=2"];

@@ -9,6 +9,7 @@ mod addresses;
 mod cases;
 mod checks;
 mod cli;
+mod clusters;
 mod deploy;
 mod differential;
 mod embedding;

@@ -90,18 +90,17 @@ fn clfft_compiles_nothing_the_second_time() {
 }
 
 #[test]
-fn pyopencl_with_its_default_settings_compiles_nothing_the_second_time() {
-    second_run_compiles_nothing(&Sandbox::new(), &pyopencl());
-}
-
-#[test]
-fn with_the_layer_alone_pyopencl_leaves_no_entry_for_its_unique_sources() {
+fn pyopencl_needs_only_the_layer_and_keeps_its_own_caches() {
     let sandbox = Sandbox::new();
-    let script = "import pyopencl as cl\n\
-                  cl.Program(cl.create_some_context(False), 'kernel void k() {}').build()";
-    let ran = sandbox.layered(&["/usr/bin/python3", "-c", script]).ok();
-    assert_has(&ran.stderr, "PYOPENCL_NO_CACHE=1");
-    assert_eq!(sandbox.stored(), [0, 0]);
+    the_layer_alone_is_enough(&sandbox, &pyopencl());
+
+    // The second of these loads the binaries that the first has put in PyOpenCL's cache.
+    let home = sandbox.path("home");
+    for _ in 0..2 {
+        let mut run = sandbox.under_run(&["--strict"], &sandbox.traced(&pyopencl()));
+        assert_eq!(run.env("XDG_CACHE_HOME", &home).ok().stderr, "");
+        assert!(!sandbox.linker_ran() && !files_below(&home.join("pyopencl")).is_empty());
+    }
 }
 
 #[test]
@@ -117,6 +116,9 @@ fn on_nvidia_a_c_program_gets_machine_code() {
         let run = sandbox.cached(&line);
         assert_eq!((run.counts(), &*run.ran.stdout), (expected, "value 7\nvalue 5\n"), "{run:#?}");
     }
+    let assembled = sandbox.path("new machine");
+    sandbox.under_run(&["--strict"], &line).env("CUDA_CACHE_PATH", &assembled).ok();
+    assert!(files_below(&assembled).len() <= 2, "its own binary was assembled again");
     let entry = files_below(&sandbox.path("cache/v1/entries")).remove(0);
     assert!(std::fs::read(entry).unwrap().windows(4).any(|it| it == b"\x7fELF"));
 }

@@ -16,6 +16,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use super::handed_out::HandedOut;
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::log;
@@ -26,11 +27,11 @@ use crate::object::entry::Entry;
 use crate::object::signing::{Standing, Trust};
 use crate::object::{Kind, ObjectId, signing};
 use crate::recipe::explain::Description;
-use crate::store;
 use crate::store::journal::Event;
 use crate::store::lock::KeyLock;
 use crate::store::memory::Memory;
 use crate::store::{LocalStore, Root, Store, journal};
+use crate::{store, sys};
 
 /// Memory, the cache directory, the read-only caches and the remote.
 pub struct Tiers {
@@ -42,6 +43,7 @@ pub struct Tiers {
     remote: Option<remote::RemoteTier>,
     #[cfg(feature = "remote")]
     fetched_ahead: fetch_ahead::FetchedAhead,
+    pub(super) handed_out: HandedOut,
     app: Option<profile::App>,
     trust: Trust,
     /// The keys of objects in use that nobody vouches for. What is made from them is marked too.
@@ -53,6 +55,10 @@ impl Tiers {
     pub(super) fn open(config: Config) -> Result<Self> {
         if let Some(level) = config.log {
             log::print(level);
+        }
+        for owner in &config.trusted_owners {
+            let unknown = |why| Error::invalid("CLSTASH_TRUSTED_OWNERS", format!("{owner}: {why}"));
+            sys::user_id(owner).map_err(unknown)?;
         }
         let open = |kind, root| store::open_local(kind, root, config.max_size);
         let local = config.dir.as_ref().map(|dir| Arc::new(Root::new(dir, &config)));
@@ -66,6 +72,7 @@ impl Tiers {
             remote: remote::RemoteTier::new(&config)?,
             #[cfg(feature = "remote")]
             fetched_ahead: Default::default(),
+            handed_out: HandedOut::default(),
             app: profile::App::new(&config)?,
             trust: Trust::new(&config)?,
             unvouched: OnceLock::new(),

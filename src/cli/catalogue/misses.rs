@@ -53,7 +53,7 @@ impl Catalogue<'_> {
                 miss.ignored.extend(recipe.iter().flat_map(|it| it.options.ignored()).cloned());
                 if is_absent(event) {
                     miss.explanation = explain(&explainer, wanted, earlier, later, texts);
-                    miss.streak = streaks.ending_with(wanted, earlier, texts);
+                    miss.streak = streaks.ending_with(wanted, earlier, later, texts);
                 }
             }
             misses.push(miss);

@@ -21,7 +21,7 @@ pub use verify::{Finding, Verification};
 
 use crate::base::error::Result;
 use crate::base::units::Size;
-use crate::cache::SET_ASIDE;
+use crate::cache::{HANDED_OUT, SET_ASIDE};
 use crate::config::StoreKind;
 use crate::store;
 use crate::store::{LocalStore, Root, index, journal};
@@ -53,7 +53,8 @@ impl<'a> Catalogue<'a> {
         for kind in [StoreKind::Dir, StoreKind::Sled] {
             store::open_local(kind, self.root.clone(), Size(0)).clear()?;
         }
-        self.root.remove_file(index::FILE)?;
+        self.root.remove_file(index::LABELS.name)?;
+        self.root.remove_file(HANDED_OUT.name)?;
         self.forget_history()?;
         Ok(self.freed_since(before))
     }

@@ -58,11 +58,12 @@ impl Streaks {
         streaks
     }
 
-    /// The streak whose last miss is `last`. `earlier` has the latest first.
+    /// The streak whose last miss is `last`. `earlier` and `later` have the latest first.
     pub fn ending_with(
         &mut self,
         last: &Description,
         earlier: &[Event],
+        later: &[Event],
         texts: impl FnOnce() -> Option<Texts>,
     ) -> Option<Streak> {
         if self.found.contains(&last.key()) || self.loaded.contains(&last.key()) {
@@ -72,6 +73,12 @@ impl Streaks {
         let earlier: Vec<_> = earlier.filter_map(|event| event.description.as_ref()).collect();
         let mut earlier = &earlier[..];
         let parts = last.parts_unlike(last.nearest(earlier.iter().copied())?);
+        // An option's value that has come round again is one of the program's variants.
+        let mut later = later.iter().filter_map(|event| event.description.as_ref());
+        let has_come_again = later.any(|it| it.name == last.name && it.options == last.options);
+        if has_come_again && parts.iter().any(|part| matches!(part, Part::Option(_))) {
+            return None;
+        }
 
         let mut keys = BTreeSet::from([last.key()]);
         let mut miss = last;
@@ -98,6 +105,12 @@ impl Streaks {
 }
 
 fn advice(part: &Part, texts: Option<&Texts>) -> Option<String> {
+    if let Part::Fact(fact) = part {
+        let variable = fact.strip_prefix('$')?.split(' ').next()?;
+        return Some(format!(
+            "if {variable} has no effect, set CLSTASH_IGNORE_VARIABLES={variable}"
+        ));
+    }
     let Part::Option(option) = part else { return None };
     let name = option.strip_prefix("-D")?;
     Some(if texts?.mention(name) {

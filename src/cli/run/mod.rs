@@ -78,10 +78,6 @@ impl Session {
         let layers = std::env::join_paths(own.into_iter().chain(users)).unwrap_or_default();
         command.env(spool::LAYERS, &layers).env(spool::ALL_LAYERS, layers);
         command.env(spool::VARIABLE, self.spool.path());
-        // With its own cache on, PyOpenCL makes each source unique.
-        if std::env::var_os("PYOPENCL_NO_CACHE").is_none() {
-            command.env("PYOPENCL_NO_CACHE", "1");
-        }
         if let Loader::Replaced { by, .. } = &self.loader {
             by.give_to(command);
             command.envs(loader::same_platforms(by));

@@ -37,8 +37,12 @@ pub fn binary(target: &Target, program: &RawProgram, kernels: &[&str]) -> Result
 
     let cache = super::CACHE.dir().unwrap_or_default();
     let is_known = (3..=7).contains(&super::release(target.identity));
+    // The user may have left this variable out of the identity.
+    let runs_generic_code =
+        std::env::var(super::SPECIALISATION).is_ok_and(|it| !it.starts_with('1'));
     // With its cache off, PoCL would compile the second program from scratch.
-    let may_stand_in = is_known && super::specialises(target.identity) && unpack::cache_is_on();
+    let may_stand_in =
+        is_known && super::is_cpu(target.identity) && !runs_generic_code && unpack::cache_is_on();
     if may_stand_in
         && cache.is_dir()
         && let Some(library) = stand_in::library(kernels)

@@ -33,6 +33,9 @@ const CACHE: DriverCache = DriverCache {
     runs_code: true,
 };
 
+/// Any value that doesn't start with `1` has every launch run the generic code.
+const SPECIALISATION: &str = "POCL_WORK_GROUP_SPECIALIZATION";
+
 /// The first number of its version.
 fn release(identity: &Identity) -> u32 {
     let major = identity.fact(Identity::DRIVER).split('.').next();
@@ -45,7 +48,7 @@ fn is_cpu(identity: &Identity) -> bool {
 
 /// Whether it makes a library for each launch. Otherwise launches run the generic code.
 fn specialises(identity: &Identity) -> bool {
-    let switch = identity.facts.get("$POCL_WORK_GROUP_SPECIALIZATION");
+    let switch = identity.facts.get(&format!("${SPECIALISATION}"));
     is_cpu(identity) && switch.is_none_or(|value| value.starts_with('1'))
 }
 

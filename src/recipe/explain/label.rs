@@ -49,12 +49,9 @@ impl Label {
 
     /// Orders related labels roughly as [`Description::nearest`] would their descriptions.
     pub fn distance(&self, other: &Self) -> impl Ord + use<> {
-        let differing = [
-            self.code != other.code,
-            self.options != other.options,
-            self.recipe != other.recipe,
-            self.identity != other.identity,
-        ];
+        let (code, options) = (self.code != other.code, self.options != other.options);
+        let headers = self.recipe != other.recipe && !code && !options;
+        let differing = [code, options, headers, self.identity != other.identity];
         (self.device != other.device, differing.into_iter().filter(|it| *it).count())
     }
 }

@@ -62,19 +62,27 @@ impl Description {
     }
 
     /// The nearest of `cached` that is the same program: one with the same code, name or first
-    /// kernel. Of those equally near, the first counts.
+    /// kernel. `cached` has the latest first.
+    ///
+    /// Several may be equally near. Of those that differ in the same parts, the latest counts. Of those
+    /// that differ in other parts, the earliest does: the later is another variant from this same run.
     pub fn nearest<'a>(&self, cached: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
         let is_related = |old: &&Self| {
             old.code == self.code
                 || (!self.name.is_empty() && old.name == self.name)
                 || (self.kernel.is_some() && old.kernel == self.kernel)
         };
-        let distance = |old: &&Self| {
-            let is_for_another_device = old.identity.device() != self.identity.device();
-            (is_for_another_device, differences::between(old, self).len(), old.code != self.code)
-        };
         let key = self.key();
-        cached.into_iter().filter(is_related).filter(|old| old.key() != key).min_by_key(distance)
+        let mut latest = Vec::<(BTreeSet<Part>, _, &Self)>::new();
+        for old in cached.into_iter().filter(is_related).filter(|old| old.key() != key) {
+            let differences = differences::between(old, self);
+            let distance = (old.identity.device() != self.identity.device(), differences.len());
+            let parts = differences.into_iter().map(|it| it.part).collect();
+            if !latest.iter().any(|(known, near, _)| *known == parts && *near == distance) {
+                latest.push((parts, distance, old));
+            }
+        }
+        latest.into_iter().rev().min_by_key(|(_, distance, _)| *distance).map(|(.., old)| old)
     }
 
     /// How this differs from the [nearest](Self::nearest) of `cached`.

@@ -73,10 +73,15 @@ impl Access {
 
 /// Who else, root aside, can change the file at `path`.
 pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
+    other_writer_than(&[], path, metadata)
+}
+
+/// As [`other_writer`], where the `trusted` users are as good as root.
+pub fn other_writer_than(trusted: &[u32], path: &Path, metadata: &Metadata) -> Option<String> {
     let me = geteuid().as_raw();
     // Distributions that give each user a group of their own also set a umask that lets it write.
     let own_group = me != 0 && metadata.gid() == me && getegid().as_raw() == me;
-    let writer = if metadata.uid() != me && metadata.uid() != 0 {
+    let writer = if ![me, 0].iter().chain(trusted).any(|user| *user == metadata.uid()) {
         format!("its owner, user {}", metadata.uid())
     } else if metadata.mode() & 0o002 != 0 {
         "every user".to_owned()
@@ -87,6 +92,34 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     };
     let mount = rustix::fs::statvfs(path);
     (!mount.is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::RDONLY))).then_some(writer)
+}
+
+/// The id of the user with this name or id.
+#[allow(unsafe_code)]
+pub fn user_id(user: &str) -> io::Result<u32> {
+    if let Ok(id) = user.parse() {
+        return Ok(id);
+    }
+    let name = std::ffi::CString::new(user)?;
+    let mut texts = vec![0; 16 << 10];
+    let mut found = std::ptr::null_mut();
+    // SAFETY: zeroes are a valid record to be overwritten, and the buffer comes with its length.
+    let record = unsafe {
+        let mut record = std::mem::zeroed();
+        libc::getpwnam_r(
+            name.as_ptr(),
+            &raw mut record,
+            texts.as_mut_ptr(),
+            texts.len(),
+            &raw mut found,
+        );
+        record
+    };
+    if found.is_null() {
+        Err(io::Error::other("no such user is known here; give the id"))
+    } else {
+        Ok(record.pw_uid)
+    }
 }
 
 /// Who else could make `path` lead to another file, by changing a directory above it.

@@ -187,3 +187,13 @@ fn in_words(identifier: &str) -> String {
         other => format!("the account {other}"),
     }
 }
+
+/// As [`other_writer`]. Users have no ids here, so none is trusted.
+pub fn other_writer_than(_trusted: &[u32], path: &Path, metadata: &Metadata) -> Option<String> {
+    other_writer(path, metadata)
+}
+
+/// Fails: users have no ids here.
+pub fn user_id(_user: &str) -> io::Result<u32> {
+    Err(io::Error::other("on Windows, access lists decide; see CLSTASH_SHARED"))
+}
