@@ -24,7 +24,7 @@ use std::path::PathBuf;
 pub use identify::note_variables;
 pub use identify::{compiler, identify, identify_with, identity_for_build};
 use opencl_sys::CL_PLATFORM_NAME;
-pub use pocl::{LaunchCode, LaunchWatch, with_launch_code};
+pub use pocl::{LaunchCode, LaunchWatch, trim_unpacked, with_launch_code};
 
 use self::vendor::Vendor;
 use crate::base::error::Result;

@@ -149,16 +149,14 @@ fn a_stated_launch_of_a_kernel_that_does_not_exist_fails_strict() {
 }
 
 #[test]
-fn pyopencl_can_keep_its_cache_of_generated_python_while_its_programs_are_cached() {
+fn pyopencl_keeps_its_cache_of_generated_python_while_its_programs_are_cached() {
     let sandbox = Sandbox::new().driver(Driver::IntelCpu);
     let own = sandbox.path("own");
     let sandbox = sandbox.env("XDG_CACHE_HOME", &own);
-    let page = include_str!("../../docs/run.md");
-    let mut blocks = page.split("```python\n").map(|rest| rest.split("```").next().unwrap());
-    let prelude = blocks.find(|block| block.contains("cache_dir = False")).unwrap();
-    let build = "context = pyopencl.create_some_context(False)\n\
+    let build = "import pyopencl\n\
+                 context = pyopencl.create_some_context(False)\n\
                  pyopencl.Program(context, 'kernel void k() {}').build().k";
-    let line = ["/usr/bin/python3", "-c", &format!("{prelude}{build}")];
+    let line = ["/usr/bin/python3", "-c", build];
     assert_eq!([(); 2].map(|()| sandbox.cached(&line).counts()), [[0, 1, 0, 0], [1, 0, 0, 0]]);
     assert!(files_below(&own).iter().any(|file| file.to_str().unwrap().contains("invoker")));
 }

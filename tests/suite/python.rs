@@ -56,7 +56,8 @@ fn the_example_misses_and_then_hits_with_nothing_left_to_compile() {
 
 #[test]
 fn outcomes_and_statistics_are_python_values() {
-    let sandbox = sandbox().driver(Driver::IntelCpu);
+    // PyOpenCL would serve the second build itself.
+    let sandbox = sandbox().driver(Driver::IntelCpu).env("PYOPENCL_NO_CACHE", "1");
     let script = "\
 assert clstash.outcomes() == [] and clstash.enable()
 for value in [1, 1, 2]:

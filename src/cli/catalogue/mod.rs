@@ -55,6 +55,7 @@ impl<'a> Catalogue<'a> {
         }
         self.root.remove_file(index::LABELS.name)?;
         self.root.remove_file(HANDED_OUT.name)?;
+        crate::drivers::trim_unpacked(Size(0));
         self.forget_history()?;
         Ok(self.freed_since(before))
     }

@@ -6,9 +6,11 @@ mod launches;
 mod probe;
 mod stand_in;
 mod unpack;
+mod unpacked;
 mod variant;
 
 pub use launches::{LaunchCode, LaunchWatch, with_launch_code};
+pub use unpacked::trim as trim_unpacked;
 
 use super::processor;
 use super::variables::Variables;

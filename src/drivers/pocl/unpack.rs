@@ -13,6 +13,7 @@ use std::{fs, io};
 
 use twox_hash::XxHash3_128;
 
+use super::unpacked;
 use crate::base::error::{IoContext, Result, if_present};
 use crate::config::Config;
 use crate::object::entry::Verified;
@@ -41,7 +42,12 @@ pub fn shared_directory<'a>(binary: &Binary<'a>) -> Cow<'a, str> {
 }
 
 fn unique_directory(shared: &str) -> String {
-    format!("{shared:.SHARED_PART$}{:016x}", RandomState::new().hash_one(std::process::id()))
+    format!("{shared:.SHARED_PART$}-{:015x}", RandomState::new().hash_one(std::process::id()) >> 4)
+}
+
+/// Whether a name below [`OWN`] is that of a shared directory.
+pub fn is_shared(name: &str) -> bool {
+    name.chars().all(|letter| letter.is_ascii_alphanumeric())
 }
 
 /// The directories in `cache` that loads may be using, of a binary whose own is `shared`.
@@ -68,6 +74,11 @@ pub fn before_load<'a>(verified: Verified<'a>, config: &Config) -> Result<Verifi
     if !cache_is_on() {
         // PoCL then deletes the directory with the program, so no two programs may share one.
         directory = unique_directory(&directory).into();
+    } else if let Some(dir) = existing_cache().map(|cache| cache.join(&*directory)) {
+        let is_new = unpacked::hold(&dir, verified.bytes().len()).at("unpack into", &dir)?;
+        if is_new {
+            unpacked::trim(config.max_size);
+        }
     }
     let moved = binary.clone().moved_to(&directory);
     mend(&moved, config)?;
@@ -119,10 +130,14 @@ fn mend(binary: &Binary, config: &Config) -> Result<()> {
     Ok(())
 }
 
+/// PoCL makes its cache as it starts. If that is not here, it is somewhere that isn't known.
+fn existing_cache() -> Option<PathBuf> {
+    super::CACHE.dir().filter(|dir| dir.is_dir())
+}
+
 /// The files that are absent from PoCL's cache or differ there, with what they should hold.
 fn unsound_files<'a>(binary: &Binary<'a>) -> Vec<(PathBuf, &'a [u8])> {
-    // PoCL makes its cache as it starts. If that is not here, it is somewhere that isn't known.
-    let Some(cache) = super::CACHE.dir().filter(|dir| dir.is_dir()) else { return Vec::new() };
+    let Some(cache) = existing_cache() else { return Vec::new() };
     let dir = cache.join(binary.directory);
     let files = binary.files().map(|file| (dir.join(file.path), file.contents));
     files.filter(|(path, contents)| !sys::has_contents(path, contents)).collect()

@@ -44,3 +44,9 @@ pub fn unlock(file: &File) {
     // SAFETY: the handle is open.
     unsafe { UnlockFile(file.as_raw_handle(), 0, OFFSET_HIGH, 1, 0) };
 }
+
+/// Keeps `file` open, with its lock, for as long as this process lives.
+pub fn keep_open_until_exit(file: File) -> std::io::Result<()> {
+    std::mem::forget(file);
+    Ok(())
+}

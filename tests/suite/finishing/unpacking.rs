@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{HIT, MISS};
+use super::{HIT, MISS, Server};
 use crate::common::app::source;
 use crate::common::fake::{Running, unshare_flags};
 use crate::common::{Driver, Run, Sandbox, assert_has, files_below};
@@ -77,6 +77,26 @@ fn with_the_drivers_cache_on_a_full_disk_a_hit_fails_as_a_source_build_does() {
     assert!(!native.0.success());
     assert_eq!(on_full_disk(sandbox.under_run(&[], &line)), native);
     assert_eq!(sandbox.cached(&line).counts(), HIT, "a passing fault has marked the entry");
+}
+
+#[test]
+fn what_was_unpacked_keeps_to_the_caches_limit_and_is_cleared_unless_an_application_uses_it() {
+    let sandbox = Sandbox::new().with_one_driver_cache();
+    let unpacked = || fs::read_dir(sandbox.path("driver/ZZ")).unwrap().count();
+    for value in 1..=3 {
+        sandbox.layered(&sandbox.server(value, 1)).ok();
+    }
+    let running = Server::start(&mut sandbox.layered(&sandbox.server(1, 1)), 1);
+    sandbox.layered(&sandbox.server(2, 1)).ok();
+    assert_eq!(unpacked(), 2);
+    sandbox.layered(&sandbox.server(3, 1)).env("CLSTASH_MAX_SIZE", "100KB").ok();
+    assert_eq!(unpacked(), 2);
+
+    sandbox.clstash(["cache", "clear"]).ok();
+    assert_eq!(unpacked(), 1);
+    assert_eq!(running.end(), "signals 0 children 0 files 0\n");
+    sandbox.clstash(["cache", "clear"]).ok();
+    assert_eq!(unpacked(), 0);
 }
 
 #[test]
