@@ -56,6 +56,10 @@ impl<'a> Writer<'a> {
         self.flush_values()?;
         if let Ok(Some(finished)) = self.session.part(self.head.generation) {
             finished.close();
+            // At an opening, sled reads every value that is new since the last. Better now, while
+            // they are in the page cache, than in a reader's time.
+            let _ = finished.with(|_| Ok(()));
+            finished.close();
         }
         self.head.generation = next_generation(self.session)?.max(self.head.generation + 1);
         self.head.filled = 0;

@@ -143,10 +143,23 @@ fn the_second_releases_store_takes_writes_and_is_evicted_in_its_turn() {
     assert!(old[1..].iter().all(|id| store.get(*id).unwrap().is_none()));
 }
 
-/// How many bytes this thread has written.
-fn bytes_written() -> u64 {
+/// This thread's count of bytes: `rchar` for those read, or `wchar` for those written.
+fn count(name: &str) -> u64 {
     let counts = fs::read_to_string("/proc/thread-self/io").unwrap();
-    counts.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap()
+    let value = counts.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    value.unwrap().parse().unwrap()
+}
+
+#[test]
+fn the_first_read_from_a_finished_generation_does_not_read_all_of_it() {
+    let sandbox = sled_sandbox();
+    let store = open(&sandbox, 32 * MIB);
+    let _held = store.hold().unwrap();
+    (0..45).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
+    let before = count("rchar");
+    assert_holds(&*store, 0, 100_000);
+    let read = count("rchar") - before;
+    assert!((100_000..MIB).contains(&read), "{read}");
 }
 
 #[test]
@@ -165,9 +178,9 @@ fn no_write_copies_more_than_its_share_however_much_must_be_spared() {
             if n % 4 == 0 {
                 store.touch(&in_use).unwrap();
             }
-            let before = bytes_written();
+            let before = count("wchar");
             store.put(id(n), &bytes(n, SIZE)).unwrap();
-            most = most.max(bytes_written() - before);
+            most = most.max(count("wchar") - before);
             if n < fifth {
                 super::root(&sandbox).pin(id(n).key).unwrap();
             }
@@ -197,7 +210,7 @@ fn use_decides_what_stays_where_one_write_surveys_only_part_of_the_index() {
         }
     }
     assert!(most_kept > 1024, "{most_kept}");
-    (0..20).chain(2200..1800).for_each(|n| assert_holds(&*store, n, SIZE));
+    (0..20).chain(1500..1800).for_each(|n| assert_holds(&*store, n, SIZE));
     assert_eq!(store.get(id(20)).unwrap(), None);
 }
 
