@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::worker::{self, Order};
 use super::{Done, Goal, Job, Trouble};
-use crate::base::error::{IoContext, Result};
+use crate::base::error::{Error, IoContext, Result};
 use crate::base::units::Size;
 use crate::object::envelope::{decode, encode};
 use crate::sys::Scratch;
@@ -156,7 +156,9 @@ impl Drop for Child {
 /// A directory for workers. A driver may run code from it, so where temporary files can't be run it
 /// lies in that driver's own cache.
 fn private_dir() -> Result<Scratch> {
-    let temporary = std::path::absolute(std::env::temp_dir()).unwrap_or_default();
+    let temporary = sys::temp_dirs().into_iter().next();
+    let temporary = temporary.ok_or_else(|| Error::store("workers", "no directory is safe"))?;
+    let temporary = std::path::absolute(temporary).unwrap_or_default();
     let is_usable = sys::allows_execution(&temporary) && sys::is_writable(&temporary);
     let parent = if is_usable { temporary } else { cache_that_runs_code().unwrap_or(temporary) };
     if !is_usable {

@@ -75,7 +75,9 @@ pub(super) fn executable(config: &Config) -> Option<PathBuf> {
     {
         dirs.extend([layer.with_file_name(""), layer.with_file_name("../bin")]);
     }
-    dirs.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    if !sys::is_elevated() {
+        dirs.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
+    }
     let mut paths = dirs.into_iter().map(|dir| dir.join(sys::EXECUTABLE));
     paths.find(|path| path.is_absolute() && path.is_file())
 }

@@ -71,8 +71,10 @@ pub fn is_heard() -> bool {
 
 /// Tells the `clstash run` above this process, if there is one and it is still listening.
 pub fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
-    if let Some(path) = std::env::var_os(VARIABLE) {
-        append(path.as_ref(), notices);
+    let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
+    // Whoever set the variable must not have an elevated process write to just any file.
+    if !sys::is_elevated() || (seal(&path).exists() && sys::other_writer_above(&path).is_none()) {
+        append(&path, notices);
     }
 }
 

@@ -28,6 +28,7 @@ use walkdir::WalkDir;
 
 use self::dir::DirStore;
 use self::sled::SledStore;
+use crate::base::error::StoreFault::{Damaged, OtherWriter};
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::base::units::Size;
@@ -93,6 +94,15 @@ pub trait LocalStore: Store {
 
     /// Keeps the store open between calls. A sled store shuts other processes out meanwhile.
     fn hold(&self) -> Result<Hold>;
+
+    /// The copy that a write would replace. One that is damaged or that others can change counts as
+    /// absent. One that can't be read just now may be the better, so that is an error.
+    fn get_before_put(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
+        match self.get(id) {
+            Err(Error::StoreFault { fault: Damaged(_) | OtherWriter(_), .. }) => Ok(None),
+            other => other,
+        }
+    }
 
     /// Every object, in no order.
     fn list_all(&self) -> Result<Vec<Object>> {

@@ -149,7 +149,7 @@ impl Tiers {
         let _lock =
             FileLock::within(root, &format!("tmp/{}.lock", app.id.key), LOCK_WAIT).ok()??;
         let _held = store.hold().ok()?;
-        let old = store.get(app.id).ok().flatten().unwrap_or_default();
+        let old = store.get_before_put(app.id).ok()?.unwrap_or_default();
         let mut profile = match Profile::open(app.id, &old) {
             Err(Rejection::Newer(_)) => return None,
             Ok(profile) if self.take_up(app.id.key, &old).is_ok() => profile,

@@ -33,7 +33,7 @@ impl Tiers {
         };
         let Ok(_held) = store.hold() else { return false };
         let (id, mut merged) = (ObjectId::recipe(key), recipe.clone());
-        let old = store.get(id).ok().flatten();
+        let Ok(old) = store.get_before_put(id) else { return false };
         match old.as_ref().map(|bytes| (Recipe::open(key, bytes), bytes)) {
             Some((Err(Rejection::Newer(_)), _)) => return false,
             Some((Ok(known), stored)) if self.trust.standing(stored).is_ok() => {

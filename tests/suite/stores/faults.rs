@@ -238,3 +238,25 @@ impl Sandbox {
         self.path("shim.so")
     }
 }
+
+#[test]
+fn a_recipe_that_cannot_be_read_just_now_is_not_replaced() {
+    fake::act(|cache, _| assert!(Fake::default().build(cache, "k").is_miss()));
+    let sandbox = Sandbox::new().env("CLSTASH_MODE", "refresh");
+    sandbox.actor("").ok();
+    let recipe = files_below(&sandbox.path("cache/v1/recipes")).remove(0);
+    fs::write(&recipe, "with more launches, for all that a failed read shows").unwrap();
+    let shim = sandbox.shim(
+        r#"#include <errno.h>
+           #include <string.h>
+           int openat(int, const char *, int, int);
+           int open64(const char *path, int flags, int mode) {
+               if (strstr(path, "/recipes/")) return errno = EIO, -1;
+               return openat(-100, path, flags, mode);
+           }"#,
+    );
+    sandbox.actor("").env("LD_PRELOAD", shim).ok();
+    assert!(fs::read(&recipe).unwrap().starts_with(b"with more"));
+    sandbox.actor("").ok();
+    assert!(fs::read(&recipe).unwrap().starts_with(b"clstash"));
+}
