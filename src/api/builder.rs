@@ -29,7 +29,7 @@ type Callback<'a> = Box<dyn FnOnce(Result<&BuiltProgram, &Error>) + 'a>;
 #[must_use = "nothing is built until `build` or `compile` is called"]
 pub struct ProgramBuilder<'a> {
     cache: &'a Cache,
-    target: Target<'a>,
+    target: AnyContext<'a>,
     name: String,
     source: Option<Vec<u8>>,
     il: Option<Vec<u8>>,
@@ -45,13 +45,13 @@ pub struct ProgramBuilder<'a> {
 }
 
 /// The context to build in.
-enum Target<'a> {
+enum AnyContext<'a> {
     Opencl3(&'a Context),
     /// Any binding's, which the caller keeps alive.
     Raw(cl_context),
 }
 
-impl Target<'_> {
+impl AnyContext<'_> {
     fn context_and_devices(&self) -> Result<(RawContext, Vec<RawDevice>)> {
         match *self {
             Self::Opencl3(context) => Ok((raw_context(context)?, devices_of(context)?)),
@@ -68,7 +68,7 @@ impl Target<'_> {
 impl Cache {
     /// Starts describing a program for `context`.
     pub fn program<'a>(&'a self, context: &'a Context) -> ProgramBuilder<'a> {
-        self.program_in(Target::Opencl3(context))
+        self.program_in(AnyContext::Opencl3(context))
     }
 
     /// As [`Cache::program`], for a context of any binding. [`BuiltProgram::get`] gives the handle
@@ -78,10 +78,10 @@ impl Cache {
     /// `context` is a valid context, and it and its devices stay so until the builder is used up or
     /// dropped. A null pointer is allowed, and gives an error.
     pub unsafe fn program_raw(&self, context: cl_context) -> ProgramBuilder<'_> {
-        self.program_in(Target::Raw(context))
+        self.program_in(AnyContext::Raw(context))
     }
 
-    fn program_in<'a>(&'a self, target: Target<'a>) -> ProgramBuilder<'a> {
+    fn program_in<'a>(&'a self, target: AnyContext<'a>) -> ProgramBuilder<'a> {
         ProgramBuilder {
             cache: self,
             target,

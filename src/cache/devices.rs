@@ -1,6 +1,6 @@
 //! Turns a build for several devices into a request for each kind of device, and joins the results.
 
-use super::miss::Binary;
+use super::miss::BinaryIs;
 use super::request::{Request, not_reloadable};
 use super::{Cache, Served, Storing};
 use crate::base::error::{Error, Result};
@@ -71,7 +71,7 @@ impl Cache {
             }
         };
         if identities.iter().all(|identity| *identity == identities[0]) {
-            let (program, served) = self.serve(&request(0), storing, Binary::NotNeeded)?;
+            let (program, served) = self.serve(&request(0), storing, BinaryIs::NotNeeded)?;
             return Ok((program, served.outcome.is_hit(), vec![served; devices.len()]));
         }
 
@@ -82,7 +82,7 @@ impl Cache {
                 served.extend(served.iter().find(|it| it.identity == *identity).cloned());
                 continue;
             }
-            match (self.serve(&request(index), storing, Binary::Needed), &mut failure) {
+            match (self.serve(&request(index), storing, BinaryIs::Needed), &mut failure) {
                 (Ok((_, one)), _) => served.push(one),
                 (Err(Error::Build { logs: more, .. }), Some(Error::Build { logs, .. })) => {
                     logs.extend(more)

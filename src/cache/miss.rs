@@ -20,7 +20,7 @@ pub(super) struct Miss {
 
 /// Whether a build needs the binary itself, to join it with other devices'.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Binary {
+pub(super) enum BinaryIs {
     Needed,
     NotNeeded,
 }
@@ -31,7 +31,7 @@ impl Cache {
         request: &Request<D>,
         miss: Miss,
         storing: Storing,
-        binary: Binary,
+        binary: BinaryIs,
     ) -> Result<(D::Program, Served)> {
         let start = Instant::now();
         let program = request.compile()?;
@@ -49,12 +49,12 @@ impl Cache {
         compiled: Compiled<D>,
         miss: &Miss,
         storing: Storing,
-        binary: Binary,
+        binary: BinaryIs,
     ) -> Served {
         let mut served = request.served(Outcome::Miss(miss.reason.clone()));
         served.fault = miss.lock.as_ref().err().cloned();
         let may_store = miss.lock.is_ok() && !matches!(miss.reason, MissReason::NewerFormat(_));
-        if !may_store && binary == Binary::NotNeeded {
+        if !may_store && binary == BinaryIs::NotNeeded {
             return served;
         }
 

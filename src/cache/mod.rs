@@ -26,7 +26,7 @@ pub use handed_out::{HANDED_OUT, Provenance};
 pub use launches::SET_ASIDE;
 pub use served::{Build, Served, Storing};
 
-use self::miss::{Binary, Miss};
+use self::miss::{BinaryIs, Miss};
 use self::request::{NotLoaded, Request};
 use self::tiers::Tiers;
 use crate::base::error::Result;
@@ -114,7 +114,7 @@ impl Cache {
         &self,
         request: &Request<D>,
         storing: Storing,
-        binary: Binary,
+        binary: BinaryIs,
     ) -> Result<(D::Program, Served)> {
         let start = Instant::now();
         let (program, served) = self.load_or_compile(request, storing, binary)?;
@@ -141,7 +141,7 @@ impl Cache {
         &self,
         request: &Request<D>,
         storing: Storing,
-        binary: Binary,
+        binary: BinaryIs,
     ) -> Result<(D::Program, Served)> {
         let mut attempt = match self.find(request, storing) {
             Ok((entry, tier)) => self.load(request, entry, tier, storing),

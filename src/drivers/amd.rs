@@ -1,19 +1,21 @@
 //! AMD's drivers.
 
 use super::variables::Variables;
-use super::vendor::Vendor;
+use super::vendor::{Facts, Vendor};
 use crate::recipe::includes::Search;
 
 /// ROCm and its relatives.
 pub struct Amd;
 
 impl Vendor for Amd {
-    fn name(&self) -> &'static str {
-        "AMD"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("AMD")
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "AMD",
+            has_platform: |name| name.contains("AMD"),
+            opened_libraries: &["libamd_comgr"],
+            compiles_retained_programs: false,
+            ..Facts::UNKNOWN
+        }
     }
 
     fn variables(&self) -> Variables {
@@ -83,13 +85,5 @@ impl Vendor for Amd {
             "/usr/include",
         ];
         Search { directories, ..Search::CLANG }
-    }
-
-    fn compiles_retained_programs(&self) -> bool {
-        false
-    }
-
-    fn opened_libraries(&self) -> &'static [&'static str] {
-        &["libamd_comgr"]
     }
 }

@@ -39,7 +39,7 @@ impl Installation {
             return Self::default();
         };
         let mut compilers = BTreeMap::<_, Vec<_>>::new();
-        for library in used_by(driver, vendor.opened_libraries(), &all) {
+        for library in used_by(driver, vendor.facts().opened_libraries, &all) {
             if let Some(name) = compiler(library) {
                 compilers
                     .entry(name)

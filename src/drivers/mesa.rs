@@ -1,22 +1,30 @@
 //! Mesa's drivers.
 
 use super::variables::Variables;
-use super::vendor::{DriverCache, Vendor};
+use super::vendor::{DriverCache, Facts, Vendor};
 use crate::recipe::identity::Identity;
 use crate::recipe::includes::{BlindSpot, Search};
 use crate::recipe::{Code, Recipe};
 use crate::sys;
 
+const CACHE: DriverCache = DriverCache {
+    variable: "MESA_SHADER_CACHE_DIR",
+    default: || Some(sys::user_cache_dir()?.join("mesa_shader_cache")),
+    switch: None,
+    runs_code: false,
+};
+
 /// rusticl and Clover.
 pub struct Mesa;
 
 impl Vendor for Mesa {
-    fn name(&self) -> &'static str {
-        "Mesa"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("rusticl") || name.contains("Clover")
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "Mesa",
+            has_platform: |name| name.contains("rusticl") || name.contains("Clover"),
+            cache: Some(CACHE),
+            ..Facts::UNKNOWN
+        }
     }
 
     fn variables(&self) -> Variables {
@@ -88,14 +96,5 @@ impl Vendor for Mesa {
             matches!(&recipe.code, Code::Il { constants, .. } if !constants.is_empty());
         has_constants
             .then(|| "Mesa's binaries don't hold the values of specialisation constants".to_owned())
-    }
-
-    fn cache(&self) -> Option<DriverCache> {
-        Some(DriverCache {
-            variable: "MESA_SHADER_CACHE_DIR",
-            default: || Some(sys::user_cache_dir()?.join("mesa_shader_cache")),
-            switch: None,
-            runs_code: false,
-        })
     }
 }

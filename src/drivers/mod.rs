@@ -26,7 +26,7 @@ pub use identify::{compiler, identify, identify_with, identity_for_build};
 use opencl_sys::CL_PLATFORM_NAME;
 pub use pocl::{LaunchCode, LaunchWatch, trim_unpacked, with_launch_code};
 
-use self::vendor::Vendor;
+use self::vendor::{Facts, Vendor};
 use crate::base::error::Result;
 use crate::base::outcome::BypassReason;
 use crate::opencl::entry_points::text;
@@ -49,18 +49,14 @@ pub const KNOWN: &[&dyn Vendor] = &[
 struct Unknown;
 
 impl Vendor for Unknown {
-    fn name(&self) -> &'static str {
-        "an unknown driver"
-    }
-
-    fn has_platform(&self, _: &str) -> bool {
-        true
+    fn facts(&self) -> Facts {
+        Facts::UNKNOWN
     }
 }
 
 /// The family of the platform with this name.
 pub fn of_platform(name: &str) -> &'static dyn Vendor {
-    KNOWN.iter().copied().find(|vendor| vendor.has_platform(name)).unwrap_or(&Unknown)
+    KNOWN.iter().copied().find(|vendor| (vendor.facts().has_platform)(name)).unwrap_or(&Unknown)
 }
 
 /// The family of the device that has `identity`.
@@ -74,7 +70,7 @@ pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
     let mut separators = recipe.options.separators();
     // Only a build gives its options to the driver on a hit too, so that it can refuse them.
     let is_build = matches!(recipe.step, Step::Build) && !matches!(recipe.code, Code::Link(_));
-    let accepted = if is_build { vendor.option_separators() } else { b" " };
+    let accepted = if is_build { vendor.facts().option_separators } else { b" " };
     let doubtful = separators.find(|byte| !accepted.contains(byte));
     let why = match doubtful {
         Some(byte) => {

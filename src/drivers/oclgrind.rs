@@ -1,6 +1,6 @@
 //! Oclgrind, a simulator that reports the faults of kernels.
 
-use super::vendor::Vendor;
+use super::vendor::{Facts, Vendor};
 use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 
@@ -8,12 +8,8 @@ use crate::recipe::identity::Identity;
 pub struct Oclgrind;
 
 impl Vendor for Oclgrind {
-    fn name(&self) -> &'static str {
-        "Oclgrind"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("Oclgrind")
+    fn facts(&self) -> Facts {
+        Facts { name: "Oclgrind", has_platform: |name| name.contains("Oclgrind"), ..Facts::UNKNOWN }
     }
 
     fn objection(&self, _: &Recipe, _: &Identity) -> Option<String> {

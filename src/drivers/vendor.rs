@@ -16,13 +16,44 @@ use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 use crate::recipe::includes::Search;
 
+/// The plain facts about a family of drivers.
+pub struct Facts {
+    /// What people call it.
+    pub name: &'static str,
+    /// Whether the platform with this name is of the family.
+    pub has_platform: fn(&str) -> bool,
+    /// How the names start of its compiler's libraries, where it opens them rather than links them.
+    pub opened_libraries: &'static [&'static str],
+    /// The white space that it takes to separate two options. It may take any other as text.
+    pub option_separators: &'static [u8],
+    /// Whether `clCompileProgram` takes a program that has more than one reference.
+    pub compiles_retained_programs: bool,
+    /// Whether an application gains if workers compile its next programs.
+    pub compiles_ahead: bool,
+    /// How many workers it serves best, if more are slower.
+    pub most_workers: Option<NonZero<usize>>,
+    /// Where it keeps a cache of its own.
+    pub cache: Option<DriverCache>,
+}
+
+impl Facts {
+    /// What is safe to assume of any driver.
+    pub const UNKNOWN: Self = Self {
+        name: "an unknown driver",
+        has_platform: |_| true,
+        opened_libraries: &[],
+        option_separators: b" ",
+        compiles_retained_programs: true,
+        compiles_ahead: false,
+        most_workers: None,
+        cache: None,
+    };
+}
+
 /// One family of drivers. The defaults are right for a driver that follows the specification.
 pub trait Vendor: Sync {
-    /// What people call it.
-    fn name(&self) -> &'static str;
-
-    /// Whether the platform with this name is of the family.
-    fn has_platform(&self, name: &str) -> bool;
+    /// What is so of it in every process, and on every device.
+    fn facts(&self) -> Facts;
 
     /// The variables that can change what its compiler makes.
     fn variables(&self) -> Variables {
@@ -39,36 +70,11 @@ pub trait Vendor: Sync {
         Vec::new()
     }
 
-    /// How the names start of its compiler's libraries, where it opens them rather than links them.
-    fn opened_libraries(&self) -> &'static [&'static str] {
-        &[]
-    }
-
     /// Adds what tells its devices apart, and leaves out what parts those that get the same code.
     fn refine(&self, _device: RawDevice, _identity: &mut Identity) {}
 
-    /// The white space that it takes to part two options. It may take any other as text.
-    fn option_separators(&self) -> &'static [u8] {
-        b" "
-    }
-
     /// Why none of its binaries can stand for a source build of `recipe`, if none can.
     fn objection(&self, _recipe: &Recipe, _identity: &Identity) -> Option<String> {
-        None
-    }
-
-    /// Whether an application gains if workers compile its next programs.
-    fn compiles_ahead(&self) -> bool {
-        false
-    }
-
-    /// How many workers it serves best, if more are slower.
-    fn most_workers(&self) -> Option<NonZero<usize>> {
-        None
-    }
-
-    /// Where it keeps a cache of its own.
-    fn cache(&self) -> Option<DriverCache> {
         None
     }
 
@@ -85,11 +91,6 @@ pub trait Vendor: Sync {
     /// Where its source builds answer otherwise than the specification says.
     fn quirks(&self, _identity: &Identity) -> Quirks {
         Quirks::default()
-    }
-
-    /// Whether `clCompileProgram` takes a program that has more than one reference.
-    fn compiles_retained_programs(&self) -> bool {
-        true
     }
 
     /// Does what must precede the load of a binary. An error means a source build, this time.
@@ -134,7 +135,7 @@ pub trait Vendor: Sync {
     }
 
     /// Whether finishing has left this process unfit for another program.
-    fn has_spent_the_process(&self) -> bool {
+    fn needs_new_process(&self) -> bool {
         false
     }
 }

@@ -52,7 +52,7 @@ pub struct Batch {
 pub(super) fn ask(cache: &Cache, served: &Served) {
     let (config, identity) = (cache.config(), &served.identity);
     let is_wanted = config.finish == Finish::Background && config.mode == Mode::ReadWrite;
-    let may_ask = is_wanted && spool::is_heard() && drivers::of(identity).compiles_ahead();
+    let may_ask = is_wanted && spool::is_heard() && drivers::of(identity).facts().compiles_ahead;
     let has_asked = MISSES.load(Ordering::Relaxed) >= MISSES_BEFORE_ASKING;
     if !may_ask || has_asked || !served.outcome.is_miss() || served.fault.is_some() {
         return;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use super::follower::{Batch, Follower};
+use super::follower::{Flush, Follower};
 use super::{Pool, Requester, Shortfall, ahead, launcher, left, spool};
 use crate::base::error::Result;
 use crate::base::log;
@@ -88,7 +88,7 @@ pub fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Laun
 /// Has the code for `launches`, which have run to their end, put into a build's entry.
 pub fn launched(cache: &Cache, recipe: &Recipe, served: &Served, launches: &[Launch]) {
     if let Some(follower) = follow(cache, recipe, served) {
-        follower.collect(launches, Batch::IfDue);
+        follower.collect(launches, Flush::IfDue);
     }
 }
 
@@ -109,7 +109,7 @@ fn follow(cache: &Cache, recipe: &Recipe, served: &Served) -> Option<Arc<Followe
         if followed.len() > MAX_FOLLOWED { followed.pop_back() } else { None }
     };
     if let Some(oldest) = oldest {
-        oldest.collect(&[], Batch::Now);
+        oldest.collect(&[], Flush::Now);
     }
     Some(new)
 }
@@ -119,8 +119,8 @@ fn followers() -> VecDeque<Arc<Follower>> {
 }
 
 /// Says whether there was new code for any entry.
-fn collect_all(batch: Batch) -> bool {
-    let with_news = followers().into_iter().filter(|follower| follower.collect(&[], batch));
+fn collect_all(flush: Flush) -> bool {
+    let with_news = followers().into_iter().filter(|follower| follower.collect(&[], flush));
     with_news.count() > 0
 }
 
@@ -128,7 +128,7 @@ extern "C" fn collect_at_exit() {
     let _quiet = QuietWrites::start();
     let _ = std::panic::catch_unwind(|| {
         for follower in followers() {
-            let collect = || _ = follower.collect(&[], Batch::Now);
+            let collect = || _ = follower.collect(&[], Flush::Now);
             if follower.needs_thread_locals() {
                 sys::with_thread_locals(collect)
             } else {
@@ -157,7 +157,7 @@ fn watch() {
     while last_news.max(latest_build().unwrap_or(last_news)).elapsed() < WATCH_LIMIT {
         thread::sleep(pause);
         let start = Instant::now();
-        if collect_all(Batch::IfDue) {
+        if collect_all(Flush::IfDue) {
             last_news = start;
         } else {
             // Looking in vain takes a hundredth of one core at most.
@@ -165,13 +165,13 @@ fn watch() {
         }
     }
     WATCHING_IN.store(0, Ordering::SeqCst);
-    collect_all(Batch::Now);
+    collect_all(Flush::Now);
 }
 
 /// Stores the launch code that is not yet stored, and has workers do what this process has left in
 /// `cache`.
 pub fn wait(cache: &Cache) {
-    collect_all(Batch::Now);
+    collect_all(Flush::Now);
     let Some(executable) = launcher::executable(cache.config()) else { return };
     let descriptions = left::take_own(cache);
     for alike in descriptions.chunk_by(|a, b| a.identity == b.identity) {

@@ -45,7 +45,7 @@ impl Child {
         command.stdout(output.try_clone().at("write", dir.path())?).stderr(output);
 
         // Finishing takes code from the driver's cache, where it must find only its own.
-        if let Some(cache) = drivers::of(&job.identity).cache() {
+        if let Some(cache) = drivers::of(&job.identity).facts().cache {
             command.env(cache.variable, dir.path().join(worker::DRIVER_CACHE));
             if let Some(switch) = cache.switch {
                 command.env_remove(switch);
@@ -169,7 +169,7 @@ fn private_dir() -> Result<Scratch> {
 }
 
 fn cache_that_runs_code() -> Option<PathBuf> {
-    let cache = drivers::KNOWN.iter().filter_map(|it| it.cache()).find(|it| it.runs_code)?;
+    let cache = drivers::KNOWN.iter().filter_map(|it| it.facts().cache).find(|it| it.runs_code)?;
     let dir = std::path::absolute(cache.dir()?).ok()?;
     fs::create_dir_all(&dir).ok().map(|()| dir)
 }

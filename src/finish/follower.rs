@@ -20,7 +20,7 @@ const GROWTH: usize = 8;
 
 /// When new code is to join its entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Batch {
+pub(super) enum Flush {
     /// Once enough has come. Until then it is set aside.
     IfDue,
     /// Now.
@@ -37,10 +37,10 @@ pub(super) struct Follower {
     process: u32,
     /// When it was built.
     pub since: Instant,
-    progress: Mutex<Progress>,
+    progress: Mutex<Collected>,
 }
 
-struct Progress {
+struct Collected {
     watch: LaunchWatch,
     /// The launches that the entry lists, and those that have been reported since.
     known: BTreeSet<Launch>,
@@ -69,7 +69,7 @@ impl Follower {
             was_hit: served.outcome.is_hit(),
             process: process::id(),
             since: Instant::now(),
-            progress: Mutex::new(Progress {
+            progress: Mutex::new(Collected {
                 watch,
                 known,
                 unlisted: Vec::new(),
@@ -94,7 +94,7 @@ impl Follower {
 
     /// Takes the code that the driver has generated since the last call, and says whether there was
     /// any. `launches` have run since then.
-    pub fn collect(&self, launches: &[Launch], batch: Batch) -> bool {
+    pub fn collect(&self, launches: &[Launch], flush: Flush) -> bool {
         if self.process != process::id() {
             return false;
         }
@@ -113,17 +113,17 @@ impl Follower {
             spool::tell_shortfalls(name, identity, &Vec::from_iter(lacking));
         }
         if self.cache.config().mode.writes() {
-            self.keep(&mut progress, code, batch);
+            self.keep(&mut progress, code, flush);
         }
         has_news
     }
 
-    fn keep(&self, progress: &mut Progress, code: Vec<LaunchCode>, batch: Batch) {
+    fn keep(&self, progress: &mut Collected, code: Vec<LaunchCode>, flush: Flush) {
         let waiting = progress.set_aside + code.len();
-        let is_due = match batch {
-            Batch::Now => waiting > 0 || !progress.unlisted.is_empty(),
-            Batch::IfDue if code.is_empty() => return,
-            Batch::IfDue => waiting * GROWTH >= progress.added,
+        let is_due = match flush {
+            Flush::Now => waiting > 0 || !progress.unlisted.is_empty(),
+            Flush::IfDue if code.is_empty() => return,
+            Flush::IfDue => waiting * GROWTH >= progress.added,
         };
         if is_due {
             self.add(progress, code);
@@ -136,7 +136,7 @@ impl Follower {
         }
     }
 
-    fn add(&self, progress: &mut Progress, code: Vec<LaunchCode>) {
+    fn add(&self, progress: &mut Collected, code: Vec<LaunchCode>) {
         let launches = std::mem::take(&mut progress.unlisted);
         let mut recipe = self.recipe.clone();
         recipe.add_launches(launches.iter().cloned());

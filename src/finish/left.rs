@@ -130,14 +130,14 @@ fn remember_crash(cache: &Cache, description: &Description, reason: &str) {
 
 /// All that is left in a cache directory.
 #[derive(Default)]
-pub struct Survey {
+pub struct Backlog {
     /// What a worker could do.
     pub pending: Vec<Description>,
     /// What has been tried, with why it failed.
     pub failed: Vec<(Description, String)>,
 }
 
-impl Survey {
+impl Backlog {
     /// Reads every entry. `prepare` is given each first, and may improve it.
     pub fn of(cache: &Cache, prepare: impl Fn(Arc<Entry>) -> Arc<Entry>) -> Self {
         let mut survey = Self::default();

@@ -62,7 +62,7 @@ impl Pool {
 
     /// How many workers serve a device with `identity` best.
     pub fn size_for(identity: &Identity) -> NonZero<usize> {
-        drivers::of(identity).most_workers().map_or(cores(), |most| most.min(cores()))
+        drivers::of(identity).facts().most_workers.map_or(cores(), |most| most.min(cores()))
     }
 
     /// Has no more workers than suit the drivers of `jobs`.

@@ -54,7 +54,7 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
         }
         let vendor = drivers::of(&order.job.identity);
         done.worker_is_spent |= compiles >= MAX_COMPILES
-            || vendor.has_spent_the_process()
+            || vendor.needs_new_process()
             || tidy(dir, home.as_deref(), vendor).is_err();
 
         let part = dir.join("result.part");
@@ -110,7 +110,7 @@ fn tidy(dir: &Path, home: Option<&Path>, vendor: &dyn Vendor) -> io::Result<()> 
         env::set_current_dir(home.ok_or(io::ErrorKind::NotFound)?)?;
     }
     let mut dirs = vec![dir.join(HEADERS)];
-    if vendor.cache().is_some_and(|cache| cache.runs_code) {
+    if vendor.facts().cache.is_some_and(|cache| cache.runs_code) {
         let cached = fs::read_dir(dir.join(DRIVER_CACHE)).into_iter().flatten().flatten();
         dirs.extend(cached.map(|it| it.path()));
     }

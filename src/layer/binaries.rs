@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use opencl_sys::*;
 
+use super::arguments::BuildArguments;
 use super::built::Built;
 use super::call::Call;
-use super::request::Request;
-use super::table::{self, Origin, Program};
+use super::table::{self, MadeFrom, Program};
 use super::{api, array, aside, retreat, session};
 use crate::cache::Provenance;
 use crate::drivers::real::ClDriver;
@@ -60,7 +60,7 @@ pub unsafe fn create(
     };
     match provenance() {
         Some(provenance) => {
-            let known = Program { origin: Origin::HandedOut(provenance), ..Program::default() };
+            let known = Program { origin: MadeFrom::HandedOut(provenance), ..Program::default() };
             table::with(|table| table.add_program(program, known));
         }
         None => session::own_binary(),
@@ -74,7 +74,7 @@ pub fn load_entry(
     program: RawProgram,
     context: RawContext,
     device: RawDevice,
-    request: &Request,
+    request: &BuildArguments,
 ) -> bool {
     let _quiet = QuietWrites::start();
     let start = Instant::now();

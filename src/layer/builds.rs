@@ -8,12 +8,12 @@ use std::time::Instant;
 
 use opencl_sys::*;
 
+use super::arguments::{BuildArguments, Callback};
 use super::built::{self, Built};
 use super::call::Call;
 use super::driver::InPlace;
 use super::released::Released;
-use super::request::{Callback, Request};
-use super::table::{self, Origin, Program};
+use super::table::{self, MadeFrom, Program};
 use super::{api, array, aside, binaries, programs, retreat, session};
 use crate::cache::Provenance;
 use crate::drivers;
@@ -49,14 +49,14 @@ struct Cacheable {
     is_rebuild: bool,
 }
 
-pub fn build(call: &Building, program: cl_program, request: &Request) -> cl_int {
+pub fn build(call: &Building, program: cl_program, request: &BuildArguments) -> cl_int {
     serve(call, program, request, Ok(Step::Build))
 }
 
 pub unsafe fn compile(
     call: &Building,
     program: cl_program,
-    request: &Request,
+    request: &BuildArguments,
     count: cl_uint,
     headers: *const cl_program,
     names: *const *const c_char,
@@ -81,7 +81,7 @@ unsafe fn embedded(
     let mut embedded = Vec::new();
     for (&header, &name) in pairs {
         let origin = table::with(|table| Some(table.program(header)?.origin.clone()))?;
-        let Origin::Code(code) = origin else { return None };
+        let MadeFrom::Code(code) = origin else { return None };
         let Code::Source(text) = &*code else { return None };
         if name.is_null() {
             return None;
@@ -96,7 +96,7 @@ unsafe fn embedded(
 fn serve(
     call: &Building,
     program: cl_program,
-    request: &Request,
+    request: &BuildArguments,
     step: Result<Step, &'static str>,
 ) -> cl_int {
     match route(program, request, step) {
@@ -125,7 +125,7 @@ fn serve(
     }
 }
 
-fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>) -> Route {
+fn route(handle: cl_program, request: &BuildArguments, step: Result<Step, &'static str>) -> Route {
     let known = table::with(|table| table.program(handle).cloned());
     // After a retreat, a program that is not followed may be from the unknown function.
     if known.is_none() && (retreat::reason().is_none() || aside::is_on()) {
@@ -139,7 +139,7 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
     }
     if known.references > 1
         && matches!(step, Ok(Step::Compile(_)))
-        && drivers::of_device(devices[0]).is_ok_and(|it| !it.compiles_retained_programs())
+        && drivers::of_device(devices[0]).is_ok_and(|it| !it.facts().compiles_retained_programs)
     {
         return Route::Refusal;
     }
@@ -149,12 +149,12 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
 
     let asked_for = note_devices(handle, &known, &devices);
     let code = match known.origin {
-        Origin::Code(code) => Code::clone(&code),
-        Origin::Uncacheable(why) => return Route::Bypass(program, devices, why),
-        Origin::HandedOut(provenance) if matches!(step, Ok(Step::Build)) => {
+        MadeFrom::Code(code) => Code::clone(&code),
+        MadeFrom::Uncacheable(why) => return Route::Bypass(program, devices, why),
+        MadeFrom::HandedOut(provenance) if matches!(step, Ok(Step::Build)) => {
             return Route::Entry(provenance, program, context, devices[0]);
         }
-        Origin::HandedOut(_) | Origin::Link => return Route::Driver,
+        MadeFrom::HandedOut(_) | MadeFrom::Link => return Route::Driver,
     };
     if asked_for > devices.len() {
         // Whether those keep their executables is up to the driver.
@@ -172,7 +172,7 @@ fn route(handle: cl_program, request: &Request, step: Result<Step, &'static str>
 /// The program, its context and the devices that are asked for, unless any may be invalid.
 fn look_at(
     handle: cl_program,
-    request: &Request,
+    request: &BuildArguments,
 ) -> Option<(RawProgram, RawContext, Vec<RawDevice>)> {
     // SAFETY: the driver checks the handle, as it would in the application's call.
     let program = unsafe { RawProgram::retain(api(), handle) }.ok()?;
@@ -191,7 +191,7 @@ fn note_devices(handle: cl_program, known: &Program, devices: &[RawDevice]) -> u
 }
 
 /// The status of the build, or none if it is left to the driver after all.
-fn through_cache(call: &Building, request: &Request, build: Cacheable) -> Option<cl_int> {
+fn through_cache(call: &Building, request: &BuildArguments, build: Cacheable) -> Option<cl_int> {
     let _quiet = QuietWrites::start();
     let start = Instant::now();
     let Cacheable { program, context, devices, recipe, is_rebuild } = build;

@@ -11,8 +11,8 @@ use std::sync::OnceLock;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::*;
 
+use super::arguments::{BuildArguments, Callback};
 use super::call::Call;
-use super::request::{Callback, Request};
 use super::{
     Reply, addresses, binaries, builds, contexts, kernels, launches, links, programs, queries,
     retreat,
@@ -172,7 +172,7 @@ hooks! {
             options: *const c_char, callback: Callback, user_data: *mut c_void
         ) -> cl_int,
             varying (callback, user_data) => builds::build(
-                program, &Request { device_count, devices, options, callback, user_data }
+                program, &BuildArguments { device_count, devices, options, callback, user_data }
             );
         clCompileProgram(
             program: cl_program, device_count: cl_uint, devices: *const cl_device_id,
@@ -180,7 +180,7 @@ hooks! {
             names: *mut *const c_char, callback: Callback, user_data: *mut c_void
         ) -> cl_int,
             varying (callback, user_data) => builds::compile(
-                program, &Request { device_count, devices, options, callback, user_data },
+                program, &BuildArguments { device_count, devices, options, callback, user_data },
                 count, headers, names
             );
         clLinkProgram(
@@ -189,7 +189,7 @@ hooks! {
             callback: Callback, user_data: *mut c_void, status: *mut cl_int
         ) -> cl_program,
             varying (inputs, callback, user_data, status) => links::link(
-                context, &Request { device_count, devices, options, callback, user_data }, count
+                context, &BuildArguments { device_count, devices, options, callback, user_data }, count
             );
         clGetProgramInfo(
             program: cl_program, name: cl_program_info,

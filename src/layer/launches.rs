@@ -32,14 +32,14 @@ thread_local! {
 }
 
 /// A new launch that has not been seen to end.
-struct Pending {
+struct RunningLaunch {
     built: Arc<Built>,
     launch: Launch,
     event: RawEvent,
 }
 
 /// Locked only under the table's lock, so that it can't be held across a fork.
-static PENDING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
+static PENDING: Mutex<Vec<RunningLaunch>> = Mutex::new(Vec::new());
 static HAS_PENDING: AtomicBool = AtomicBool::new(false);
 
 /// Stores the code of the new launches that have ended, if there are any.
@@ -136,7 +136,7 @@ unsafe fn launch(
     if let Some(event) = event {
         table::with(|_| {
             locked(&built.launches).insert(launch.clone());
-            locked(&PENDING).push(Pending { built, launch, event });
+            locked(&PENDING).push(RunningLaunch { built, launch, event });
             HAS_PENDING.store(true, Ordering::Relaxed);
         });
     }

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use opencl_sys::*;
 
+use super::arguments::{BuildArguments, Callback};
 use super::built::Built;
 use super::call::Call;
 use super::driver::InPlace;
-use super::request::{Callback, Request};
 use super::table::{self, Program};
 use super::{api, array, aside, below, programs, retreat, session};
 use crate::drivers::real::ClDriver;
@@ -39,7 +39,7 @@ impl Input {
 pub unsafe fn link(
     call: &Linking,
     context: cl_context,
-    request: &Request,
+    request: &BuildArguments,
     count: cl_uint,
 ) -> cl_program {
     let (handles, _, _, status) = call.own;
@@ -61,7 +61,11 @@ pub unsafe fn link(
 }
 
 /// The linked program, or none if the link fails or is not for the cache.
-fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Option<cl_program> {
+fn through_cache(
+    context: cl_context,
+    request: &BuildArguments,
+    inputs: &[Input],
+) -> Option<cl_program> {
     if aside::is_on() || retreat::reason().is_some() {
         return None;
     }
@@ -112,7 +116,11 @@ fn through_cache(context: cl_context, request: &Request, inputs: &[Input]) -> Op
 }
 
 /// Links without the cache, but with the objects that were loaded, which saves their compiles.
-fn from_loaded_objects(call: &Linking, request: &Request, inputs: &[Input]) -> Option<cl_program> {
+fn from_loaded_objects(
+    call: &Linking,
+    request: &BuildArguments,
+    inputs: &[Input],
+) -> Option<cl_program> {
     let none_was_loaded = inputs.iter().all(|input| input.compiled() == input.handle);
     if none_was_loaded || request.has_stray_data() {
         return None;

@@ -9,6 +9,7 @@
 #![allow(unsafe_code)]
 
 mod addresses;
+mod arguments;
 mod aside;
 mod binaries;
 mod builds;
@@ -26,7 +27,6 @@ mod links;
 mod programs;
 mod queries;
 mod released;
-mod request;
 mod retreat;
 mod session;
 mod table;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use opencl_sys::*;
 
 use super::call::Call;
-use super::table::{self, Origin, Program};
+use super::table::{self, MadeFrom, Program};
 use super::{Reply, api, array, aside};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawContext, RawProgram};
@@ -22,8 +22,8 @@ pub unsafe fn create_with_source(
         // SAFETY: the driver has accepted these.
         let text = unsafe { joined(count, strings, lengths) }?;
         Some(match objection(&text) {
-            Some(why) => Origin::Uncacheable(why),
-            None => Origin::Code(Arc::new(Code::Source(text))),
+            Some(why) => MadeFrom::Uncacheable(why),
+            None => MadeFrom::Code(Arc::new(Code::Source(text))),
         })
     })
 }
@@ -72,11 +72,11 @@ pub unsafe fn create_with_il(
     create(call, || {
         // SAFETY: the driver has accepted the context.
         if !has_il_in_its_core(unsafe { RawContext::new(api(), context) })? {
-            return Some(Origin::Uncacheable("the driver takes IL only through an extension"));
+            return Some(MadeFrom::Uncacheable("the driver takes IL only through an extension"));
         }
         // SAFETY: the driver has accepted the module with this length.
         let module = unsafe { std::slice::from_raw_parts(module.cast(), length) }.to_vec();
-        Some(Origin::Code(Arc::new(Code::Il { module, constants: Default::default() })))
+        Some(MadeFrom::Code(Arc::new(Code::Il { module, constants: Default::default() })))
     })
 }
 
@@ -101,7 +101,7 @@ pub fn name(program: &RawProgram) -> String {
 }
 
 /// Makes the call, and follows the program if it gives one.
-fn create(call: &Call<(), cl_program>, origin: impl FnOnce() -> Option<Origin>) -> cl_program {
+fn create(call: &Call<(), cl_program>, origin: impl FnOnce() -> Option<MadeFrom>) -> cl_program {
     let program = call.make();
     if !program.is_null()
         && !aside::is_on()
@@ -124,7 +124,7 @@ pub unsafe fn set_constant(
         // SAFETY: the driver has accepted the value with this size.
         let value = unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size) }.to_vec();
         table::with(|table| {
-            if let Some(Program { origin: Origin::Code(code), .. }) = table.program(program)
+            if let Some(Program { origin: MadeFrom::Code(code), .. }) = table.program(program)
                 && let Code::Il { constants, .. } = Arc::make_mut(code)
             {
                 constants.insert(id, value.into());

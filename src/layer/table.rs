@@ -24,7 +24,7 @@ pub struct Program {
     /// How many of its kernels the application has.
     pub kernels: usize,
     /// What it was made from.
-    pub origin: Origin,
+    pub origin: MadeFrom,
     /// Every device that a build has been asked for.
     pub asked_for: Vec<RawDevice>,
     /// Its last build, if that went through the cache.
@@ -33,7 +33,7 @@ pub struct Program {
 
 /// What a [`Program`] was made from.
 #[derive(Clone, Default)]
-pub enum Origin {
+pub enum MadeFrom {
     /// Source or IL.
     Code(Arc<Code>),
     /// Source or IL that can't be cached, for this reason.

@@ -26,10 +26,10 @@ const LOCK_WAIT: Duration = Duration::from_millis(500);
 pub(super) struct App {
     name: String,
     pub id: ObjectId,
-    state: Mutex<State>,
+    state: Mutex<Learnt>,
 }
 
-struct State {
+struct Learnt {
     /// The copies that have been read, and what has been built since.
     known: Profile,
     /// How many of the stores on this machine have been asked for theirs.
@@ -50,11 +50,11 @@ impl App {
         let Some(name) = config.app_name().filter(|name| name.len() <= MAX_NAME) else {
             return Ok(None);
         };
-        let state = State { known: Profile::new(&name), stores_asked: 0, built: BTreeSet::new() };
+        let state = Learnt { known: Profile::new(&name), stores_asked: 0, built: BTreeSet::new() };
         Ok(Some(Self { id: Profile::id(&name), name, state: Mutex::new(state) }))
     }
 
-    fn state(&self) -> Option<MutexGuard<'_, State>> {
+    fn state(&self) -> Option<MutexGuard<'_, Learnt>> {
         locked_soon(&self.state)
     }
 

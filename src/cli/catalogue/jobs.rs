@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::cache::Cache;
-use crate::finish::left::Survey;
+use crate::finish::left::Backlog;
 use crate::recipe::explain::Description;
 
 /// The work that applications have left in a cache.
@@ -33,7 +33,7 @@ pub struct FailedJob {
 impl Jobs {
     /// Counts them from the store of `cache`.
     pub fn read(cache: &Cache) -> Self {
-        let Survey { pending, failed } = Survey::of(cache, |entry| entry);
+        let Backlog { pending, failed } = Backlog::of(cache, |entry| entry);
         let describe = |(description, reason): (Description, String)| FailedJob {
             device: description.identity.device().to_owned(),
             key: description.key().to_string(),

@@ -8,7 +8,7 @@ use crate::cache::Cache;
 use crate::cli::run::Reported;
 use crate::config::Config;
 use crate::finish::Pool;
-use crate::finish::left::{self, Survey};
+use crate::finish::left::{self, Backlog};
 use crate::recipe::explain::Description;
 use crate::sys::signals::Relay;
 use crate::{drivers, opencl};
@@ -47,7 +47,7 @@ pub fn in_cache(cache: &Cache) {
     if !cache.config().mode.writes() {
         return;
     }
-    let mut pending = Survey::of(cache, |entry| cache.with_stray_launch_code(entry)).pending;
+    let mut pending = Backlog::of(cache, |entry| cache.with_stray_launch_code(entry)).pending;
     if pending.is_empty() {
         return;
     }

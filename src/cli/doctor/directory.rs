@@ -202,15 +202,15 @@ pub(super) fn of_driver(device: &DeviceInfo) -> Option<Check> {
 
 /// A driver that runs code from its cache lists no device where it can't make that.
 pub(super) fn of_absent_drivers() -> Vec<Check> {
-    let needy = drivers::KNOWN.iter().filter(|it| it.cache().is_some_and(|it| it.runs_code));
+    let needy = drivers::KNOWN.iter().filter(|it| it.facts().cache.is_some_and(|it| it.runs_code));
     let check = |vendor: &&dyn Vendor| {
-        of_vendor(format!("{0}'s cache, if {0} is installed", vendor.name()), *vendor)
+        of_vendor(format!("{0}'s cache, if {0} is installed", vendor.facts().name), *vendor)
     };
     needy.filter_map(check).filter(|check| check.status != Status::Ok).collect()
 }
 
 fn of_vendor(name: String, vendor: &dyn Vendor) -> Option<Check> {
-    let cache = vendor.cache()?;
+    let cache = vendor.facts().cache?;
     let dir = cache.dir()?;
     let no_execution = (cache.runs_code && !sys::allows_execution(nearest(&dir)))
         .then(|| format!("{} is on a noexec mount, and the driver runs code there", dir.display()));

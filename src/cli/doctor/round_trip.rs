@@ -91,7 +91,7 @@ impl Trip {
         command.envs(self.config.variables()).envs(loader_variables()).env(spool::SWITCH, "off");
         command.stdin(Stdio::null()).stdout(output.try_clone().at("write", &log)?).stderr(output);
         // The driver's own cache would hide a binary that is not whole.
-        if let Some(cache) = &drivers::of(&crate::drivers::identify(device)?).cache()
+        if let Some(cache) = &drivers::of(&crate::drivers::identify(device)?).facts().cache
             && (!cache.runs_code || sys::allows_execution(desk))
         {
             command.env(cache.variable, desk.join(driver_cache));

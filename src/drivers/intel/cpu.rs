@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::drivers::variables::Variables;
-use crate::drivers::vendor::Vendor;
+use crate::drivers::vendor::{Facts, Vendor};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
 use crate::recipe::includes::Search;
@@ -12,12 +12,14 @@ use crate::recipe::includes::Search;
 pub struct IntelCpu;
 
 impl Vendor for IntelCpu {
-    fn name(&self) -> &'static str {
-        "Intel"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("Intel") && !name.contains("Graphics")
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "Intel",
+            has_platform: |name| name.contains("Intel") && !name.contains("Graphics"),
+            option_separators: b" \t",
+            compiles_ahead: true,
+            ..Facts::UNKNOWN
+        }
     }
 
     fn variables(&self) -> Variables {
@@ -74,13 +76,5 @@ impl Vendor for IntelCpu {
 
     fn refine(&self, device: RawDevice, identity: &mut Identity) {
         super::add_chip(device, identity);
-    }
-
-    fn option_separators(&self) -> &'static [u8] {
-        b" \t"
-    }
-
-    fn compiles_ahead(&self) -> bool {
-        true
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use opencl_sys::CL_DEVICE_UUID_KHR;
 
 use crate::drivers::variables::Variables;
-use crate::drivers::vendor::Vendor;
+use crate::drivers::vendor::{Facts, Vendor};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::identity::Identity;
 use crate::recipe::includes::{BlindSpot, Search};
@@ -18,12 +18,14 @@ const DEBUG_KEYS: &str = "NEOReadDebugKeys";
 pub struct IntelGpu;
 
 impl Vendor for IntelGpu {
-    fn name(&self) -> &'static str {
-        "Intel Graphics"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("Intel") && name.contains("Graphics")
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "Intel Graphics",
+            has_platform: |name| name.contains("Intel") && name.contains("Graphics"),
+            opened_libraries: &["libigc", "libigdfcl", "libopencl-clang"],
+            compiles_ahead: true,
+            ..Facts::UNKNOWN
+        }
     }
 
     fn variables(&self) -> Variables {
@@ -56,10 +58,6 @@ impl Vendor for IntelGpu {
         ]
     }
 
-    fn opened_libraries(&self) -> &'static [&'static str] {
-        &["libigc", "libigdfcl", "libopencl-clang"]
-    }
-
     fn refine(&self, device: RawDevice, identity: &mut Identity) {
         super::add_chip(device, identity);
         if let Some(stepping) = device.info(CL_DEVICE_UUID_KHR).ok().and_then(|it| stepping(&it)) {
@@ -76,10 +74,6 @@ impl Vendor for IntelGpu {
         let why =
             "this driver's objects forget that OpenCL C 2.0 allows work-groups of uneven size";
         (matches!(recipe.step, Step::Compile(_)) && allows_uneven_groups).then(|| why.to_owned())
-    }
-
-    fn compiles_ahead(&self) -> bool {
-        true
     }
 }
 

@@ -9,7 +9,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use super::variables::Variables;
-use super::vendor::{DriverCache, Finishing, Target, Unfinished, Vendor};
+use super::vendor::{DriverCache, Facts, Finishing, Target, Unfinished, Vendor};
 use crate::base::error::Result;
 use crate::config::Config;
 use crate::object::entry::{Artifact, State};
@@ -47,12 +47,16 @@ fn cache_in_use() -> Option<PathBuf> {
 pub struct Nvidia;
 
 impl Vendor for Nvidia {
-    fn name(&self) -> &'static str {
-        "NVIDIA"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("NVIDIA")
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "NVIDIA",
+            has_platform: |name| name.contains("NVIDIA"),
+            compiles_ahead: true,
+            // On 16 cores, 16 workers were slower than 8.
+            most_workers: NonZero::new(8),
+            cache: Some(CACHE),
+            ..Facts::UNKNOWN
+        }
     }
 
     fn search(&self) -> Search {
@@ -68,19 +72,6 @@ impl Vendor for Nvidia {
         if let [Ok(major), Ok(minor)] = COMPUTE_CAPABILITY.map(|name| device.info(name)) {
             identity.widen_to(&format!("NVIDIA sm_{}{}", number(&major), number(&minor)));
         }
-    }
-
-    fn compiles_ahead(&self) -> bool {
-        true
-    }
-
-    /// On 16 cores, 16 workers were slower than 8.
-    fn most_workers(&self) -> Option<NonZero<usize>> {
-        NonZero::new(8)
-    }
-
-    fn cache(&self) -> Option<DriverCache> {
-        Some(CACHE)
     }
 
     /// The first context assembles a module of the driver's own.

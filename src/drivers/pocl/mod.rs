@@ -14,7 +14,7 @@ pub use unpacked::trim as trim_unpacked;
 
 use super::processor;
 use super::variables::Variables;
-use super::vendor::{DriverCache, Finishing, Quirks, Target, Unfinished, Vendor};
+use super::vendor::{DriverCache, Facts, Finishing, Quirks, Target, Unfinished, Vendor};
 use crate::base::error::Result;
 use crate::config::Config;
 use crate::object::entry::{Artifact, State, Verified};
@@ -58,12 +58,14 @@ fn specialises(identity: &Identity) -> bool {
 pub struct Pocl;
 
 impl Vendor for Pocl {
-    fn name(&self) -> &'static str {
-        "PoCL"
-    }
-
-    fn has_platform(&self, name: &str) -> bool {
-        name.contains("Portable Computing Language")
+    fn facts(&self) -> Facts {
+        Facts {
+            name: "PoCL",
+            has_platform: |name| name.contains("Portable Computing Language"),
+            option_separators: b" \t\n\x0b\x0c\r",
+            cache: Some(CACHE),
+            ..Facts::UNKNOWN
+        }
     }
 
     /// It looks only where it is told to.
@@ -117,18 +119,10 @@ impl Vendor for Pocl {
         }
     }
 
-    fn option_separators(&self) -> &'static [u8] {
-        b" \t\n\x0b\x0c\r"
-    }
-
     /// PoCL's own tool makes binaries for machines that have no compiler.
     fn objection(&self, _: &Recipe, _: &Identity) -> Option<String> {
         let is_poclcc = std::env::current_exe().ok()?.file_stem()? == "poclcc";
         is_poclcc.then(|| "poclcc needs generic code, which entries don't have".to_owned())
-    }
-
-    fn cache(&self) -> Option<DriverCache> {
-        Some(CACHE)
     }
 
     fn quirks(&self, identity: &Identity) -> Quirks {
@@ -175,7 +169,7 @@ impl Vendor for Pocl {
         finish::add_launch_code(job)
     }
 
-    fn has_spent_the_process(&self) -> bool {
+    fn needs_new_process(&self) -> bool {
         finish::has_specialised()
     }
 }

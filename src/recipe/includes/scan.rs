@@ -14,7 +14,7 @@ use super::lexer::{Directive, Lexed, Use};
 use super::location::{Exposure, release_working_directory};
 use super::macros::{Macros, macro_name};
 use super::missing::Followed;
-use super::texts::{Origin, Texts};
+use super::texts::{TextOrigin, Texts};
 use super::tokens::contains;
 use super::tree::{CALLER_CHAINS, FORCED, Lookup, Node, Owner, SOURCE, Spelling, Tree};
 use super::words::Effect;
@@ -67,7 +67,7 @@ pub fn scan(
     let mut scanner = Scanner::new(look, texts, unit);
     readings.chunks(CALLER_CHAINS).try_for_each(|readings| scanner.define(readings))?;
     for (index, text) in roots().enumerate() {
-        let lexed = scanner.texts.lex(Origin::Root(index), text)?;
+        let lexed = scanner.texts.lex(TextOrigin::Root(index), text)?;
         let entered = scanner.add_text(lexed)?;
         scanner.add_includer(Owner::Root(SOURCE + index), entered, 0);
     }
@@ -126,7 +126,7 @@ struct Includer {
 }
 
 /// A name to look for, and how.
-struct Request<'a> {
+struct SoughtName<'a> {
     directive: usize,
     name: &'a [u8],
     /// The directory that is tried before any search.
@@ -326,7 +326,13 @@ impl<'a> Scanner<'a> {
         for (directive, flags) in readings.iter().enumerate() {
             for name in &flags.forced {
                 let (beside, usage) = (self.tree.working, Use::Include);
-                forced.push(self.look_up(&Request { directive, name, beside, usage, depth: 1 })?);
+                forced.push(self.look_up(&SoughtName {
+                    directive,
+                    name,
+                    beside,
+                    usage,
+                    depth: 1,
+                })?);
             }
         }
         self.tree.roots.push(forced);
@@ -460,7 +466,7 @@ impl<'a> Scanner<'a> {
         let mut lookups = Vec::new();
         for (directive, usage, names) in wanted {
             for delimited in names.iter() {
-                lookups.push(self.look_up(&Request {
+                lookups.push(self.look_up(&SoughtName {
                     directive,
                     name: &delimited[1..delimited.len() - 1],
                     beside: directory.filter(|_| delimited[0] == b'"'),
@@ -474,7 +480,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Tries every place, even after a find: which of them comes first is up to the driver.
-    fn look_up(&mut self, request: &Request) -> Result<Lookup> {
+    fn look_up(&mut self, request: &SoughtName) -> Result<Lookup> {
         limits::PLACES.spend(&mut self.spent.places, self.searched.len() + 1)?;
         limits::PATH_BYTES.spend(&mut self.spent.name_bytes, request.name.len())?;
         let mut lookup = Lookup {
@@ -503,7 +509,7 @@ impl<'a> Scanner<'a> {
     fn search_in(
         &mut self,
         directories: &[usize],
-        request: &Request,
+        request: &SoughtName,
         lookup: &mut Lookup,
     ) -> Result<()> {
         for &directory in directories {
@@ -514,7 +520,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The node for the file at `path`, if there is one, queued to have its own includes followed.
-    fn node(&mut self, path: &Path, request: &Request) -> Result<Option<usize>> {
+    fn node(&mut self, path: &Path, request: &SoughtName) -> Result<Option<usize>> {
         let Some(file) = self.disk.file(&mut self.tree, self.texts, path)? else { return Ok(None) };
         let (directory, _) = self.disk.directory(&mut self.tree, path.parent().unwrap_or(path));
         let new = self.tree.nodes.len();
@@ -527,7 +533,7 @@ impl<'a> Scanner<'a> {
         }
         if request.usage == Use::Include && self.followed.insert(node) {
             if !self.included.contains_key(&file) {
-                let origin = Origin::File(self.disk.inode(file));
+                let origin = TextOrigin::File(self.disk.inode(file));
                 let lexed = self.texts.lex(origin, self.tree.files[file].text())?;
                 let text = self.add_text(lexed)?;
                 self.included.insert(file, text);

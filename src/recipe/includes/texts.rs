@@ -12,7 +12,7 @@ use crate::sys::headers::{self, Inode, Stamp};
 
 /// Where a text comes from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Origin {
+pub enum TextOrigin {
     /// The source, and then each embedded header.
     Root(usize),
     File(Inode),
@@ -31,7 +31,7 @@ pub struct Header {
 pub struct Texts {
     by_path: HashMap<Vec<u8>, Option<Header>>,
     by_inode: HashMap<Inode, File>,
-    lexed: HashMap<Origin, Rc<Lexed>>,
+    lexed: HashMap<TextOrigin, Rc<Lexed>>,
 }
 
 impl Texts {
@@ -79,7 +79,7 @@ impl Texts {
     }
 
     /// `text`, which is what `origin` holds, lexed.
-    pub fn lex(&mut self, origin: Origin, text: &[u8]) -> Result<Rc<Lexed>, BypassReason> {
+    pub fn lex(&mut self, origin: TextOrigin, text: &[u8]) -> Result<Rc<Lexed>, BypassReason> {
         if let Some(known) = self.lexed.get(&origin) {
             return Ok(known.clone());
         }

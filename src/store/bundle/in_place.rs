@@ -25,14 +25,14 @@ use crate::store::{Hold, LocalStore, Object, Root, Store};
 /// Its objects come from elsewhere, so unlike other stores it [admits](Trust::admit) each that it
 /// gives. What it gives is what an import would have stored.
 pub struct BundleStore {
-    origin: Origin,
+    origin: Container,
     trust: Trust,
     limit: Size,
     /// A fault is kept too, since finding it may have taken a read of the whole.
     opened: Mutex<Option<Result<Arc<Opened>, String>>>,
 }
 
-enum Origin {
+enum Container {
     /// The file, and the rule for who may be able to write it, if there is one.
     File(PathBuf, Option<Root>),
     Embedded(&'static [u8]),
@@ -66,15 +66,15 @@ impl BundleStore {
         let guard = config.trusted_keys.is_empty().then(|| Root::read_only(path, config));
         // The application may change directory later.
         let path = std::path::absolute(path).at("open", path)?;
-        Self::new(Origin::File(path, guard), config)
+        Self::new(Container::File(path, guard), config)
     }
 
     /// A bundle that is part of the executable. Fails only if a key file is wrong.
     pub fn embedded(bytes: &'static [u8], config: &Config) -> Result<Self> {
-        Self::new(Origin::Embedded(bytes), config)
+        Self::new(Container::Embedded(bytes), config)
     }
 
-    fn new(origin: Origin, config: &Config) -> Result<Self> {
+    fn new(origin: Container, config: &Config) -> Result<Self> {
         let trust = Trust::new(config)?;
         Ok(Self { origin, trust, limit: config.max_size, opened: Mutex::default() })
     }
@@ -108,7 +108,7 @@ fn problem_of(error: Error) -> String {
     }
 }
 
-impl Origin {
+impl Container {
     fn open(&self) -> Result<Source> {
         match self {
             Self::Embedded(bytes) => Source::embedded(bytes),
@@ -123,7 +123,7 @@ impl Origin {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for Container {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path, _) => path.display().fmt(f),

@@ -41,17 +41,17 @@ pub struct Database {
     /// How long to wait for a queue of other processes.
     patience: Duration,
     durability: Durability,
-    state: Mutex<State>,
+    state: Mutex<Sessions>,
 }
 
 #[derive(Default)]
-struct State {
+struct Sessions {
     session: Weak<Session>,
     /// When a wait for another process last ran out.
     gave_up: Option<Instant>,
 }
 
-impl State {
+impl Sessions {
     fn session(&self) -> Option<Arc<Session>> {
         self.session.upgrade().filter(|session| !session.is_lost())
     }
@@ -106,7 +106,7 @@ impl Database {
             return Err(self.busy());
         };
         let session = Arc::new(Session::start(&self.root, self.name, self.durability, lock)?);
-        *state = State { session: Arc::downgrade(&session), gave_up: None };
+        *state = Sessions { session: Arc::downgrade(&session), gave_up: None };
         Ok(session)
     }
 

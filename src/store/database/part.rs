@@ -53,14 +53,14 @@ pub enum Replaced {
 pub struct Part {
     setting: Setting,
     path: PathBuf,
-    state: RwLock<State>,
+    state: RwLock<Opened>,
     /// About how much memory sled holds for it.
     weight: AtomicU64,
     synced: Mutex<Synced>,
 }
 
 #[derive(Default)]
-struct State {
+struct Opened {
     db: Option<sled::Db>,
     stand_in: Option<Scratch>,
     /// Whether this process has lost the use of its files. See [`Part::write_large`].
@@ -115,11 +115,11 @@ impl Part {
         &self.path
     }
 
-    fn shared(&self) -> RwLockReadGuard<'_, State> {
+    fn shared(&self) -> RwLockReadGuard<'_, Opened> {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn exclusive(&self) -> RwLockWriteGuard<'_, State> {
+    fn exclusive(&self) -> RwLockWriteGuard<'_, Opened> {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -147,7 +147,7 @@ impl Part {
         written
     }
 
-    fn open<'a>(&self, state: &'a mut State) -> Result<&'a sled::Db> {
+    fn open<'a>(&self, state: &'a mut Opened) -> Result<&'a sled::Db> {
         if let Some(db) = state.db.take() {
             return Ok(state.db.insert(db));
         }
@@ -171,7 +171,7 @@ impl Part {
         Ok(state.db.insert(db))
     }
 
-    fn open_path<'a>(&'a self, state: &'a State) -> &'a Path {
+    fn open_path<'a>(&'a self, state: &'a Opened) -> &'a Path {
         state.stand_in.as_ref().map_or(&self.path, Scratch::path)
     }
 
@@ -200,7 +200,7 @@ impl Part {
         self.close_in(&mut self.exclusive());
     }
 
-    fn close_in(&self, state: &mut State) {
+    fn close_in(&self, state: &mut Opened) {
         if let Some(db) = state.db.take() {
             files::close(db, self.open_path(state));
         }
@@ -216,7 +216,7 @@ impl Part {
         self.reset_in(&mut self.exclusive());
     }
 
-    fn reset_in(&self, state: &mut State) {
+    fn reset_in(&self, state: &mut Opened) {
         self.close_in(state);
         state.stand_in = None;
         *locked(&self.synced) = Synced::default();

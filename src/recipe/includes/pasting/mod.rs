@@ -39,7 +39,7 @@ pub fn from_any_letters<'a>(texts: impl Iterator<Item = &'a [u8]>) -> Vec<(&'sta
 pub fn from_operands<'a>(
     texts: impl Iterator<Item = &'a [u8]> + Clone,
 ) -> Result<Vec<(&'static str, Effect)>, BypassReason> {
-    let mut program = Program::default();
+    let mut program = SortedTokens::default();
     texts.clone().for_each(|text| program.add(text));
     if program.obscure {
         return Ok(from_any_letters(texts));
@@ -58,7 +58,7 @@ const DIRECTIVE: Token = b"\n";
 
 /// A program's tokens, sorted by where they stand.
 #[derive(Default)]
-struct Program<'a> {
+struct SortedTokens<'a> {
     /// The tokens of all of each macro's definitions, less their parameters.
     bodies: HashMap<Token<'a>, Vec<Token<'a>>>,
     /// Each text.
@@ -76,7 +76,7 @@ struct Operands<'a> {
     in_directives: HashSet<Token<'a>>,
 }
 
-impl<'a> Program<'a> {
+impl<'a> SortedTokens<'a> {
     /// Takes in a text whose lines are already joined.
     fn add(&mut self, text: &'a [u8]) {
         let outline = Outline::of(without_bom(text));

@@ -73,7 +73,7 @@ impl Warmer<'_> {
             bar.inc(1);
         };
 
-        let driver = |job: &Job| drivers::of(&job.identity).name();
+        let driver = |job: &Job| drivers::of(&job.identity).facts().name;
         let for_each_driver = jobs.chunk_by(|a, b| driver(a) == driver(b));
         let results: Result<Vec<_>> =
             for_each_driver.map(|jobs| self.run_for_one_driver(jobs, &mut ended)).collect();

@@ -12,7 +12,7 @@ use crate::recipe::Options;
 pub type Callback = Option<unsafe extern "C" fn(cl_program, *mut c_void)>;
 
 /// Each is as the application gave it.
-pub struct Request {
+pub struct BuildArguments {
     pub device_count: cl_uint,
     pub devices: *const cl_device_id,
     pub options: *const c_char,
@@ -20,7 +20,7 @@ pub struct Request {
     pub user_data: *mut c_void,
 }
 
-impl Request {
+impl BuildArguments {
     /// Whether it has data for a callback that it lacks, which the driver is to refuse.
     pub fn has_stray_data(&self) -> bool {
         self.callback.is_none() && !self.user_data.is_null()
