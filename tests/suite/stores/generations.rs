@@ -153,13 +153,15 @@ fn count(name: &str) -> u64 {
 #[test]
 fn the_first_read_from_a_finished_generation_does_not_read_all_of_it() {
     let sandbox = sled_sandbox();
-    let store = open(&sandbox, 32 * MIB);
+    // Its generations hold 8 MiB.
+    let store = open(&sandbox, 64 * MIB);
     let _held = store.hold().unwrap();
-    (0..45).for_each(|n| store.put(id(n), &bytes(n, 100_000)).unwrap());
+    (0..390).for_each(|n| store.put(id(n), &bytes(n, 20_000)).unwrap());
     let before = count("rchar");
-    assert_holds(&*store, 0, 100_000);
+    assert_holds(&*store, 0, 20_000);
     let read = count("rchar") - before;
-    assert!((100_000..MIB).contains(&read), "{read}");
+    // At every opening, sled reads the values at the end of its log twice.
+    assert!((20_000..5 * MIB).contains(&read), "{read}");
 }
 
 #[test]
