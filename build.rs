@@ -13,6 +13,8 @@ fn main() {
     if env::var_os("CARGO_FEATURE_LAYER").is_some() && !is_for_windows() {
         // Khronos's loader unloads layers at exit, while other threads may still be inside.
         println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
+        // By this name, copies of the layer know each other.
+        println!("cargo::rustc-link-arg=-Wl,-soname,libclstash_layer.so");
     }
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return;

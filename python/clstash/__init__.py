@@ -79,7 +79,10 @@ def _prepare_for_the_layer() -> None:
             "OpenCL has already started in this process. Restart it, or the notebook's kernel, "
             "and call clstash.enable() before the first OpenCL call"
         )
-    needs = _command.ask("env")
+    # A conda environment's packages use its own loader, which knows its own drivers.
+    own = Path(sys.prefix, "lib", "libOpenCL.so.1")
+    is_conda = Path(sys.prefix, "conda-meta").is_dir() and own.exists()
+    needs = _command.ask("env", *(["--loader", str(own)] if is_conda else []))
     if needs["loader"] is not None:
         _replace_loader(needs["loader"])
     os.environ.update(needs["variables"])

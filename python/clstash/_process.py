@@ -35,7 +35,14 @@ class Layer:
 def layer() -> Layer | None:
     """The layer, once a loader has taken it."""
     libraries = loaded_libraries().values()
-    return next((Layer(it) for it in libraries if hasattr(it, "clstashOutcomes")), None)
+    return next((Layer(it) for it in libraries if _is_active_layer(it)), None)
+
+
+def _is_active_layer(library: ctypes.CDLL) -> bool:
+    """Of several copies, only one acts."""
+    return hasattr(library, "clstashOutcomes") and not (
+        hasattr(library, "clstashIsSpare") and library.clstashIsSpare()
+    )
 
 
 def loaders() -> list[str]:

@@ -4,6 +4,7 @@ pub mod bundle;
 pub mod catalogue;
 mod commands;
 pub mod doctor;
+pub mod enable;
 pub mod run;
 pub mod service;
 pub mod transfer;

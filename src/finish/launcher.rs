@@ -15,7 +15,7 @@ use crate::sys;
 
 /// A worker's first argument. Its number changes with the protocol, so that another release refuses
 /// it, as it would any unknown command.
-const ARGUMENT: &str = "clstash-worker-2";
+pub const ARGUMENT: &str = "clstash-worker-2";
 
 static HOOKED: AtomicBool = AtomicBool::new(false);
 

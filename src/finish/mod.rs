@@ -24,7 +24,7 @@ mod worker;
 
 pub use application::{Launches, build, follow_up, launched, wait};
 pub use job::{Done, Goal, Job, Origin, Program, Trouble};
-pub use launcher::worker_hook;
+pub use launcher::{ARGUMENT as WORKER_ARGUMENT, worker_hook};
 pub use pool::Pool;
 pub use requester::Requester;
 pub use shortfall::Shortfall;

@@ -27,6 +27,10 @@ pub const SWITCH: &str = "CLSTASH_LAYER";
 pub const LAYERS: &str = "OPENCL_LAYERS";
 /// A copy of that list which the loader leaves alone.
 pub const ALL_LAYERS: &str = "CLSTASH_RUN_LAYERS";
+/// The copy of the layer that `run` has put in that list.
+pub const CHOSEN_LAYER: &str = "CLSTASH_RUN_LAYER";
+/// An installed layer's usual file name, without the system's prefix and extension.
+pub const LAYER_FILE_STEM: &str = "clstash_layer";
 /// What the layer calls itself.
 pub const LAYER_NAME: &str = "clstash: the compiled-program cache's layer";
 
@@ -36,8 +40,8 @@ const MARK: &Mark = b"\0cls";
 #[derive(Debug, Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub enum Notice {
-    /// A loader has loaded the layer.
-    Loaded,
+    /// A loader has loaded the layer, in the process with this id.
+    Loaded(u32),
     /// A build has ended on one device. If no store had its entry, with what went into the key.
     Built(Row, Option<Description>),
     /// Work may be left for this entry, once the command has ended.
@@ -167,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_notice_that_was_cut_short_is_reported_and_spares_those_before_it() {
-        let whole = records::frame(MARK, &Notice::Loaded).repeat(2);
+        let whole = records::frame(MARK, &Notice::Loaded(1)).repeat(2);
         let count = |bytes| (read(bytes).0.len(), read(bytes).1);
         assert_eq!(count(&whole), (2, true));
         assert_eq!(count(&whole[..whole.len() - 1]), (1, false));

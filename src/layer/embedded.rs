@@ -1,8 +1,8 @@
 //! What the Python module looks up in the layer's library.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CString, c_char, c_int};
 
-use super::{guarded, history, launches, session};
+use super::{copies, guarded, history, launches, session};
 use crate::api::Explainer;
 use crate::cache::Cache;
 
@@ -26,6 +26,12 @@ fn outcomes() -> Option<CString> {
         rows.push(row);
     }
     CString::new(serde_json::to_vec(&rows).ok()?).ok()
+}
+
+/// 1 if another copy of the layer acts in this process, and otherwise 0.
+#[unsafe(no_mangle)]
+extern "C" fn clstashIsSpare() -> c_int {
+    c_int::from(!copies::is_this_one())
 }
 
 /// [`Cache::wait`], for the layer's cache.

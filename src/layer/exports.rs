@@ -7,7 +7,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS, cl_int, cl_uint};
 
-use super::{BELOW, Reply, guarded, hooks, session, table};
+use super::{BELOW, Reply, copies, guarded, hooks, session, table};
 use crate::base::sync::locked;
 use crate::finish::spool::LAYER_NAME;
 use crate::opencl::entry_points::Api;
@@ -86,14 +86,14 @@ unsafe fn init(
     CL_SUCCESS
 }
 
-/// `below` with the layer's hooks in it, unless the layer is switched off.
+/// `below` with the layer's hooks in it, unless the layer is switched off, or another copy acts.
 ///
 /// A process may have several loaders, as when a Python package bundles one. Each gets hooks that
 /// lead back to itself. The layer's own calls all go through the first, which does for any object,
 /// since an object names its driver.
 fn hooked(below: cl_icd_dispatch) -> Option<cl_icd_dispatch> {
     let _quiet = QuietWrites::start();
-    if !session::begin() {
+    if !copies::is_this_one() || !session::begin() {
         return None;
     }
     environment::note_within_loader();

@@ -16,6 +16,7 @@ mod builds;
 mod built;
 mod call;
 mod contexts;
+mod copies;
 mod driver;
 mod embedded;
 mod exports;

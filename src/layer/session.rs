@@ -1,5 +1,6 @@
 //! This process's cache, and what it tells `clstash run`.
 
+use std::io::ErrorKind::PermissionDenied;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ pub fn begin() -> bool {
     restore_layer_list();
     let setting = std::env::var(spool::SWITCH).unwrap_or_default().trim().to_ascii_lowercase();
     let wanted = !["off", "0", "false", "no"].contains(&setting.as_str());
-    tell(|| [if wanted { Notice::Loaded } else { Notice::SwitchedOff }]);
+    tell(|| [if wanted { Notice::Loaded(std::process::id()) } else { Notice::SwitchedOff }]);
     wanted
 }
 
@@ -47,7 +48,13 @@ pub fn cache() -> Result<&'static Cache, &'static str> {
     static CACHE: OnceLock<Result<Cache, String>> = OnceLock::new();
     let open = || {
         Cache::from_env().map_err(|error| {
-            log::print(LogLevel::Warn);
+            // A sandbox may deny a file, and a set-user-ID program refuses its caller's variables.
+            // Neither is a mistake of the user's.
+            let is_denied =
+                matches!(&error, Error::Io { source, .. } if source.kind() == PermissionDenied);
+            if !is_denied && !crate::sys::is_elevated() {
+                log::print(LogLevel::Warn);
+            }
             log::warn(format_args!("nothing is cached: {error}"));
             error.to_string()
         })

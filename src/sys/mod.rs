@@ -8,6 +8,8 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::path::PathBuf;
+
 pub use names::*;
 pub use reading::*;
 pub use scratch::Scratch;
@@ -32,4 +34,35 @@ pub enum Users {
     ThisOne,
     /// All who can reach it.
     All,
+}
+
+/// A line in one of the system's files, by which applications get the layer.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Hook {
+    /// The file.
+    pub file: PathBuf,
+    /// The line, without its end.
+    pub line: String,
+}
+
+/// The part that a library has in OpenCL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It finds drivers, for others or for itself.
+    Loader,
+    /// It is a driver.
+    Driver,
+    /// It calls a loader.
+    Caller,
+}
+
+/// A running process.
+#[derive(Debug)]
+pub struct Process {
+    /// The id that it knows itself by.
+    pub id: u32,
+    /// Its command line, of at least one word.
+    pub words: Vec<String>,
+    /// The files that it runs code from.
+    pub libraries: Vec<PathBuf>,
 }

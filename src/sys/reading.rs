@@ -28,3 +28,9 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> 
 pub fn has_contents(path: &Path, contents: &[u8]) -> bool {
     read_regular(path, contents.len() as u64).is_ok_and(|(found, _)| found == contents)
 }
+
+/// Whether the library at `path` has `text` in it.
+pub fn holds(path: &Path, text: &str) -> bool {
+    let library = read_regular(path, 256 << 20);
+    library.is_ok_and(|(bytes, _)| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}

@@ -197,7 +197,7 @@ fn a_loader_without_layers_is_replaced_and_its_platforms_stay_in_order() {
         assert_eq!(sandbox.under_run(&["--require-hits"], &platforms).ok().stdout, native);
     }
     assert_eq!([(); 2].map(|()| sandbox.cached(&line).counts()), [MISS, HIT]);
-    assert_has(&sandbox.clstash(["layer", "install"]).ok().stderr, "LD_PRELOAD=");
+    assert_has(&sandbox.clstash(["layer", "install"]).ok().stderr, "clstash env");
 }
 
 #[test]

@@ -2,25 +2,32 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use crate::base::error::{Error, IoContext, Result};
 use crate::cli::commands::output::{self, out};
+use crate::cli::commands::run::stated_loader;
 use crate::cli::commands::settings::Settings;
 use crate::cli::run::Session;
 use crate::cli::run::loader::Loader;
 use crate::finish::spool;
-use crate::sys::advice;
+use crate::sys::{advice, loaders};
 
 /// Print the variables under which applications are cached, as under `run`
 #[derive(clap::Args)]
 #[command(after_help = advice::ENV_EXAMPLES)]
-pub struct Args {}
+pub struct Args {
+    /// The library that holds the application's own OpenCL loader, if it has one
+    #[arg(long, value_name = "FILE", hide = !loaders::CAN_REPLACE)]
+    loader: Option<PathBuf>,
+}
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
-        let session = Session::new(settings.layer)?;
+        let loader = Loader::for_command(&[], stated_loader(self.loader.as_deref())?);
+        let session = Session::new(settings.layer, loader)?;
         if let Some(problem) = session.loader.problem() {
             // An application may still bring a loader of its own.
             output::err!("clstash: warning: {problem}");

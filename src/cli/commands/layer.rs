@@ -1,6 +1,6 @@
 //! `clstash layer`, and the layer that this executable carries.
 
-mod install;
+pub mod install;
 
 use std::process::ExitCode;
 

@@ -5,6 +5,7 @@ mod completions;
 mod config;
 mod devices;
 mod doctor;
+mod enable;
 mod env;
 mod explain;
 mod hints;
@@ -32,6 +33,7 @@ use crate::cli::commands::settings::Settings;
 const EXAMPLES: &str = "\
 Examples:
   clstash cache warm kernels/ --options '-I kernels'   Compile ahead, for every device
+  clstash enable                                       Cache every application
   clstash run -- ./application                         Cache a program as it is
   clstash explain                                      Why did the last builds miss?
 
@@ -53,6 +55,8 @@ enum Command {
     #[command(subcommand)]
     Cache(cache::Command),
     Run(run::Args),
+    Enable(enable::Enable),
+    Disable(enable::Disable),
     Env(env::Args),
     /// Use the loader layer without `run`
     #[command(subcommand)]
@@ -76,6 +80,8 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
     match command {
         Command::Cache(command) => command.run(&settings),
         Command::Run(args) => args.run(&settings),
+        Command::Enable(args) => args.run(&settings),
+        Command::Disable(args) => args.run(&settings),
         Command::Env(args) => args.run(&settings),
         Command::Layer(command) => command.run(&settings),
 

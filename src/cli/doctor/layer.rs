@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Check;
 use super::round_trip::Trip;
+use crate::cli::enable::{self, Record};
 use crate::cli::run;
 use crate::cli::run::Session;
 use crate::cli::run::loader::{self, Loader};
@@ -11,18 +12,18 @@ use crate::config::Mode;
 use crate::finish::spool;
 use crate::opencl::DeviceInfo;
 use crate::opencl::entry_points::loader_variable;
-use crate::sys::{self, advice};
+use crate::sys::{self, Users, advice, loaders};
 
 /// Builds on `device` as `clstash run` would have it built, with the layer `library`.
 pub(super) fn under_run(device: &DeviceInfo, library: &[u8]) -> Check {
     const NAME: &str = "layer";
-    let (session, mut trip) = match Session::new(library).and_then(|it| Ok((it, Trip::new(None)?)))
-    {
+    let session = Session::new(library, Loader::find());
+    let (session, mut trip) = match session.and_then(|it| Ok((it, Trip::new(None)?))) {
         Ok(both) => both,
         Err(error) => return Check::failed(NAME, error, format!("set {}", advice::TEMP_VARIABLE)),
     };
     let loader = match &session.loader {
-        Loader::Replaced { first, by } => {
+        Loader::Replaced { first, by, .. } => {
             format!("{}, in place of {}, which takes no layers", by.display(), first.display())
         }
         Loader::Capable(path) | Loader::Incapable(path) => path.display().to_string(),
@@ -56,6 +57,49 @@ pub(super) fn installed(library: &[u8]) -> Vec<Check> {
     // The dynamic linker searches for a bare name.
     let named = paths.filter(|it| it.is_absolute()).filter_map(|it| one_installed(&it, library));
     named.chain(loader::registered().iter().map(|it| one_registered(it, library))).collect()
+}
+
+/// Checks what `clstash enable` has done, for this user and for the machine.
+pub(super) fn enabled(library: &[u8]) -> Vec<Check> {
+    let scopes = [(Users::ThisOne, "clstash enable"), (Users::All, "clstash enable --system")];
+    let checks = scopes.map(|(users, command)| one_enabled(users, command, library));
+    let mut checks: Vec<_> = checks.into_iter().flatten().collect();
+    if checks.is_empty() && !loaders::HAS_REGISTRY {
+        checks.push(Check::ok("enabled", "no; `clstash enable` would cache every application"));
+    }
+    checks
+}
+
+fn one_enabled(users: Users, command: &str, library: &[u8]) -> Option<Check> {
+    let name = match users {
+        Users::ThisOne => "enabled for this user",
+        Users::All => "enabled for every user",
+    };
+    let layer = enable::layer_path(users).ok()?;
+    let hooks = Record::read(&layer)?.hooks;
+    let (shown, again) = (layer.display(), format!("run `{command}` again"));
+    if !layer.exists() {
+        return Some(Check::failed(name, format!("{shown} does not exist"), again));
+    }
+    if let Some(hook) = hooks.iter().find(|hook| !enable::is_in_place(hook)) {
+        return Some(Check::warning(
+            name,
+            format!("{} has lost its line", hook.file.display()),
+            again,
+        ));
+    }
+    if let Some(problem) = Loader::find().problem_without_run() {
+        return Some(Check::warning(name, problem, "use `clstash run`"));
+    }
+    if !sys::has_contents(&layer, library) {
+        return Some(Check::warning(name, format!("{shown} is from another clstash"), again));
+    }
+    let files: Vec<_> = hooks.iter().map(|hook| hook.file.to_string_lossy()).collect();
+    let mut listed = loader_variable(spool::LAYERS).into_iter().flat_map(std::env::split_paths);
+    let is_by_loader = hooks == enable::hooks(&layer, Users::All, true).ok()?;
+    let is_on = is_by_loader || listed.any(|it| it == layer);
+    let when = if is_on { "in effect" } else { "from the next login" };
+    Some(Check::ok(name, format!("{when}, by {}", files.join(", "))))
 }
 
 fn one_registered(path: &Path, library: &[u8]) -> Check {

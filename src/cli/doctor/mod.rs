@@ -88,6 +88,7 @@ pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)
     if let Some(device) = devices.iter().flatten().next() {
         each(layer::under_run(device, library));
     }
+    layer::enabled(library).into_iter().for_each(&mut each);
     layer::installed(library).into_iter().for_each(each);
 }
 

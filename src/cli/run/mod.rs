@@ -1,7 +1,9 @@
 //! Runs a command with the layer, and learns what it built.
 
 pub mod loader;
+mod named;
 mod place;
+mod watch;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -11,6 +13,7 @@ pub use place::sweep_leftovers;
 
 use self::loader::Loader;
 use self::place::Placed;
+use self::watch::Watch;
 use crate::base::error::{IoContext, Result};
 use crate::finish::Requester;
 use crate::finish::ahead::Batch;
@@ -19,6 +22,7 @@ use crate::finish::spool;
 use crate::finish::spool::Notice;
 use crate::opencl::entry_points::loader_variable;
 use crate::recipe::explain::Description;
+use crate::sys::holds;
 
 /// The layer at a path that loaders can open, and a spool for it to write.
 pub struct Session {
@@ -26,6 +30,8 @@ pub struct Session {
     spool: Placed,
     /// How much of the spool has been searched for batches.
     searched: u64,
+    /// Looks at the command's processes, when it is told to.
+    pub watch: Watch,
     /// What is known of the loader that commands will get.
     pub loader: Loader,
 }
@@ -39,6 +45,8 @@ pub struct Reported {
     pub switched_off: bool,
     /// Whether some of it may have been lost.
     pub cut_short: bool,
+    /// The processes that could compile past the layer, each in a sentence.
+    pub uncovered: BTreeSet<String>,
     /// How many builds began, and had not ended.
     pub under_way: usize,
     /// How many programs were made from the command's own binaries.
@@ -63,9 +71,9 @@ impl Reported {
 
 impl Session {
     /// Unpacks the layer, whose library is `layer`.
-    pub fn new(layer: &[u8]) -> Result<Self> {
+    pub fn new(layer: &[u8], loader: Loader) -> Result<Self> {
         let (layer, spool) = (place::layer(layer)?, place::spool()?);
-        Ok(Self { layer, spool, searched: 0, loader: Loader::find() })
+        Ok(Self { layer, spool, searched: 0, watch: Watch::default(), loader })
     }
 
     /// Has `command`, and all that it starts, load the layer.
@@ -75,13 +83,11 @@ impl Session {
         let users = users.filter(|path| !path.as_os_str().is_empty() && !is_clstash(path));
         // The first is next to the driver, so the user's see the application's own calls.
         let own = (!loader::is_registered()).then(|| self.layer.path().to_owned());
+        command.envs(own.iter().map(|own| (spool::CHOSEN_LAYER, own)));
         let layers = std::env::join_paths(own.into_iter().chain(users)).unwrap_or_default();
         command.env(spool::LAYERS, &layers).env(spool::ALL_LAYERS, layers);
         command.env(spool::VARIABLE, self.spool.path());
-        if let Loader::Replaced { by, .. } = &self.loader {
-            by.give_to(command);
-            command.envs(loader::same_platforms(by));
-        }
+        self.loader.give_to(command);
     }
 
     /// Has `compile` do each batch that a build has asked for since the last call, and lets that go on.
@@ -101,9 +107,10 @@ impl Session {
         let is_intact = self.spool.is_intact() && self.layer.is_intact();
         let (notices, whole) = spool::read(&self.spool.take().at("read", path)?);
         let mut reported = Reported { cut_short: !(whole && is_intact), ..Reported::default() };
+        let mut with_layer = BTreeSet::new();
         for notice in notices {
             match notice {
-                Notice::Loaded => reported.loaded = true,
+                Notice::Loaded(process) => drop(with_layer.insert(process)),
                 Notice::SwitchedOff => reported.switched_off = true,
                 Notice::Began => reported.under_way += 1,
                 Notice::Ended => reported.under_way = reported.under_way.saturating_sub(1),
@@ -114,6 +121,9 @@ impl Session {
                 Notice::Batch(_) | Notice::BatchEnded(_) => {}
             }
         }
+        reported.loaded = !with_layer.is_empty();
+        let is_preloaded = matches!(self.loader, Loader::Replaced { is_own: true, .. });
+        reported.uncovered = self.watch.unseen(&with_layer, is_preloaded);
         Ok(reported)
     }
 }
@@ -121,10 +131,4 @@ impl Session {
 /// Whether `path` is a clstash layer, of any version: one that is installed, or an outer run's.
 pub fn is_clstash(path: &Path) -> bool {
     holds(path, spool::LAYER_NAME) && holds(path, "clInitLayerWithProperties")
-}
-
-/// Whether the library at `path` has `text` in it.
-fn holds(path: &Path, text: &str) -> bool {
-    let library = crate::sys::read_regular(path, 256 << 20);
-    library.is_ok_and(|(bytes, _)| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
 }

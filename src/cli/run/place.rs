@@ -103,6 +103,24 @@ fn private_dir_name() -> String {
     format!("clstash-run-{}", sys::user_number())
 }
 
+/// A link to `loader`, in a directory that holds nothing but its names, and so can be searched first.
+pub fn loader(loader: &Path) -> Option<PathBuf> {
+    let loader = loader.canonicalize().ok()?;
+    let hash = twox_hash::XxHash3_128::oneshot(sys::bytes_of(loader.as_ref()));
+    let make = |parent: PathBuf| {
+        let dir = parent.join(format!("loader-{hash:032x}"));
+        sys::create_private_dirs(&dir).ok()?;
+        for link in loaders::NAMES.map(|name| dir.join(name)) {
+            // This fails if an earlier run has made it.
+            let _ = sys::link(&loader, &link);
+            fs::read_link(link).ok().filter(|target| *target == loader)?;
+        }
+        Some(dir.join(loaders::NAMES[0]))
+    };
+    let parents = private_dirs().chain(sys::temp_dirs().into_iter().filter_map(private_dir));
+    parents.filter(|dir| loaders::fits_variables(dir)).find_map(make)
+}
+
 /// A vendors directory in which a loader finds `drivers`, in that order.
 pub fn vendors(drivers: &[PathBuf]) -> Option<PathBuf> {
     let texts: Vec<_> =

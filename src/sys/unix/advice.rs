@@ -7,8 +7,8 @@ pub const TEMP_VARIABLE: &str = "TMPDIR";
 pub const MAKE_READABLE: &str = "have its owner run `chmod -R go+rX` on it";
 
 /// How to get a loader that takes layers.
-pub const INSTALL_CAPABLE_LOADER: &str =
-    "install ocl-icd 2.3 or later: on Debian and Ubuntu, `apt install ocl-icd-libopencl1`";
+pub const INSTALL_CAPABLE_LOADER: &str = "install clstash from its wheel, .deb or archive, which \
+    carry one; or copy libOpenCL.so.1 from ocl-icd 2.3 or later to lib/clstash, beside clstash's bin";
 
 /// Ways to use `clstash layer install`.
 pub const LAYER_EXAMPLES: &str = "\
@@ -25,5 +25,10 @@ Examples:
 
 /// The line that sets a variable in a POSIX shell.
 pub fn assignment(name: &str, value: &str) -> String {
-    format!("export {name}='{}'", value.replace('\'', r"'\''"))
+    format!("export {name}={}", quoted(value))
+}
+
+/// `text` as one word of a POSIX shell's.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -19,9 +19,14 @@ pub fn nvidia_cache_dir() -> Option<PathBuf> {
     if is_elevated() { None } else { Some(std::env::home_dir()?.join(".nv/ComputeCache")) }
 }
 
+/// The user's directory of configuration files, by the XDG convention.
+pub fn user_config_dir() -> Option<PathBuf> {
+    xdg_dir("XDG_CONFIG_HOME", ".config")
+}
+
 /// Where a configuration file may be, the user's own first.
 pub fn config_files() -> impl Iterator<Item = PathBuf> {
-    let dirs = xdg_dir("XDG_CONFIG_HOME", ".config").into_iter().chain([PathBuf::from("/etc")]);
+    let dirs = user_config_dir().into_iter().chain([PathBuf::from("/etc")]);
     dirs.map(|dir| dir.join("clstash/config.toml"))
 }
 

@@ -1,13 +1,23 @@
 //! How OpenCL loaders find layers, and how a command is given another loader.
 
-use std::fs::{self, File};
-use std::ops::Deref;
+#[cfg(feature = "cli")]
+mod inspect;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, io};
+use std::{env, fs, io};
 
+#[cfg(feature = "cli")]
+pub use inspect::*;
+
+use super::bytes_of;
 use super::library::LOADER;
-use super::{bytes_of, read_at};
+
+/// Whether a command can be given another loader than its own.
+pub const CAN_REPLACE: bool = true;
+
+/// The names that applications open a loader by.
+pub const NAMES: [&str; 2] = [LOADER, "libOpenCL.so"];
 
 /// Whether layers can be registered, so that every process on the machine loads them.
 pub const HAS_REGISTRY: bool = false;
@@ -52,58 +62,42 @@ pub fn unregister(_layer: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// A loader that a command can be given in place of its own, by preloading it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Substitute(PathBuf);
-
-impl Deref for Substitute {
-    type Target = Path;
-
-    fn deref(&self) -> &Path {
-        &self.0
-    }
+/// The loaders that could stand in for another: the one that clstash's packages carry, and then the
+/// system's.
+pub fn substitutes() -> impl Iterator<Item = PathBuf> {
+    let executable = env::current_exe().ok();
+    let prefix = executable.as_deref().and_then(Path::parent).and_then(Path::parent);
+    let carried = prefix.map(|prefix| prefix.join("lib/clstash").join(LOADER));
+    carried.into_iter().chain(installed())
 }
 
-impl Substitute {
-    /// Those that could stand in for the loader at `first`, in the dynamic linker's order.
-    pub fn for_loader(first: &Path) -> Vec<Self> {
-        // LD_PRELOAD has no way to quote its separators.
-        let fits = |path: &PathBuf| {
-            !bytes_of(path.as_ref()).iter().any(|byte| b": ".contains(byte))
-                && architecture(path) == architecture(first)
-        };
-        installed().filter(fits).map(Self).collect()
-    }
-
-    /// Has `command`, and all that it starts, use it.
-    pub fn give_to(&self, command: &mut Command) {
-        let mut preloads = env::var_os("LD_PRELOAD").unwrap_or_default();
-        preloads.extend([if preloads.is_empty() { "" } else { ":" }.as_ref(), self.0.as_os_str()]);
-        command.env("LD_PRELOAD", preloads);
-    }
-
-    /// The drivers that it finds in the vendors directory.
-    pub fn listed_drivers(&self) -> Vec<PathBuf> {
-        let vendors = env::var_os("OCL_ICD_VENDORS").unwrap_or(VENDORS.into());
-        let files = fs::read_dir(vendors).into_iter().flatten().flatten().map(|file| file.path());
-        let listed = files.filter(|file| file.extension().is_some_and(|it| it == "icd"));
-        listed.filter_map(|file| Some(fs::read_to_string(file).ok()?.trim().into())).collect()
-    }
-
-    /// How users can give it to their commands themselves.
-    pub fn advice(&self) -> String {
-        format!(
-            "set LD_PRELOAD={}, and name any driver of OCL_ICD_FILENAMES in a file in {VENDORS}",
-            self.0.display()
-        )
-    }
+/// Whether the dynamic linker's variables can hold `path`. They have no way to quote.
+pub fn fits_variables(path: &Path) -> bool {
+    !bytes_of(path.as_ref()).iter().any(|byte| b": ;$".contains(byte))
 }
 
-/// An ELF file's word size and machine.
-fn architecture(path: &Path) -> Option<[u8; 3]> {
-    let mut header = [0; 20];
-    read_at(&File::open(path).ok()?, &mut header, 0).ok()?;
-    Some([header[4], header[18], header[19]])
+/// Has `command`, and all that it starts, look for libraries in `dir` before the system's.
+pub fn search_first(command: &mut Command, dir: &Path) {
+    let mut path = dir.as_os_str().to_owned();
+    if let Some(others) = env::var_os("LD_LIBRARY_PATH").filter(|it| !it.is_empty()) {
+        path.extend([":".as_ref(), others.as_os_str()]);
+    }
+    command.env("LD_LIBRARY_PATH", path);
+}
+
+/// Has `command`, and all that it starts, call `loader` in place of any other.
+pub fn preload(command: &mut Command, loader: &Path) {
+    let mut preloads = env::var_os("LD_PRELOAD").unwrap_or_default();
+    preloads.extend([if preloads.is_empty() { "" } else { ":" }.as_ref(), loader.as_os_str()]);
+    command.env("LD_PRELOAD", preloads);
+}
+
+/// The directory of drivers that `loader` was built with. Conda's have one in their own prefix.
+pub fn vendors_dir(loader: &Path) -> PathBuf {
+    let bytes = fs::read(loader).unwrap_or_default();
+    let texts = bytes.split(|byte| *byte == 0).filter_map(|text| str::from_utf8(text).ok());
+    let dirs = texts.filter(|text| text.starts_with('/') && text.ends_with(VENDORS));
+    dirs.min_by_key(|dir| dir.len()).unwrap_or(VENDORS).into()
 }
 
 /// Every loader that the dynamic linker knows, in its order.

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,6 +9,13 @@ use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 
 use super::win32::{read_path, wide};
 use super::{bytes_of, code_page, dirs, registry, token};
+use crate::sys::{Part, Process};
+
+/// Whether a command can be given another loader than its own.
+pub const CAN_REPLACE: bool = false;
+
+/// The names that applications open a loader by.
+pub const NAMES: [&str; 1] = [super::library::LOADER];
 
 /// Whether layers can be registered, so that every process on the machine loads them.
 pub const HAS_REGISTRY: bool = true;
@@ -65,36 +71,38 @@ pub fn unregister(layer: &Path) -> io::Result<()> {
     registry::remove(LAYERS, layer)
 }
 
-/// A loader that a command can be given in place of its own. Windows has no way to do that.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Substitute {}
-
-impl Deref for Substitute {
-    type Target = Path;
-
-    fn deref(&self) -> &Path {
-        match *self {}
-    }
+/// None: Windows has no way to give a command another loader.
+pub fn substitutes() -> impl Iterator<Item = PathBuf> {
+    std::iter::empty()
 }
 
-impl Substitute {
-    /// None.
-    pub fn for_loader(_first: &Path) -> Vec<Self> {
-        Vec::new()
-    }
+/// Never.
+pub fn fits_variables(_path: &Path) -> bool {
+    false
+}
 
-    /// Is never called.
-    pub fn give_to(&self, _command: &mut Command) {
-        match *self {}
-    }
+/// Does nothing.
+pub fn search_first(_command: &mut Command, _dir: &Path) {}
 
-    /// Is never called.
-    pub fn listed_drivers(&self) -> Vec<PathBuf> {
-        match *self {}
-    }
+/// Does nothing.
+pub fn preload(_command: &mut Command, _loader: &Path) {}
 
-    /// Is never called.
-    pub fn advice(&self) -> String {
-        match *self {}
-    }
+/// An empty path: drivers are listed in the registry.
+pub fn vendors_dir(_loader: &Path) -> PathBuf {
+    PathBuf::new()
+}
+
+/// Is not looked for.
+pub fn part_of(_path: &Path) -> Option<Part> {
+    None
+}
+
+/// Are not looked for.
+pub fn linked_with(_path: &Path) -> Vec<PathBuf> {
+    Vec::new()
+}
+
+/// Are not looked for.
+pub fn descendants() -> Vec<Process> {
+    Vec::new()
 }

@@ -9,6 +9,7 @@ pub mod headers;
 pub mod library;
 pub mod loaders;
 mod locks;
+pub mod login;
 mod placing;
 mod process;
 mod registry;

@@ -1,6 +1,6 @@
 //! `clstash layer install` and `clstash layer uninstall`.
 
-use std::env::consts::{DLL_EXTENSION, DLL_PREFIX};
+use std::env::consts::DLL_EXTENSION;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -44,11 +44,7 @@ impl Install {
             register(&path)?;
         }
 
-        let loader = Loader::find();
-        if let Loader::Replaced { first, by } = &loader {
-            let first = first.display();
-            err!("clstash: warning: {first} has no support for layers; also {}", by.advice());
-        } else if let Some(problem) = loader.problem() {
+        if let Some(problem) = Loader::find().problem_without_run() {
             err!("clstash: warning: {problem}");
         }
         if settings.json {
@@ -100,13 +96,13 @@ fn file_for(path: &Path) -> Result<PathBuf> {
     let mut path = std::path::absolute(path).at("find", path)?;
     let is_library = path.extension().is_some_and(|it| it.eq_ignore_ascii_case(DLL_EXTENSION));
     if path.is_dir() || !is_library {
-        path.push(format!("{DLL_PREFIX}{}.{DLL_EXTENSION}", loader::INSTALLED_NAME));
+        path.push(loader::installed_file_name());
     }
     Ok(path)
 }
 
 /// Gives the path by which loaders can open it.
-fn write(path: &Path, library: &[u8]) -> Result<PathBuf> {
+pub fn write(path: &Path, library: &[u8]) -> Result<PathBuf> {
     if path.symlink_metadata().is_ok() && !run::is_clstash(path) {
         return Err(Error::invalid(path.display(), NOT_OURS));
     }
@@ -124,8 +120,8 @@ fn write(path: &Path, library: &[u8]) -> Result<PathBuf> {
     })
 }
 
-/// Has every process load the layer at `path`, and no other of clstash's.
-fn register(path: &Path) -> Result<()> {
+/// Fails if a layer for every user could be changed by one of them.
+pub fn refuse_other_writers(path: &Path) -> Result<()> {
     for place in [path, path.parent().unwrap_or(path)] {
         let writer = sys::other_writer(place, &place.metadata().at("open", place)?);
         if let Some(writer) = writer.or_else(|| sys::other_writer_above(place)) {
@@ -133,6 +129,20 @@ fn register(path: &Path) -> Result<()> {
             return Err(Error::invalid(place.display(), problem));
         }
     }
+    Ok(())
+}
+
+/// Installs the layer for every user and registers it. Gives its path.
+pub fn register_in_usual_place(library: &[u8]) -> Result<PathBuf> {
+    let dir = loaders::machines_layer_dir();
+    let dir = dir.ok_or_else(|| Error::invalid("ProgramFiles", "it is not set"))?;
+    let path = write(&file_for(&dir)?, library)?;
+    register(&path).map(|()| path)
+}
+
+/// Has every process load the layer at `path`, and no other of clstash's.
+fn register(path: &Path) -> Result<()> {
+    refuse_other_writers(path)?;
     for other in loader::registered() {
         loaders::unregister(&other).map_err(registry_error)?;
     }
@@ -140,7 +150,7 @@ fn register(path: &Path) -> Result<()> {
 }
 
 /// Says whether there was anything to remove.
-fn uninstall(path: &Path) -> Result<bool> {
+pub fn uninstall(path: &Path) -> Result<bool> {
     let exists = path.symlink_metadata().is_ok();
     if exists && !run::is_clstash(path) {
         return Err(Error::invalid(path.display(), NOT_OURS));

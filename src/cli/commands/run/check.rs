@@ -74,7 +74,7 @@ impl Demands {
 
 /// Why there may have been builds that are not in the report.
 fn unseen(reported: &Reported) -> Vec<String> {
-    let mut problems = Vec::new();
+    let mut problems = Vec::from_iter(reported.uncovered.iter().cloned());
     if reported.cut_short {
         problems.push(
             "some builds may have gone unreported; was the temporary directory emptied, or full?"

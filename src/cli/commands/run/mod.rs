@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
@@ -19,11 +19,12 @@ use crate::cache::Cache;
 use crate::cli::commands::left;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
+use crate::cli::run::loader::Loader;
 use crate::cli::run::{Reported, Session};
 use crate::config::{Config, Finish};
 use crate::finish::report::{Report, Verdict};
-use crate::sys::signals;
 use crate::sys::signals::Relay;
+use crate::sys::{Part, loaders, signals};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,7 +36,7 @@ Exit status: the command's own; 1 if it succeeded but --require-hits or --strict
 127 if it can't be run or isn't found.";
 
 const NEVER_LOADED: &str = "the layer was never loaded. The command made no OpenCL call, or it \
-    dropped OPENCL_LAYERS, or it has a loader of its own that takes no layers; see `clstash doctor`";
+    dropped OPENCL_LAYERS, or it has a loader of its own that takes no layers; --strict tells which";
 
 /// How often the spool is searched for a build that waits.
 const SPOOL_PAUSE: Duration = Duration::from_millis(50);
@@ -52,6 +53,9 @@ pub struct Args {
     /// Return when the command ends, and leave what needs a worker for `cache warm --recorded`
     #[arg(long)]
     no_wait: bool,
+    /// The library that holds the command's own OpenCL loader, where `run` doesn't find that itself
+    #[arg(long, value_name = "FILE", hide = !loaders::CAN_REPLACE)]
+    loader: Option<PathBuf>,
     /// The command, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -82,8 +86,10 @@ impl Args {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(variables(cache.config())?);
 
+        let loader = Loader::for_command(&self.command, stated_loader(self.loader.as_deref())?);
+
         let mut relay = Relay::start();
-        let mut session = Session::new(settings.layer).map_err(|error| error.to_string());
+        let mut session = Session::new(settings.layer, loader).map_err(|error| error.to_string());
         let problem = session.as_ref().map_or_else(|it| Some(it.clone()), |it| it.loader.problem());
         session.iter().for_each(|session| session.attach(&mut command));
         problem.iter().for_each(|problem| err!("clstash: warning: {problem}"));
@@ -91,12 +97,12 @@ impl Args {
             err!("clstash: can't run {}: {error}", self.command[0].display());
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into());
         }
-        let status = wait(&mut relay, session.as_mut().ok(), cache.config());
+        let is_check = self.demands.flag().is_some();
+        let status = wait(&mut relay, session.as_mut().ok(), cache.config(), is_check);
 
         let reported = session.map_or_else(|_| Ok(Reported::default()), Session::end);
         let mut reported =
             reported.unwrap_or(Reported { loaded: true, cut_short: true, ..Reported::default() });
-        let is_check = self.demands.flag().is_some();
         let is_read = self.report.is_some() || is_check || settings.json;
         let is_absent = !reported.loaded && !reported.switched_off && !reported.cut_short;
         if is_absent && let Some(user) = relay.other_user() {
@@ -133,14 +139,34 @@ impl Args {
     }
 }
 
-/// Waits for the command to end. Meanwhile compiles ahead for any of its builds that asks.
-fn wait(relay: &mut Relay, mut session: Option<&mut Session>, config: &Config) -> ExitStatus {
+/// Checks the argument of `--loader`.
+pub fn stated_loader(path: Option<&Path>) -> Result<Option<&Path>> {
+    match path {
+        Some(path) if loaders::part_of(path) != Some(Part::Loader) => {
+            let problem = "it is not a library that exports an OpenCL loader's functions";
+            Err(Error::invalid(format!("--loader {}", path.display()), problem))
+        }
+        _ => Ok(path),
+    }
+}
+
+/// Waits for the command to end. Meanwhile compiles ahead for any of its builds that asks, and if
+/// this `is_check`, watches its processes.
+fn wait(
+    relay: &mut Relay,
+    mut session: Option<&mut Session>,
+    config: &Config,
+    is_check: bool,
+) -> ExitStatus {
     loop {
         if let Some(status) = relay.wait(SPOOL_PAUSE) {
             return status;
         }
         relay.reap_orphans();
         let Some(session) = &mut session else { continue };
+        if is_check {
+            session.watch.look();
+        }
         session.answer_batches(|batch| {
             let has_ended = || relay.wait(Duration::ZERO).is_some();
             if let Err(error) = batch.compile(config, has_ended) {
