@@ -94,6 +94,16 @@ fn require_hits_needs_the_layer_and_nothing_but_hits() {
 }
 
 #[test]
+fn a_hit_under_fakeroot_is_reported() {
+    let sandbox = Sandbox::new();
+    let line = app(&sandbox, &[]);
+    sandbox.cached(&line);
+    let run = sandbox.under_run(&["--require-hits"], &after(&["fakeroot"], line));
+    // To root, fakeroot changes nothing.
+    sandbox.through(&["unshare", "--map-user=1", "--map-group=1"], &run).ok();
+}
+
+#[test]
 fn child_processes_keep_this_layer_and_the_users_but_no_second_clstash() {
     let sandbox = Sandbox::new();
     let users = sandbox.library("user_layer", "users.so", &[]);

@@ -117,7 +117,10 @@ pub fn allows_execution(path: &Path) -> bool {
 /// Opens a regular file of this user's for appending, if it exists.
 pub fn open_own_to_append(path: &Path) -> Option<File> {
     let file = OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    file.metadata().is_ok_and(|it| it.is_file() && it.uid() == geteuid().as_raw()).then_some(file)
+    // Both answers are the kernel's own. Under fakeroot, the C library calls every file root's.
+    let found = rustix::fs::fstat(&file).ok()?;
+    let is_regular = rustix::fs::FileType::from_raw_mode(found.st_mode).is_file();
+    (is_regular && found.st_uid == geteuid().as_raw()).then_some(file)
 }
 
 /// Makes a file that only its user can read. It must not exist yet.
