@@ -64,6 +64,9 @@ pub fn identify_with(device: &DeviceInfo, config: &Config) -> Result<Identity> {
 
 /// The identity of `device`, unless this process's environment rules caching out.
 pub fn identity_for_build(device: RawDevice, config: &Config) -> Result<Identity, BypassReason> {
+    if let Some(why) = crate::sys::UNSUPPORTED {
+        return Err(BypassReason::UnknownDevice(why.to_owned()));
+    }
     match examine(device, &config.key_variables, &config.ignore_variables) {
         Ok(Examined { identity, obstacle: None }) => Ok(identity),
         Ok(Examined { obstacle: Some(reason), .. }) => Err(reason),

@@ -18,6 +18,13 @@ pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
 
+/// Why nothing is cached on this system, if so.
+pub const UNSUPPORTED: Option<&str> = if cfg!(target_os = "macos") {
+    Some("clstash can't yet tell one version of macOS's compiler from another")
+} else {
+    None
+};
+
 /// What may happen to a file in memory once it is made.
 #[derive(Clone, Copy, Debug)]
 pub enum Changes {

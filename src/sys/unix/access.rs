@@ -131,8 +131,13 @@ pub fn other_writer_above(path: &Path) -> Option<String> {
 /// user has chosen its variables, so it must not trust them.
 #[allow(unsafe_code)]
 pub fn is_elevated() -> bool {
+    #[cfg(target_os = "linux")]
     // SAFETY: it only gives a number.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+    let answer = unsafe { libc::getauxval(libc::AT_SECURE) };
+    #[cfg(target_os = "macos")]
+    // SAFETY: it only gives a number.
+    let answer = unsafe { libc::issetugid() };
+    answer != 0
 }
 
 /// Fails if root would make `dir` among the files of the user whose `HOME` it has, as under

@@ -43,6 +43,7 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
 }
 
 /// Has the system provide a new buffer's pages at once. A fault for each costs more than the read.
+#[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
 pub fn prefault<T>(buffer: &mut [T]) {
     const PAGE: usize = 4096;
@@ -55,6 +56,10 @@ pub fn prefault<T>(buffer: &mut [T]) {
         unsafe { libc::madvise(start.add(before).cast(), length, libc::MADV_POPULATE_WRITE) };
     }
 }
+
+/// macOS has no such call.
+#[cfg(target_os = "macos")]
+pub fn prefault<T>(_buffer: &mut [T]) {}
 
 /// Fills `buffer` from `offset`.
 pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
@@ -110,8 +115,15 @@ pub fn private_temp_dir(parent: &Path) -> io::Result<tempfile::TempDir> {
 }
 
 /// Whether programs may be run from the file system that holds `path`.
+#[cfg(target_os = "linux")]
 pub fn allows_execution(path: &Path) -> bool {
     rustix::fs::statvfs(path).is_ok_and(|it| !it.f_flag.contains(StatVfsMountFlags::NOEXEC))
+}
+
+/// Whether programs may be run from the file system that holds `path`.
+#[cfg(target_os = "macos")]
+pub fn allows_execution(path: &Path) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|it| it.f_flags & libc::MNT_NOEXEC as u32 == 0)
 }
 
 /// Opens a regular file of this user's for appending, if it exists.

@@ -1,15 +1,43 @@
 //! The shared libraries in this process.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+mod build;
+#[cfg(target_os = "linux")]
 mod loaded;
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use libc::{PF_R, PF_X, PT_LOAD, PT_NOTE, dl_phdr_info};
+#[cfg(target_os = "linux")]
+pub use self::{build::library_build, loaded::loaded};
 
-pub use self::loaded::{Loaded, loaded};
+/// A library in this process.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    /// The name that others link with it by, such as `libLLVM-15.so.1`.
+    pub name: String,
+    /// Where it was found.
+    pub path: PathBuf,
+    /// The names of the libraries that it is linked with.
+    pub needs: Vec<String>,
+    /// The addresses of its machine code.
+    pub code: Range<usize>,
+}
+
+/// On macOS, none is listed.
+#[cfg(target_os = "macos")]
+pub fn loaded() -> Vec<Loaded> {
+    Vec::new()
+}
+
+/// On macOS, builds are not told apart.
+#[cfg(target_os = "macos")]
+pub fn library_build(_address: usize) -> Option<String> {
+    None
+}
 
 /// The ELF number of this processor, if it is a 64-bit, little-endian one that tests cover.
 pub const ELF_MACHINE: Option<u64> = if cfg!(target_arch = "x86_64") {
@@ -19,10 +47,13 @@ pub const ELF_MACHINE: Option<u64> = if cfg!(target_arch = "x86_64") {
 } else {
     None
 };
-use crate::base::key::FieldHasher;
 
 /// The OpenCL loader's file name.
-pub const LOADER: &str = "libOpenCL.so.1";
+pub const LOADER: &str = if cfg!(target_os = "macos") {
+    "/System/Library/Frameworks/OpenCL.framework/OpenCL"
+} else {
+    "libOpenCL.so.1"
+};
 
 /// The file name of NVIDIA's CUDA driver.
 pub const CUDA: &str = "libcuda.so.1";
@@ -59,68 +90,6 @@ pub fn around_forks(before: extern "C" fn(), after: extern "C" fn()) {
     unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
 }
 
-/// Tells apart builds of the loaded library that holds `address`, wherever they are installed: by
-/// its ELF build id, or else by its machine code.
-pub fn library_build(address: usize) -> Option<String> {
-    let mut search: (usize, Option<String>) = (address, None);
-    // SAFETY: the callback gets this very tuple, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1
-}
-
-unsafe extern "C" fn visit(library: *mut dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-    // SAFETY: the first is the dynamic linker's description, and the second is the caller's tuple.
-    let (library, (address, found)) =
-        unsafe { (&*library, &mut *search.cast::<(usize, Option<String>)>()) };
-    // SAFETY: the description gives the program headers with their number.
-    let headers =
-        unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
-    let segments = |kind, flags| {
-        let wanted =
-            headers.iter().filter(move |it| it.p_type == kind && it.p_flags & flags == flags);
-        wanted.map(|it| {
-            let start = library.dlpi_addr.wrapping_add(it.p_vaddr) as *const u8;
-            // SAFETY: readable segments are mapped, and stay so while the linker's lock is held.
-            unsafe { std::slice::from_raw_parts(start, it.p_filesz as usize) }
-        })
-    };
-    let code = || segments(PT_LOAD, PF_R | PF_X);
-    if !code().any(|it| it.as_ptr_range().contains(&(*address as *const u8))) {
-        return 0;
-    }
-    *found = segments(PT_NOTE, PF_R)
-        .find_map(build_id)
-        .map(hex::encode)
-        .or_else(|| Some(sample(code())));
-    1
-}
-
-/// `note = name_size:u32 value_size:u32 type:u32 name value`, with name and value padded to 4.
-fn build_id(mut notes: &[u8]) -> Option<&[u8]> {
-    loop {
-        let (header, rest) = notes.split_first_chunk::<12>()?;
-        let field = |index: usize| u32::from_ne_bytes(header.as_chunks().0[index]) as usize;
-        let (name, rest) = rest.split_at_checked(field(0).next_multiple_of(4))?;
-        if name == b"GNU\0" && field(2) == 3 {
-            return rest.get(..field(1));
-        }
-        notes = rest.get(field(1).next_multiple_of(4)..)?;
-    }
-}
-
-/// Reading all of a large driver would cost more than a hit. Nearly any change to code moves what
-/// follows it, so its length and 16 evenly spread samples tell builds apart.
-fn sample<'a>(code: impl Iterator<Item = &'a [u8]>) -> String {
-    let mut hasher = FieldHasher::new("library 1");
-    for segment in code {
-        hasher.field("length", (segment.len() as u64).to_le_bytes());
-        for part in segment.chunks(segment.len().div_ceil(16).max(1)) {
-            hasher.field("sample", &part[..part.len().min(1024)]);
-        }
-    }
-    format!("{:.40}", hasher.finish())
-}
-
 /// The library or executable that this code was loaded from.
 pub fn own_file() -> Option<PathBuf> {
     // SAFETY: zeroes are a valid description, and the name lives as long as this code does.
@@ -129,26 +98,5 @@ pub fn own_file() -> Option<PathBuf> {
         libc::dladdr(own_file as *const c_void, &raw mut found);
         let name = (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?;
         Some(OsStr::from_bytes(name.to_bytes()).into())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_loaded_library_has_a_build_of_its_own() {
-        let here = library_build(library_build as *const () as usize).unwrap();
-        assert_eq!(library_build(build_id as *const () as usize).unwrap(), here);
-        assert_ne!(library_build(libc::getpid as *const () as usize).unwrap(), here);
-        assert_eq!(library_build(1), None);
-    }
-
-    #[test]
-    fn without_a_build_id_code_that_moved_is_another_build() {
-        let code: Vec<u8> = (0..100_000_u32).map(|it| (it * 7 % 251) as u8).collect();
-        let mut moved = code.clone();
-        moved[50_000..].rotate_right(1);
-        assert_ne!(sample([&code[..]].into_iter()), sample([&moved[..]].into_iter()));
     }
 }

@@ -1,4 +1,4 @@
-//! Linux.
+//! Linux, and as much of macOS as the library needs to build from source.
 
 mod access;
 pub mod advice;

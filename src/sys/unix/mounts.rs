@@ -14,7 +14,7 @@ const LOCAL_LOCKS: [(&[&str], &[&str]); 4] = [
 /// The mount that holds `path`, or would once it is made, in words, if its options show that every
 /// node can be granted the same lock.
 pub fn mount_with_local_locks(path: &Path) -> Option<String> {
-    let device = path.ancestors().find_map(|path| path.metadata().ok())?.dev();
+    let device = path.ancestors().find_map(|path| path.metadata().ok())?.dev() as rustix::fs::Dev;
     let device = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
     let table = std::fs::read("/proc/self/mountinfo").ok()?;
     String::from_utf8_lossy(&table).lines().find_map(|line| local_locks(line, &device))

@@ -6,7 +6,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{MemfdFlags, SealFlags};
 use tempfile::NamedTempFile;
 
 use super::{other_writer, persist};
@@ -39,7 +38,10 @@ pub fn private_dir(parent: &Path, name: &str) -> Option<PathBuf> {
 }
 
 /// A file that needs no directory, and the path by which others can open it while this lives.
+#[cfg(target_os = "linux")]
 pub fn memory_file(contents: &[u8], changes: Changes) -> io::Result<(File, PathBuf)> {
+    use rustix::fs::{MemfdFlags, SealFlags};
+
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut file = File::from(rustix::fs::memfd_create("clstash", flags)?);
     file.write_all(contents)?;

@@ -75,11 +75,16 @@ pub fn is_stopped(child: &Child) -> bool {
 pub fn thread_name() -> String {
     let host = rustix::system::uname();
     let namespace = std::fs::read_link("/proc/self/ns/pid").unwrap_or_default();
-    format!("{:?} {namespace:?} {}", host.nodename(), rustix::thread::gettid().as_raw_nonzero())
+    #[cfg(target_os = "linux")]
+    let thread = rustix::thread::gettid().as_raw_nonzero();
+    #[cfg(target_os = "macos")]
+    let thread = format!("{} {:?}", std::process::id(), std::thread::current().id());
+    format!("{:?} {namespace:?} {thread}", host.nodename())
 }
 
 /// Has this process killed if the thread that started it ends first.
 pub fn die_with_parent() {
+    #[cfg(target_os = "linux")]
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
 }
 

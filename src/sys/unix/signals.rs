@@ -85,6 +85,7 @@ fn has(set: &sigset_t, signal: c_int) -> bool {
 }
 
 /// Takes a pending, blocked `signal` away, unless another process sent it.
+#[cfg(target_os = "linux")]
 fn discard_own(signal: c_int) {
     // SAFETY: zeroes are a valid description to be overwritten, and a valid wait of no time.
     unsafe {
@@ -94,6 +95,13 @@ fn discard_own(signal: c_int) {
             libc::raise(signal);
         }
     }
+}
+
+/// Takes a pending, blocked `signal` away. macOS doesn't say who sent it.
+#[cfg(target_os = "macos")]
+fn discard_own(signal: c_int) {
+    // SAFETY: the set is valid, and the number can be written.
+    unsafe { libc::sigwait(&set_of([signal]), &mut 0) };
 }
 
 /// Whether this process was started with SIGPIPE ignored. Rust's runtime ignores it before `main`,
@@ -122,6 +130,7 @@ pub struct Relay {
     status: Option<ExitStatus>,
 }
 
+#[cfg(target_os = "linux")]
 impl Relay {
     /// Holds signals back from now on.
     pub fn start() -> Self {
@@ -240,6 +249,7 @@ fn is_ignored(signal: c_int) -> bool {
 }
 
 /// Ends this process by the signal that ended a child, or else gives the status to exit with.
+#[cfg(target_os = "linux")]
 pub fn pass_on(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else { return (status.code().unwrap_or(1) as u8).into() };
     // This process's core would be of no use, and might overwrite the child's.

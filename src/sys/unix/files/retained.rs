@@ -19,10 +19,10 @@ pub struct Retained<T: AsFd> {
 /// A device and an inode, and the position in a file.
 type Identity = (u64, u64, Option<u64>);
 
-#[allow(clippy::useless_conversion, reason = "the types differ between targets")]
+#[allow(clippy::unnecessary_cast, reason = "the types differ between targets")]
 fn identity(open: impl AsFd) -> io::Result<Identity> {
     let status = rustix::fs::fstat(&open)?;
-    Ok((status.st_dev.into(), status.st_ino.into(), rustix::fs::tell(&open).ok()))
+    Ok((status.st_dev as u64, status.st_ino as u64, rustix::fs::tell(&open).ok()))
 }
 
 impl<T: AsFd> Retained<T> {

@@ -1,30 +1,18 @@
 //! Lists the libraries in this process, and what each is linked with.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use libc::{PF_X, PT_DYNAMIC, PT_LOAD, dl_phdr_info};
+
+use super::Loaded;
 
 /// The tags of ELF's dynamic section that matter here.
 const END: usize = 0;
 const NEEDED: usize = 1;
 const STRINGS: usize = 5;
 const SONAME: usize = 14;
-
-/// A library in this process.
-#[derive(Clone, Debug)]
-pub struct Loaded {
-    /// The name that others link with it by, such as `libLLVM-15.so.1`.
-    pub name: String,
-    /// Where it was found.
-    pub path: PathBuf,
-    /// The names of the libraries that it is linked with.
-    pub needs: Vec<String>,
-    /// The addresses of its machine code.
-    pub code: Range<usize>,
-}
 
 /// Every library in this process.
 pub fn loaded() -> Vec<Loaded> {
