@@ -59,6 +59,8 @@ pub enum Part {
     Loader,
     /// It is a driver.
     Driver,
+    /// It is clstash's layer.
+    Layer,
     /// It calls a loader.
     Caller,
 }

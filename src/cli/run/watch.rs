@@ -26,12 +26,13 @@ enum Kind {
 
 struct Sighting {
     name: String,
+    /// A forked child has it, and has not reported that.
     has_layer: bool,
     loader_without_layers: Option<PathBuf>,
 }
 
 impl Watch {
-    /// Looks at every process once. It takes a driver longer to compile than a look is apart.
+    /// Looks at every process once. Call it more often than a driver can start and compile.
     pub fn look(&mut self) {
         for Process { id, words, libraries } in descendants() {
             if words.get(1).is_some_and(|word| word == WORKER_ARGUMENT) {
@@ -51,11 +52,13 @@ impl Watch {
     }
 
     fn kind(&mut self, library: &Path) -> Kind {
+        let name = library.file_name().unwrap_or_default().to_string_lossy();
         *self.kinds.entry(library.to_owned()).or_insert_with(|| match part_of(library) {
             Some(Part::Driver) => Kind::Driver,
             Some(Part::Loader) if !takes_layers(library) => Kind::LoaderWithoutLayers,
-            // A forked child has the layer, and has not said so.
-            _ if library.to_string_lossy().contains("clstash") => Kind::Layer,
+            Some(Part::Layer) => Kind::Layer,
+            // The layer's file may be in memory, or have been replaced.
+            None if !library.exists() && name.contains("clstash") => Kind::Layer,
             _ => Kind::Other,
         })
     }

@@ -28,6 +28,7 @@ pub fn part_of(path: &Path) -> Option<Part> {
             (b"clGetPlatformIDs" | b"clBuildProgram", true) => calls = true,
             (b"clGetPlatformIDs", false) => lists_platforms = true,
             (b"clGetExtensionFunctionAddress", false) => gives_addresses = true,
+            (b"clstashOutcomes", false) => return Some(Part::Layer),
             _ => {}
         }
     }
