@@ -176,16 +176,19 @@ fn in_a_set_user_id_program_it_prints_and_writes_nothing() {
     let sandbox = Sandbox::new();
     fs::set_permissions(sandbox.path(""), fs::Permissions::from_mode(0o755)).unwrap();
     sandbox.clstash(["layer", "install", "layer.so"]).ok();
+    // It shows that the loader takes layers here.
+    sandbox.library("user_layer", "users.so", &[]);
     // The copy exists only in a mount namespace, where it is user 4002's and is run by user 4001.
+    // PoCL can't compile in such a process.
     let script = r#"set -e
         mkdir bin && mount -t tmpfs none bin && install -o 4002 -m 4755 "$0" bin/app
         setpriv --reuid=4001 --regid=4000 --clear-groups env -i PATH=/usr/bin:/bin \
-            HOME="$PWD/bin/home" CLSTASH_DIR="$PWD/bin/cache" POCL_CACHE_DIR="$PWD/bin/driver" \
-            OCL_ICD_VENDORS=pocl.icd OPENCL_LAYERS="$PWD/layer.so" bin/app "$@"
+            HOME="$PWD/bin/home" CLSTASH_DIR="$PWD/bin/cache" RUSTICL_ENABLE=llvmpipe \
+            OCL_ICD_VENDORS=rusticl.icd OPENCL_LAYERS="$PWD/layer.so:$PWD/users.so" bin/app "$@"
         ls bin"#;
     let mut command = sandbox.command(if is_root() { "env" } else { "sudo" });
     let ran = command.args(["unshare", "-m", "sh", "-c", script]).args(app(&sandbox)).ok();
-    assert_eq!((&*ran.stdout, &*ran.stderr), ("value 7\napp\ndriver\n", ""));
+    assert_eq!((&*ran.stdout, &*ran.stderr), ("value 7\napp\n", "the user's layer is loaded\n"));
 }
 
 #[test]
