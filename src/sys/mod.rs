@@ -8,6 +8,8 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
+use std::path::PathBuf;
+
 pub use names::*;
 pub use reading::*;
 pub use scratch::Scratch;
@@ -15,6 +17,13 @@ pub use scratch::Scratch;
 pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
+
+/// Why nothing is cached on this system, if so.
+pub const UNSUPPORTED: Option<&str> = if cfg!(target_os = "macos") {
+    Some("clstash can't yet tell one version of macOS's compiler from another")
+} else {
+    None
+};
 
 /// What may happen to a file in memory once it is made.
 #[derive(Clone, Copy, Debug)]
@@ -32,4 +41,37 @@ pub enum Users {
     ThisOne,
     /// All who can reach it.
     All,
+}
+
+/// A line in one of the system's files, by which applications get the layer.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Hook {
+    /// The file.
+    pub file: PathBuf,
+    /// The line, without its end.
+    pub line: String,
+}
+
+/// The part that a library has in OpenCL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It finds drivers, for others or for itself.
+    Loader,
+    /// It is a driver.
+    Driver,
+    /// It is clstash's layer.
+    Layer,
+    /// It calls a loader.
+    Caller,
+}
+
+/// A running process.
+#[derive(Debug)]
+pub struct Process {
+    /// The id that it knows itself by.
+    pub id: u32,
+    /// Its command line, of at least one word.
+    pub words: Vec<String>,
+    /// The files that it runs code from.
+    pub libraries: Vec<PathBuf>,
 }

@@ -94,6 +94,16 @@ fn require_hits_needs_the_layer_and_nothing_but_hits() {
 }
 
 #[test]
+fn a_hit_under_fakeroot_is_reported() {
+    let sandbox = Sandbox::new();
+    let line = app(&sandbox, &[]);
+    sandbox.cached(&line);
+    let run = sandbox.under_run(&["--require-hits"], &after(&["fakeroot"], line));
+    // To root, fakeroot changes nothing.
+    sandbox.through(&["unshare", "--map-user=1", "--map-group=1"], &run).ok();
+}
+
+#[test]
 fn child_processes_keep_this_layer_and_the_users_but_no_second_clstash() {
     let sandbox = Sandbox::new();
     let users = sandbox.library("user_layer", "users.so", &[]);
@@ -197,7 +207,7 @@ fn a_loader_without_layers_is_replaced_and_its_platforms_stay_in_order() {
         assert_eq!(sandbox.under_run(&["--require-hits"], &platforms).ok().stdout, native);
     }
     assert_eq!([(); 2].map(|()| sandbox.cached(&line).counts()), [MISS, HIT]);
-    assert_has(&sandbox.clstash(["layer", "install"]).ok().stderr, "LD_PRELOAD=");
+    assert_has(&sandbox.clstash(["layer", "install"]).ok().stderr, "clstash env");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Linux.
+//! Linux, and as much of macOS as the library needs to build from source.
 
 mod access;
 pub mod advice;
@@ -9,6 +9,7 @@ pub mod headers;
 pub mod library;
 pub mod loaders;
 mod locks;
+pub mod login;
 mod memory;
 mod mounts;
 mod placing;
