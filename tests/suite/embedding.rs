@@ -1,4 +1,5 @@
-//! The examples of `docs/embedding.md`. Python's is run in `python.rs`.
+//! The examples in `docs/library.md` for other languages and bindings. Python's is run in
+//! `python.rs`.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +7,8 @@ use std::path::Path;
 use crate::common::{Driver, Run, Sandbox, assert_has, executable, files_below, repository};
 
 fn page() -> String {
-    fs::read_to_string(repository().join("docs/embedding.md")).unwrap()
+    let page = fs::read_to_string(repository().join("docs/library.md")).unwrap();
+    page.split_once("## With other languages and bindings\n").unwrap().1.to_owned()
 }
 
 /// Each block of code in `text`, and its language.

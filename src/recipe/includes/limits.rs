@@ -1,4 +1,4 @@
-//! Bounds on a scan's memory and time. `docs/includes.md` lists them.
+//! Bounds on a scan's memory and time. `docs/configuration.md` lists those that programs may meet.
 
 use crate::base::outcome::BypassReason;
 
