@@ -41,7 +41,11 @@ impl Cache {
         served: &[Launch],
         recipe: Option<Recipe>,
     ) -> Option<Arc<Entry>> {
-        let _lock = self.lock_briefly(key);
+        let lock = self.lock_briefly(key);
+        // Hits come here too, and for them a cache that can't be written is no fault.
+        if lock.is_err() && !self.config().remote_write {
+            return None;
+        }
         let entry = self.0.at_hand(key)?;
         let code = [self.code_set_aside(key), code].concat();
         let launches = code.iter().map(|it| &it.launch).chain(served).cloned();
@@ -79,7 +83,7 @@ impl Cache {
                 root.remove_file(file_of(old))?;
             }
         }
-        let _lock = self.lock_briefly(key);
+        let _lock = self.lock_briefly(key)?;
         let records = Vec::from_iter(code.iter().flat_map(|it| records::frame(MARK, it)));
         let mut file = root.create_file(file_of(key), OpenOptions::new().append(true))?;
         file.write_all(&records).at("write", root.path(file_of(key)))
@@ -113,8 +117,8 @@ impl Cache {
     }
 
     /// Without the lock, two processes may each lose what the other adds, until it is next launched.
-    fn lock_briefly(&self, key: Key) -> Option<KeyLock> {
-        KeyLock::acquire(self.root()?, key, LOCK_WAIT).ok()?
+    fn lock_briefly(&self, key: Key) -> Result<Option<KeyLock>> {
+        self.root().map_or(Ok(None), |root| KeyLock::acquire(root, key, LOCK_WAIT))
     }
 }
 

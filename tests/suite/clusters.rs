@@ -47,6 +47,12 @@ fn one_owner_can_be_trusted_unless_others_can_write_there_too() {
             chown(file.unwrap().path(), Some(nobody), None).unwrap();
         }
         assert_eq!(["", "4321", "4321 65534", "nobody"].map(hits), [false, false, true, true]);
+
+        // fakeroot shows every file as root's, though only to a user who is not root.
+        sandbox.command("chmod").args(["-R", "a+rX", "theirs"]).ok();
+        let faked = ["unshare", "--map-user=1", "--map-group=1", "fakeroot"];
+        let hits = |owners| sandbox.through(&faked, &reader(owners)).ok().reply().outcome.is_hit();
+        assert_eq!(["", "65534"].map(hits), [false, true]);
     }
     let owner = theirs.metadata().unwrap().uid().to_string();
     std::fs::set_permissions(&theirs, std::fs::Permissions::from_mode(0o777)).unwrap();

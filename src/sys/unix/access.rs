@@ -81,8 +81,13 @@ pub fn other_writer_than(trusted: &[u32], path: &Path, metadata: &Metadata) -> O
     let me = geteuid().as_raw();
     // Distributions that give each user a group of their own also set a umask that lets it write.
     let own_group = me != 0 && metadata.gid() == me && getegid().as_raw() == me;
-    let writer = if ![me, 0].iter().chain(trusted).any(|user| *user == metadata.uid()) {
-        format!("its owner, user {}", metadata.uid())
+    let owner = match metadata.uid() {
+        // Under fakeroot, the C library calls every file root's. This asks the kernel.
+        0 => rustix::fs::stat(path).map_or(0, |it| it.st_uid),
+        owner => owner,
+    };
+    let writer = if ![me, 0].iter().chain(trusted).any(|user| *user == owner) {
+        format!("its owner, user {owner}")
     } else if metadata.mode() & 0o002 != 0 {
         "every user".to_owned()
     } else if metadata.mode() & 0o020 != 0 && !own_group {

@@ -118,7 +118,7 @@ fn warm_rebuilds_the_recipes_of_one_application() {
 }
 
 /// Records `steps` as programs that are slow to compile, and then loses their entries.
-fn after_a_driver_change(sandbox: &Sandbox, steps: &str) -> Profile {
+pub fn after_a_driver_change(sandbox: &Sandbox, steps: &str) -> Profile {
     sandbox.layered(&application(sandbox, steps)).ok();
     let mut known = profile(sandbox, "app").unwrap();
     known.programs.iter_mut().for_each(|program| program.build_time = Duration::from_secs(20));
@@ -127,7 +127,7 @@ fn after_a_driver_change(sandbox: &Sandbox, steps: &str) -> Profile {
     known
 }
 
-fn under_run(sandbox: &Sandbox, steps: &str) -> std::process::Command {
+pub fn under_run(sandbox: &Sandbox, steps: &str) -> std::process::Command {
     let mut command = sandbox.under_run(&[], &application(sandbox, steps));
     command.env("CLSTASH_LOG", "info");
     command

@@ -10,7 +10,7 @@ use clstash::testing::object::profile::{MAX_PROGRAMS, Profile};
 use clstash::testing::recipe::{Code, Options, Recipe, Step};
 use clstash::{Cache, Config, Finish, MissReason, Mode, Outcome, Tier};
 
-use super::compile_ahead::{application, seen};
+use super::compile_ahead::{after_a_driver_change, application, seen, under_run};
 use super::mock::{Mock, reply};
 use super::servers::Server;
 use crate::common::fake::Fake;
@@ -69,20 +69,13 @@ fn twenty_programs_take_a_few_round_trips_and_leave_no_thread() {
 #[test]
 fn a_new_kind_of_device_compiles_ahead_from_the_recipes_of_the_remote() {
     let sandbox = Sandbox::new().driver(Driver::IntelCpu);
-    sandbox.layered(&application(&sandbox, "1 2")).ok();
-    fs::remove_dir_all(sandbox.path("cache/v1/entries")).unwrap();
+    after_a_driver_change(&sandbox, "1 2 3 4");
     let dir = sandbox.path("cache");
     let server = Mock::answering(move |asked| file(&dir, &asked.line));
 
-    let mut line = application(&sandbox, "1");
-    let wait =
-        "timeout 120 sh -c 'until [ $(ls node/v1/entries | wc -l) = 2 ]; do sleep 0.1; done'";
-    line.extend(["system", wait].map(Into::into));
-    line.extend(application(&sandbox, "2").into_iter().skip(1));
-    let mut command = sandbox.layered(&line);
+    let mut command = under_run(&sandbox, "1 2 3 4");
     command.env("CLSTASH_DIR", sandbox.path("node")).env("CLSTASH_REMOTE", &server.url);
-    let ran = command.env("CLSTASH_REMOTE_TIMEOUT", "60s").ok();
-    assert_eq!(seen(&ran), (vec!["miss", "hit"], "1 2".into()));
+    assert_eq!(seen(&command.ok()), (vec!["miss", "miss", "hit", "hit"], "1 2 3 4".into()));
 }
 
 /// The settings of the application `app` on the machine `name`.

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use clstash::{MissReason, Outcome};
 
 use super::objects::{entry, recipe};
-use crate::common::app::source;
+use crate::common::app::{STATED, source};
 use crate::common::{Run, Sandbox, assert_has};
 
 const SIGN: &str = "CLSTASH_SIGNING_KEY";
@@ -85,8 +85,8 @@ fn what_came_in_unsigned_is_not_loaded_built_or_signed_later() {
     for sandbox in Sandbox::each_store() {
         let (stranger, node, text) =
             (sandbox.node("stranger"), sandbox.node("node"), source("", "4"));
-        stranger.app(&text).ok();
-        stranger.clstash("cache export b.tar").ok();
+        stranger.app(&text).env(STATED, "8").ok();
+        stranger.clstash("cache export b.tar").env("CLSTASH_FINISH", "off").ok();
         node.clstash("keygen key").ok();
         node.clstash("cache import b.tar").ok();
         // Finishing makes a new entry and a new recipe out of the stranger's.

@@ -50,7 +50,8 @@ fn a_bundle_among_the_read_dirs_serves_the_library_the_layer_and_the_commands() 
     sandbox.node("ci").clstash("cache export").arg("nœud 1.tar.zst").ok();
     let node = sandbox.node("node").env(READ_DIRS, "absent:nœud 1.tar.zst");
 
-    let reply = node.app(&text).ok().reply();
+    // Otherwise its launch would be added to a copy of the entry, which would then come first.
+    let reply = node.app(&text).env("CLSTASH_MODE", "read-only").ok().reply();
     assert_eq!((reply.outcome, reply.value), (HIT, 7));
     let script = "import numpy, pyopencl as cl, pyopencl.array as array\n\
                   queue = cl.CommandQueue(cl.create_some_context(False))\n\
