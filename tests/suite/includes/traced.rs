@@ -181,7 +181,10 @@ fn is_the_drivers(sandbox: &Sandbox, path: &Path) -> bool {
         amdgcn ../lib /usr/amdgcn /usr/local/amdgcn lib/clang/share \
         lib/clang/17/amdgcn lib/clang/17/bin lib/clang/17/lib lib/clang/17/share";
     let listed = SYSTEM.split(' ').chain(LOCAL.split(' ')).map(|it| sandbox.path(it));
-    listed.chain([dependency("")]).any(|own| path.starts_with(own))
+    // A driver that loads its compiler in the first build seeks it where libraries are sought.
+    let libraries = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let libraries = std::env::split_paths(&libraries).filter(|dir| dir.is_absolute());
+    listed.chain(libraries).chain([dependency("")]).any(|own| path.starts_with(own))
 }
 
 /// Each case's key, or nothing where it is a bypass.
