@@ -52,7 +52,9 @@ pub fn cache() -> Result<&'static Cache, &'static str> {
             // Neither is a mistake of the user's.
             let is_denied =
                 matches!(&error, Error::Io { source, .. } if source.kind() == PermissionDenied);
-            if !is_denied && !crate::sys::is_elevated() {
+            let is_mistake = !is_denied && !crate::sys::is_elevated();
+            let is_asked_for = std::env::var_os("CLSTASH_LOG").is_some_and(|it| it != "off");
+            if is_mistake || is_asked_for {
                 log::print(LogLevel::Warn);
             }
             log::warn(format_args!("nothing is cached: {error}"));
