@@ -94,9 +94,7 @@ impl Batch {
         let job = |key: &Key| Some(Job::recorded(&cache.recipe(*key)?.name, *key, identity));
         let jobs = Vec::from_iter(self.recipes.iter().filter_map(job));
 
-        let mut pool = Pool::new(&left::settings_for_workers(cache.config()));
-        pool.executable.clone_from(&own.worker);
-        pool.requester = Some(self.requester.clone());
+        let mut pool = left::pool_for(&self.requester, &cache, own);
         pool.suit(&jobs);
         let is_over = || is_stopped() || start.elapsed() > self.time_limit;
         pool.run_until(&jobs, Vec::from_iter(0..jobs.len()), Goal::Left, is_over, |_, _| ())

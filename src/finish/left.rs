@@ -58,6 +58,14 @@ pub fn settings_for_workers(config: &Config) -> Config {
     Config { mode: Mode::ReadWrite, ..config.clone() }
 }
 
+/// Workers for what `requester` wants in its `cache`, from a `run` whose settings are `own`.
+pub fn pool_for(requester: &Requester, cache: &Cache, own: &Config) -> Pool {
+    let mut pool = Pool::new(&settings_for_workers(cache.config()));
+    pool.executable.clone_from(&own.worker);
+    pool.requester = Some(requester.clone());
+    pool
+}
+
 /// Whether a worker has anything to do for the entry that `description` describes.
 pub fn is_left(cache: &Cache, description: &Description) -> bool {
     match cache.at_hand(description.key()) {

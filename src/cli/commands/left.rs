@@ -28,9 +28,7 @@ pub fn after_command(reported: &Reported, own: &Config, relay: &Relay, use_worke
             }
         }
         if use_workers {
-            let mut pool = Pool::new(&left::settings_for_workers(cache.config()));
-            pool.executable.clone_from(&own.worker);
-            pool.requester = Some(requester.clone());
+            let pool = left::pool_for(requester, &cache, own);
             finish(&cache, descriptions, pool, " (--no-wait skips this)", || {
                 is_interrupted |= relay.is_asked_to_end();
                 is_interrupted
