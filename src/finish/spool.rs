@@ -73,11 +73,18 @@ pub fn is_heard() -> bool {
     std::env::var_os(VARIABLE).is_some()
 }
 
+/// The spool of the `clstash run` above this process, if there is one that it may write to.
+fn own_spool() -> Option<PathBuf> {
+    let path = PathBuf::from(std::env::var_os(VARIABLE)?);
+    // Whoever set the variable must not have an elevated process write to just any file.
+    let is_safe =
+        !sys::is_elevated() || (seal(&path).exists() && sys::other_writer_above(&path).is_none());
+    is_safe.then_some(path)
+}
+
 /// Tells the `clstash run` above this process, if there is one and it is still listening.
 pub fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
-    let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
-    // Whoever set the variable must not have an elevated process write to just any file.
-    if !sys::is_elevated() || (seal(&path).exists() && sys::other_writer_above(&path).is_none()) {
+    if let Some(path) = own_spool() {
         append(&path, notices);
     }
 }
@@ -99,7 +106,7 @@ pub fn append<I: IntoIterator<Item = Notice>>(path: &Path, notices: impl FnOnce(
 
 /// Tells `question`, and waits for the answer, for `limit` at most.
 pub fn ask(question: Notice, is_answer: impl Fn(&Notice) -> bool, limit: Duration) {
-    let Some(path) = std::env::var_os(VARIABLE).map(PathBuf::from) else { return };
+    let Some(path) = own_spool() else { return };
     let Ok(mut read) = path.metadata().map(|it| it.len()) else { return };
     let start = Instant::now();
     if !append(&path, || [question]) {
