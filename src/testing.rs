@@ -21,7 +21,7 @@ pub mod config {
 
 pub mod drivers {
     pub use crate::drivers::variables::{Role, Variables};
-    pub use crate::drivers::{driver, identify, identify_with, objection};
+    pub use crate::drivers::{driver, identify, identify_with, unsupported};
 
     /// The variables of the platform with this name.
     pub fn variables_of(platform: &str) -> Variables {

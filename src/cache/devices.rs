@@ -1,6 +1,5 @@
 //! Turns a build for several devices into a request for each kind of device, and joins the results.
 
-use super::miss::BinaryIs;
 use super::request::{Request, not_reloadable};
 use super::{Cache, Served, Storing};
 use crate::base::error::{Error, Result};
@@ -13,6 +12,19 @@ use crate::recipe::Recipe;
 use crate::recipe::identity::Identity;
 
 impl Cache {
+    /// The request for one key, on `devices` that all have `identity`.
+    pub(super) fn request<'a, D: Driver>(
+        &'a self,
+        driver: &'a D,
+        (recipe, recipe_key): (&'a Recipe, Key),
+        (devices, identity): (Vec<D::Device>, &'a Identity),
+        storing: Storing,
+    ) -> Request<'a, D> {
+        let config = self.config();
+        let needs_binary = false;
+        Request { config, driver, recipe, recipe_key, identity, devices, storing, needs_binary }
+    }
+
     /// Identifies the devices and keys the recipe.
     pub(super) fn resolve<D: Driver>(
         &self,
@@ -31,7 +43,7 @@ impl Cache {
         };
         let identities: Vec<_> = devices.iter().map(|device| identify(*device)).collect();
         let bypass =
-            bypass.or_else(|| identities.iter().find_map(|it| drivers::objection(recipe, it)));
+            bypass.or_else(|| identities.iter().find_map(|it| drivers::unsupported(recipe, it)));
         // The devices of a context share a platform, and so its variables.
         let key = bypass.map_or_else(|| self.key(recipe, &identities[0]), Err);
         (identities, key)
@@ -60,18 +72,10 @@ impl Cache {
             let identity = &identities[index];
             let alike = devices.iter().zip(identities).filter(|(_, other)| *other == identity);
             let devices = alike.map(|(device, _)| *device).collect();
-            Request {
-                config,
-                driver,
-                recipe,
-                recipe_key,
-                identity,
-                key: identity.key(recipe_key),
-                devices,
-            }
+            self.request(driver, (recipe, recipe_key), (devices, identity), storing)
         };
         if identities.iter().all(|identity| *identity == identities[0]) {
-            let (program, served) = self.serve(&request(0), storing, BinaryIs::NotNeeded)?;
+            let (program, served) = self.serve(&request(0))?;
             return Ok((program, served.outcome.is_hit(), vec![served; devices.len()]));
         }
 
@@ -82,7 +86,8 @@ impl Cache {
                 served.extend(served.iter().find(|it| it.identity == *identity).cloned());
                 continue;
             }
-            match (self.serve(&request(index), storing, BinaryIs::Needed), &mut failure) {
+            let request = Request { needs_binary: true, ..request(index) };
+            match (self.serve(&request), &mut failure) {
                 (Ok((_, one)), _) => served.push(one),
                 (Err(Error::Build { logs: more, .. }), Some(Error::Build { logs, .. })) => {
                     logs.extend(more)

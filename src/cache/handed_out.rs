@@ -6,8 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
-use super::request::Request;
-use super::{Attempt, Build, Cache, Storing};
+use super::{Build, Cache, Storing};
 use crate::base::key::{Digest, Key};
 use crate::base::sync::locked_soon;
 use crate::config::Mode;
@@ -97,13 +96,11 @@ impl Cache {
 
         let mut recipe = Recipe::new(Code::Source(Vec::new()), Step::Build, options);
         recipe.name.clone_from(&description.name);
-        let devices = vec![device];
-        let request =
-            Request { config, driver, recipe: &recipe, recipe_key, identity, key, devices };
-        let Attempt::Loaded(program, served) =
-            self.load(&request, entry, tier, Storing::InApplication)
-        else {
-            return None;
+        let (program, served) = {
+            let for_device = (vec![device], identity);
+            let request =
+                self.request(driver, (&recipe, recipe_key), for_device, Storing::InApplication);
+            request.hit(&self.with_stray_launch_code(entry), tier).ok()?
         };
         Some(Build { program, loaded: true, recipe, devices: vec![served] })
     }

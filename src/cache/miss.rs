@@ -1,10 +1,10 @@
 //! What is kept of a program that had to be compiled.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::request::{Compiled, Request, not_reloadable};
-use super::{Cache, Served, Storing};
+use super::request::{Request, not_reloadable};
+use super::{Cache, Served};
 use crate::base::error::Result;
 use crate::base::outcome::{BypassReason, MissReason, Outcome};
 use crate::drivers::driver::{Driver, is_passing};
@@ -18,26 +18,17 @@ pub(super) struct Miss {
     pub lock: Result<Option<KeyLock>, String>,
 }
 
-/// Whether a build needs the binary itself, to join it with other devices'.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum BinaryIs {
-    Needed,
-    NotNeeded,
-}
-
 impl Cache {
     pub(super) fn compile_and_keep<D: Driver>(
         &self,
         request: &Request<D>,
         miss: Miss,
-        storing: Storing,
-        binary: BinaryIs,
     ) -> Result<(D::Program, Served)> {
         let start = Instant::now();
         let program = request.compile()?;
-        let compiled = Compiled { program: &program, build_time: start.elapsed() };
+        let build_time = start.elapsed();
         let served = match request.recipe.check_after_compile() {
-            Ok(()) => self.keep(request, compiled, &miss, storing, binary),
+            Ok(()) => self.keep(request, &program, build_time, &miss),
             Err(reason) => request.served(Outcome::Bypass(reason)),
         };
         Ok((program, served))
@@ -46,19 +37,18 @@ impl Cache {
     fn keep<D: Driver>(
         &self,
         request: &Request<D>,
-        compiled: Compiled<D>,
+        program: &D::Program,
+        build_time: Duration,
         miss: &Miss,
-        storing: Storing,
-        binary: BinaryIs,
     ) -> Served {
         let mut served = request.served(Outcome::Miss(miss.reason.clone()));
         served.fault = miss.lock.as_ref().err().cloned();
         let may_store = miss.lock.is_ok() && !matches!(miss.reason, MissReason::NewerFormat(_));
-        if !may_store && binary == BinaryIs::NotNeeded {
+        if !may_store && !request.needs_binary {
             return served;
         }
 
-        let extracted = request.extract(compiled, storing);
+        let extracted = request.extract(program, build_time);
         // Taking a binary can mean a second look at the headers.
         if let Some(header) = request.recipe.changed_header() {
             return request.served(Outcome::Bypass(BypassReason::ChangedDuringBuild(header)));

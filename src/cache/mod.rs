@@ -26,7 +26,7 @@ pub use handed_out::{HANDED_OUT, Provenance};
 pub use launches::SET_ASIDE;
 pub use served::{Build, Served, Storing};
 
-use self::miss::{BinaryIs, Miss};
+use self::miss::Miss;
 use self::request::{NotLoaded, Request};
 use self::tiers::Tiers;
 use crate::base::error::Result;
@@ -90,34 +90,19 @@ impl Cache {
             Ok(key) => key,
             Err(reason) => return Served::new(identity, None, Outcome::Bypass(reason)),
         };
-        let key = identity.key(recipe_key);
-        let request = Request {
-            config: self.config(),
-            driver,
-            recipe,
-            recipe_key,
-            identity,
-            key,
-            devices: vec![device],
-        };
-        match self.0.find(key, recipe_key) {
+        let request =
+            self.request(driver, (recipe, recipe_key), (vec![device], identity), Storing::Now);
+        match self.find(&request).map(|(entry, tier)| request.hit(&entry, tier)) {
+            Ok(Ok((_, served))) => served,
+            Ok(Err(why)) => request.served(why.into()),
             Err(reason) => request.served(Outcome::Miss(reason)),
-            Ok((entry, tier)) => match request.load(&entry) {
-                Ok(_) => Served { entry: Some(entry), ..request.served(Outcome::Hit(tier)) },
-                Err(why) => request.served(why.into()),
-            },
         }
     }
 
     /// Serves one key, and notes how that went.
-    fn serve<D: Driver>(
-        &self,
-        request: &Request<D>,
-        storing: Storing,
-        binary: BinaryIs,
-    ) -> Result<(D::Program, Served)> {
+    fn serve<D: Driver>(&self, request: &Request<D>) -> Result<(D::Program, Served)> {
         let start = Instant::now();
-        let (program, served) = self.load_or_compile(request, storing, binary)?;
+        let (program, served) = self.load_or_compile(request)?;
         let mut event = Event::now(&request.recipe.name, served.key(), served.outcome.clone());
         match (&served.outcome, &served.entry) {
             (Outcome::Hit(_), Some(entry)) => {
@@ -128,52 +113,42 @@ impl Cache {
             }
             _ => event.description = Some(request.description()),
         }
-        if storing.is_counted() {
+        if request.storing.is_counted() {
             self.0.note(&event);
         }
-        if storing == Storing::InApplication {
+        if request.storing == Storing::InApplication {
             self.note_in_profile(request.recipe_key, &served, start.elapsed());
         }
         Ok((program, served))
     }
 
-    fn load_or_compile<D: Driver>(
-        &self,
-        request: &Request<D>,
-        storing: Storing,
-        binary: BinaryIs,
-    ) -> Result<(D::Program, Served)> {
-        let mut attempt = match self.find(request, storing) {
-            Ok((entry, tier)) => self.load(request, entry, tier, storing),
+    fn load_or_compile<D: Driver>(&self, request: &Request<D>) -> Result<(D::Program, Served)> {
+        let mut attempt = match self.find(request) {
+            Ok((entry, tier)) => self.load(request, entry, tier),
             Err(reason) => Attempt::Missed(reason, None),
         };
 
         // Whoever has the key's lock is compiling it, and may have stored it by the time it is free.
         let mut lock = Ok(None);
         if let Attempt::Missed(_, refused) = &attempt {
-            lock = self.0.lock(request.key, self.config().lock_timeout);
+            lock = self.0.lock(request.key(), self.config().lock_timeout);
             if let Some(entry) = self.stored_meanwhile(request, refused.as_deref()) {
                 // Others that wait need not wait for this load too.
                 lock = lock.map(|_released| None);
-                attempt = self.load(request, entry, Tier::Local, storing);
+                attempt = self.load(request, entry, Tier::Local);
             }
         }
 
         match attempt {
             Attempt::Loaded(program, served) => Ok((program, served)),
             Attempt::Skipped(outcome) => Ok((request.compile()?, request.served(outcome))),
-            Attempt::Missed(reason, _) => {
-                self.compile_and_keep(request, Miss { reason, lock }, storing, binary)
-            }
+            Attempt::Missed(reason, _) => self.compile_and_keep(request, Miss { reason, lock }),
         }
     }
 
-    fn find<D: Driver>(
-        &self,
-        request: &Request<D>,
-        storing: Storing,
-    ) -> Result<(Arc<Entry>, Tier), MissReason> {
-        let Request { key, recipe_key, identity, .. } = *request;
+    fn find<D: Driver>(&self, request: &Request<D>) -> Result<(Arc<Entry>, Tier), MissReason> {
+        let Request { recipe_key, identity, storing, .. } = *request;
+        let key = request.key();
         match storing {
             Storing::InApplication => self.0.find_and_fetch_ahead(key, recipe_key, identity),
             _ => self.0.find(key, recipe_key),
@@ -185,17 +160,13 @@ impl Cache {
         request: &Request<D>,
         entry: Arc<Entry>,
         tier: Tier,
-        storing: Storing,
     ) -> Attempt<D::Program> {
         let entry = self.with_stray_launch_code(entry);
-        match request.load(&entry) {
-            Ok(program) => {
-                let served = Served { entry: Some(entry), ..request.served(Outcome::Hit(tier)) };
-                Attempt::Loaded(program, served)
-            }
+        match request.hit(&entry, tier) {
+            Ok((program, served)) => Attempt::Loaded(program, served),
             Err(NotLoaded::Refused(why)) => Attempt::Missed(MissReason::Refused(why), Some(entry)),
             // What made the driver refuse its own binary may have passed since.
-            Err(NotLoaded::Unloadable(why)) if storing == Storing::Warming => {
+            Err(NotLoaded::Unloadable(why)) if request.storing == Storing::Warming => {
                 Attempt::Missed(MissReason::Refused(why), Some(entry))
             }
             Err(other) => Attempt::Skipped(other.into()),
@@ -208,7 +179,7 @@ impl Cache {
         request: &Request<D>,
         refused: Option<&Entry>,
     ) -> Option<Arc<Entry>> {
-        let stored = self.0.find_again(request.key)?;
+        let stored = self.0.find_again(request.key())?;
         let is_refused = refused.is_some_and(|refused| refused.bytes() == stored.bytes());
         (!is_refused).then_some(stored)
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::{Served, Storing};
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
-use crate::base::outcome::{BypassReason, MissReason, Outcome};
+use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
 use crate::config::Config;
+use crate::drivers;
 use crate::drivers::driver::{Driver, Extraction, is_passing};
 use crate::object::entry::{Artifact, Entry, Meta, State, Verified};
 use crate::recipe::Recipe;
@@ -21,14 +22,10 @@ pub(super) struct Request<'a, D: Driver> {
     pub recipe: &'a Recipe,
     pub recipe_key: Key,
     pub identity: &'a Identity,
-    pub key: Key,
     pub devices: Vec<D::Device>,
-}
-
-/// A program that has just been compiled.
-pub(super) struct Compiled<'a, D: Driver> {
-    pub program: &'a D::Program,
-    pub build_time: Duration,
+    pub storing: Storing,
+    /// Whether the binary itself is needed, to join it with other devices'.
+    pub needs_binary: bool,
 }
 
 /// Why a verified entry gave no program.
@@ -52,6 +49,10 @@ impl From<NotLoaded> for Outcome {
 }
 
 impl<D: Driver> Request<'_, D> {
+    pub fn key(&self) -> Key {
+        self.identity.key(self.recipe_key)
+    }
+
     pub fn description(&self) -> Description {
         Description::new(self.recipe, self.recipe_key, self.identity)
     }
@@ -64,8 +65,18 @@ impl<D: Driver> Request<'_, D> {
         self.driver.compile(self.recipe, &self.devices)
     }
 
+    /// Loads `entry`, which was found in `tier`, with all that spares the driver work.
+    pub fn hit(&self, entry: &Arc<Entry>, tier: Tier) -> Result<(D::Program, Served), NotLoaded> {
+        let mut served = self.served(Outcome::Hit(tier));
+        if self.config.machine_code && !entry.shaders().is_empty() {
+            served.unrestored = drivers::of(self.identity).restore_shaders(entry.shaders()).err();
+        }
+        served.entry = Some(entry.clone());
+        Ok((self.load(entry)?, served))
+    }
+
     /// Hands each of the entry's binaries to the driver, until one loads.
-    pub fn load(&self, entry: &Entry) -> Result<D::Program, NotLoaded> {
+    fn load(&self, entry: &Entry) -> Result<D::Program, NotLoaded> {
         if let State::Unloadable(why) = &entry.meta().state {
             return Err(NotLoaded::Unloadable(why.clone()));
         }
@@ -86,15 +97,19 @@ impl<D: Driver> Request<'_, D> {
     }
 
     /// Makes the entry for a program just compiled, unless only a worker can.
-    pub fn extract(&self, compiled: Compiled<D>, storing: Storing) -> Result<Option<Arc<Entry>>> {
-        let Self { recipe, identity, config, .. } = *self;
+    pub fn extract(
+        &self,
+        program: &D::Program,
+        build_time: Duration,
+    ) -> Result<Option<Arc<Entry>>> {
+        let Self { recipe, identity, config, storing, .. } = *self;
         let extraction =
             Extraction { recipe, identity, config, is_in_worker: storing.is_in_worker() };
-        let extracted = self.driver.extract(compiled.program, self.devices[0], &extraction)?;
+        let extracted = self.driver.extract(program, self.devices[0], &extraction)?;
         let Some((state, artifact)) = extracted else { return Ok(None) };
         let meta = Meta {
             description: self.description(),
-            build_time: compiled.build_time,
+            build_time,
             state,
             launches: Default::default(),
         };

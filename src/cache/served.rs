@@ -64,12 +64,21 @@ pub struct Served {
     pub fault: Option<String>,
     /// Whether a miss was not stored because only a worker can safely take its binary.
     pub needs_worker: bool,
+    /// Why the driver did not get a hit's shaders, and so compiles them again.
+    pub unrestored: Option<String>,
 }
 
 impl Served {
     pub(crate) fn new(identity: &Identity, recipe: Option<Key>, outcome: Outcome) -> Self {
-        let identity = identity.clone();
-        Self { identity, recipe, outcome, entry: None, fault: None, needs_worker: false }
+        Self {
+            identity: identity.clone(),
+            recipe,
+            outcome,
+            entry: None,
+            fault: None,
+            needs_worker: false,
+            unrestored: None,
+        }
     }
 
     /// What went into the key of `recipe`'s entry, unless it has none.

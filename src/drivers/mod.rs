@@ -65,7 +65,7 @@ pub fn of(identity: &Identity) -> &'static dyn Vendor {
 }
 
 /// Why no binary can stand for a source build of `recipe` on this device, if none can.
-pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
+pub fn unsupported(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
     let vendor = of(identity);
     let mut separators = recipe.options.separators();
     // Only a build gives its options to the driver on a hit too, so that it can refuse them.
@@ -76,7 +76,7 @@ pub fn objection(recipe: &Recipe, identity: &Identity) -> Option<BypassReason> {
         Some(byte) => {
             Some(format!("this driver may not take {} to part two options", byte.escape_ascii()))
         }
-        None => vendor.objection(recipe, identity),
+        None => vendor.unsupported(recipe, identity),
     };
     why.map(BypassReason::NeedsSourceBuild)
 }

@@ -12,7 +12,7 @@ impl Vendor for Oclgrind {
         Facts { name: "Oclgrind", has_platform: |name| name.contains("Oclgrind"), ..Facts::UNKNOWN }
     }
 
-    fn objection(&self, _: &Recipe, _: &Identity) -> Option<String> {
+    fn unsupported(&self, _: &Recipe, _: &Identity) -> Option<String> {
         Some("Oclgrind's reports quote the source, which its binaries don't hold".to_owned())
     }
 }

@@ -74,7 +74,7 @@ pub trait Vendor: Sync {
     fn refine(&self, _device: RawDevice, _identity: &mut Identity) {}
 
     /// Why none of its binaries can stand for a source build of `recipe`, if none can.
-    fn objection(&self, _recipe: &Recipe, _identity: &Identity) -> Option<String> {
+    fn unsupported(&self, _recipe: &Recipe, _identity: &Identity) -> Option<String> {
         None
     }
 
@@ -91,6 +91,11 @@ pub trait Vendor: Sync {
     /// Where its source builds answer otherwise than the specification says.
     fn quirks(&self, _identity: &Identity) -> Quirks {
         Quirks::default()
+    }
+
+    /// Puts an entry's shaders where the driver will find them, or says why it will compile them again.
+    fn restore_shaders(&self, _shaders: &[u8]) -> Result<(), String> {
+        Ok(())
     }
 
     /// Does what must precede the load of a binary. An error means a source build, this time.
@@ -123,10 +128,18 @@ pub trait Vendor: Sync {
         false
     }
 
+    /// Why no entry for this device can spare the driver all compiling, if none can.
+    fn why_never_finished(&self, _identity: &Identity) -> Option<&'static str> {
+        None
+    }
+
     /// Whether it generates code for each way that a kernel is launched on this device.
     fn uses_launches(&self, _identity: &Identity) -> bool {
         false
     }
+
+    /// Called in a worker once it has its context, and before its first build.
+    fn start_worker(&self, _identity: &Identity) {}
 
     /// Makes a binary that leaves the driver nothing to compile. Runs only in a worker. An error is a
     /// fault that may pass, and leaves the entry as it is.
@@ -135,7 +148,7 @@ pub trait Vendor: Sync {
     }
 
     /// Whether finishing has left this process unfit for another program.
-    fn needs_new_process(&self) -> bool {
+    fn needs_new_process(&self, _identity: &Identity) -> bool {
         false
     }
 }
@@ -146,8 +159,8 @@ pub struct DriverCache {
     pub variable: &'static str,
     /// Where it is when the variable isn't set.
     pub default: fn() -> Option<PathBuf>,
-    /// A variable that can turn it off.
-    pub switch: Option<&'static str>,
+    /// The variables under which it keeps all that a worker needs from it, whatever the user has set.
+    pub worker_variables: &'static [(&'static str, &'static str)],
     /// Whether the driver runs code from it, and so can't work unless it is writable and executable.
     pub runs_code: bool,
 }

@@ -59,8 +59,7 @@ pub fn build<D: Driver>(
 
 /// Follows the launches of a program that has been built, and notes any work that is left for it.
 pub fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Launches) {
-    let shortfalls = served.entry.as_ref().map(|it| Shortfall::of(it, recipe, cache.config()));
-    let shortfalls = shortfalls.unwrap_or_default();
+    let shortfalls = Shortfall::of_build(served, recipe, cache.config());
     if served.outcome.is_hit() {
         spool::tell_shortfalls(&recipe.name, &served.identity, &shortfalls);
     }

@@ -47,9 +47,7 @@ impl Child {
         // Finishing takes code from the driver's cache, where it must find only its own.
         if let Some(cache) = drivers::of(&job.identity).facts().cache {
             command.env(cache.variable, dir.path().join(worker::DRIVER_CACHE));
-            if let Some(switch) = cache.switch {
-                command.env_remove(switch);
-            }
+            command.envs(cache.worker_variables.iter().copied());
         }
         let process = sys::in_own_group(&mut command).spawn();
         let process = process.at("start", command.get_program())?;

@@ -109,7 +109,7 @@ fn shortfalls(cache: &Cache, order: &Order, entry: &Entry, recipe: &Recipe) -> V
     let mut found = Shortfall::of(entry, recipe, cache.config());
     found.retain(|shortfall| match shortfall {
         Shortfall::NoSuchKernel(name) => asked.iter().any(|launch| launch.kernel() == name),
-        Shortfall::Unfinished(_) | Shortfall::LacksLaunch(_) => true,
+        _ => true,
     });
     found
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::entry::can_be_finished;
+use crate::cache::Served;
 use crate::config::Config;
 use crate::drivers;
 use crate::object::entry::{Entry, State};
@@ -16,6 +17,8 @@ use crate::recipe::{Launch, Recipe};
 pub enum Shortfall {
     /// The driver has more to compile after loading it. With the reason, if finishing was tried.
     Unfinished(Option<String>),
+    /// No entry for its device can be finished, for this reason.
+    NeverFinished(String),
     /// It has no code for this launch.
     LacksLaunch(Launch),
     /// A launch names this kernel, which the program doesn't have.
@@ -23,6 +26,14 @@ pub enum Shortfall {
 }
 
 impl Shortfall {
+    /// How the entry of a build falls short, on this machine.
+    pub fn of_build(served: &Served, recipe: &Recipe, config: &Config) -> Vec<Self> {
+        let Some(entry) = &served.entry else { return Vec::new() };
+        let mut found = Self::of(entry, recipe, config);
+        found.extend(served.unrestored.clone().map(|why| Self::Unfinished(Some(why))));
+        found
+    }
+
     /// How `entry` falls short of `recipe` and its launches.
     pub fn of(entry: &Entry, recipe: &Recipe, config: &Config) -> Vec<Self> {
         let meta = entry.meta();
@@ -38,6 +49,10 @@ impl Shortfall {
         match &meta.state {
             State::Plain if can_be_finished(entry, recipe, config) => {
                 found.push(Self::Unfinished(None));
+            }
+            State::Plain if !kernels.is_empty() => {
+                let why = drivers::of(identity).why_never_finished(identity);
+                found.extend(why.map(|why| Self::NeverFinished(why.to_owned())));
             }
             State::Kept(why) => found.push(Self::Unfinished(Some(why.clone()))),
             State::Finished if drivers::of(identity).uses_launches(identity) => {
@@ -62,7 +77,9 @@ impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unfinished(None) => write!(f, "is cached, but not finished"),
-            Self::Unfinished(Some(why)) => write!(f, "is cached, but not finished: {why}"),
+            Self::Unfinished(Some(why)) | Self::NeverFinished(why) => {
+                write!(f, "is cached, but not finished: {why}")
+            }
             Self::LacksLaunch(launch) => write!(f, "has no code for {launch}"),
             Self::NoSuchKernel(name) => write!(f, "has no kernel {name:?}, which a launch names"),
         }

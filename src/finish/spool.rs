@@ -20,7 +20,7 @@ use crate::store::records::{self, Mark};
 use crate::sys;
 
 /// The variable that names the spool. It holds the version, since the formats may differ.
-pub const VARIABLE: &str = "CLSTASH_RUN_3";
+pub const VARIABLE: &str = "CLSTASH_RUN_4";
 /// The variable that turns the layer off.
 pub const SWITCH: &str = "CLSTASH_LAYER";
 /// The loader's list of layers.
@@ -58,8 +58,8 @@ pub enum Notice {
     Ended,
     /// The application has made a program from binaries of its own.
     OwnBinary,
-    /// An entry that was loaded left the driver something to compile, as this sentence says.
-    FellShort(String),
+    /// The entry that was loaded for this program and device left the driver something to compile.
+    FellShort(String, Shortfall),
 }
 
 /// The file that stands beside `spool` for as long as no notice has been lost. Removing it needs no
@@ -132,8 +132,9 @@ pub fn read_on(path: &Path, read: &mut u64) -> io::Result<Vec<Notice>> {
 
 /// Tells how the entry that was loaded for the program `name` left the driver something to compile.
 pub fn tell_shortfalls(name: &str, identity: &Identity, shortfalls: &[Shortfall]) {
-    let notice =
-        |shortfall| Notice::FellShort(format!("{name} on {} {shortfall}", identity.device()));
+    let notice = |shortfall: &Shortfall| {
+        Notice::FellShort(format!("{name} on {}", identity.device()), shortfall.clone())
+    };
     if !shortfalls.is_empty() {
         tell(|| shortfalls.iter().map(notice));
     }

@@ -54,7 +54,7 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
         }
         let vendor = drivers::of(&order.job.identity);
         done.worker_is_spent |= compiles >= MAX_COMPILES
-            || vendor.needs_new_process()
+            || vendor.needs_new_process(&order.job.identity)
             || tidy(dir, home.as_deref(), vendor).is_err();
 
         let part = dir.join("result.part");
@@ -101,6 +101,7 @@ fn open(job: &Job, cache: &Cache) -> Result<Context> {
     cache.restore_startup_files(first.raw()?);
     let context = opencl::context_for(std::slice::from_ref(first))?;
     cache.keep_startup_files(&job.identity);
+    drivers::of(&job.identity).start_worker(&job.identity);
     Ok(context)
 }
 

@@ -21,7 +21,7 @@ pub unsafe fn create_with_source(
     create(call, || {
         // SAFETY: the driver has accepted these.
         let text = unsafe { joined(count, strings, lengths) }?;
-        Some(match objection(&text) {
+        Some(match unsupported(&text) {
             Some(why) => MadeFrom::Uncacheable(why),
             None => MadeFrom::Code(Arc::new(Code::Source(text))),
         })
@@ -56,7 +56,7 @@ unsafe fn joined(
 }
 
 /// Why `source` is not safe to cache.
-fn objection(source: &[u8]) -> Option<&'static str> {
+fn unsupported(source: &[u8]) -> Option<&'static str> {
     let after_nul = &source[memchr::memchr(0, source)?..];
     // Some drivers end the string there, and some the whole program.
     let goes_on = after_nul.iter().any(|byte| *byte != 0);

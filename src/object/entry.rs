@@ -1,7 +1,8 @@
 //! One device's binary for one key, with what loading it would lose.
 //!
 //! An entry's [envelope](super::envelope) has five sections: [`Meta`] and [`Answers`] in bincode,
-//! then the build log, the binary, and the binary to fall back on.
+//! then the build log, the binary, and the binary to fall back on. A sixth follows only if the entry
+//! has shaders.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,6 +79,8 @@ pub struct Artifact {
     pub binary: Vec<u8>,
     /// The driver's own binary, where `binary` is another. Otherwise empty.
     pub fallback: Vec<u8>,
+    /// Code that the driver takes from its own cache, and not from a binary. Usually empty.
+    pub shaders: Vec<u8>,
     /// The build log.
     pub log: Vec<u8>,
     /// The kernel metadata.
@@ -111,6 +114,7 @@ pub struct Entry {
     log: Range<usize>,
     binary: Range<usize>,
     fallback: Range<usize>,
+    shaders: Range<usize>,
 }
 
 impl Entry {
@@ -118,14 +122,23 @@ impl Entry {
     pub fn new(meta: &Meta, artifact: &Artifact) -> Result<Self, Rejection> {
         let key = meta.description.key();
         let (meta, answers) = (envelope::encode(meta), envelope::encode(&artifact.answers));
-        let sections = [&meta, &answers, &artifact.log, &artifact.binary, &artifact.fallback];
-        Self::open(key, envelope::seal(ObjectId::entry(key), &sections.map(Vec::as_slice)))
+        let Artifact { log, binary, fallback, shaders, .. } = artifact;
+        let mut sections: Vec<&[u8]> = vec![&meta, &answers, log, binary, fallback];
+        if !shaders.is_empty() {
+            sections.push(shaders);
+        }
+        Self::open(key, envelope::seal(ObjectId::entry(key), &sections))
     }
 
     /// Verifies what was stored under `key`.
     pub fn open(key: Key, bytes: Vec<u8>) -> Result<Self, Rejection> {
-        let [meta, answers, log, binary, fallback] =
-            Envelope::open(ObjectId::entry(key), &bytes)?.sections()?;
+        let envelope = Envelope::open(ObjectId::entry(key), &bytes)?;
+        let [meta, answers, log, binary, fallback, shaders] = match envelope.sections() {
+            Ok([meta, answers, log, binary, fallback]) => {
+                [meta, answers, log, binary, fallback, 0..0]
+            }
+            Err(_) => envelope.sections()?,
+        };
         let meta: Meta = envelope::decode(&bytes[meta])?;
         if meta.description.key() != key {
             return Err(Rejection::WrongKey);
@@ -134,7 +147,7 @@ impl Entry {
         {
             return Err(Rejection::Malformed(damage));
         }
-        Ok(Self { key, meta, bytes, answers, log, binary, fallback })
+        Ok(Self { key, meta, bytes, answers, log, binary, fallback, shaders })
     }
 
     /// The key that it is stored under.
@@ -167,6 +180,11 @@ impl Entry {
         Some(&self.bytes[self.fallback.clone()]).filter(|bytes| !bytes.is_empty())
     }
 
+    /// Code for the driver's own cache. Usually empty.
+    pub fn shaders(&self) -> &[u8] {
+        &self.bytes[self.shaders.clone()]
+    }
+
     /// The binaries to load, in the order to try them.
     pub fn binaries(&self, config: &Config) -> Vec<Verified<'_>> {
         let binaries = match self.fallback() {
@@ -187,6 +205,7 @@ impl Entry {
         Ok(Artifact {
             binary: self.binary().to_vec(),
             fallback: self.fallback().unwrap_or_default().to_vec(),
+            shaders: self.shaders().to_vec(),
             log: self.log().to_vec(),
             answers: self.answers()?,
         })

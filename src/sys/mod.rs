@@ -3,6 +3,7 @@
 mod names;
 mod reading;
 mod scratch;
+pub mod this_process;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]

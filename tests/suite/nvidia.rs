@@ -107,23 +107,15 @@ fn warm(sandbox: &Sandbox, arguments: &[&str]) -> crate::common::Ran {
 }
 
 /// Warms argument_kinds.cl with `options`, and compares a hit in a new process with a source build.
-/// With no `driver_cache`, machine code can come only from libcuda.
-fn check_parity(options: &str, driver_cache: bool, machine_code: bool) {
+fn check_parity(options: &str) {
     let sandbox = Sandbox::new().driver(Driver::Nvidia);
     let file = crate::common::repository().join("tests/kernels/argument_kinds.cl");
     if !crate::common::is_child() {
         let mut warm = sandbox.clstash(["cache", "warm", "--device", "gpu", "--json"]);
         warm.arg(&file).args(["--options", options]);
-        let entry = entry(
-            &sandbox,
-            &warm.env("CUDA_CACHE_MAXSIZE", if driver_cache { "100000000" } else { "1" }).ok(),
-        );
-        assert_eq!(
-            entry.binary().starts_with(b"\x7fELF"),
-            machine_code,
-            "{:?}",
-            entry.meta().state
-        );
+        // The user's limit on the driver's cache is not a worker's.
+        let entry = entry(&sandbox, &warm.env("CUDA_CACHE_MAXSIZE", "1").ok());
+        assert!(entry.binary().starts_with(b"\x7fELF"), "{:?}", entry.meta().state);
     }
     let printed = sandbox.process(|| {
         let (cache, context) = (Cache::from_env().unwrap(), context());
@@ -132,45 +124,34 @@ fn check_parity(options: &str, driver_cache: bool, machine_code: bool) {
         let hit = program().build().unwrap();
         let from_cache = observe(&context, &hit);
         assert!(hit.outcome().is_hit() && from_cache.len() == 8);
-        assert_eq!(
-            assembled() == before,
-            machine_code,
-            "the driver caches only what it had to assemble"
-        );
+        assert_eq!(assembled(), before, "the driver caches only what it had to assemble");
         assert_eq!(from_cache, observe(&context, &program().caching(false).build().unwrap()));
     });
     assert_eq!(printed.matches("printed 3 0.31 text").count(), 2, "{printed}");
 }
 
-/// For each set of options: whether the driver's cache, and whether libcuda, gives machine code.
 macro_rules! parity {
-    ($($name:ident: $options:literal => $from_cache:literal, $from_libcuda:literal;)*) => {$(
+    ($($name:ident: $options:literal;)*) => {$(
         mod $name {
             #[test]
             #[ignore = "needs an NVIDIA GPU"]
             fn matches_the_source_build() {
-                super::check_parity($options, true, $from_cache);
-            }
-
-            #[test]
-            #[ignore = "needs an NVIDIA GPU"]
-            fn matches_the_source_build_through_libcuda() {
-                super::check_parity($options, false, $from_libcuda);
+                super::check_parity($options);
             }
         }
     )*};
 }
 
 parity! {
-    no_options: "" => true, true;
-    argument_info: "-cl-kernel-arg-info" => true, true;
-    relaxed_maths: "-cl-fast-relaxed-math -cl-denorms-are-zero" => true, true;
-    exact_maths: "-cl-fp32-correctly-rounded-divide-sqrt" => true, false;
-    language_version: "-cl-std=CL3.0" => true, true;
-    register_limit: "-cl-nv-maxrregcount=32 -cl-nv-verbose" => true, true;
-    optimisation_level: "-cl-nv-opt-level=1" => true, true;
-    unoptimised: "-cl-opt-disable" => true, false;
-    line_info: "-nv-line-info" => true, false;
+    no_options: "";
+    argument_info: "-cl-kernel-arg-info";
+    relaxed_maths: "-cl-fast-relaxed-math -cl-denorms-are-zero";
+    exact_maths: "-cl-fp32-correctly-rounded-divide-sqrt";
+    language_version: "-cl-std=CL3.0";
+    register_limit: "-cl-nv-maxrregcount=32 -cl-nv-verbose";
+    optimisation_level: "-cl-nv-opt-level=1";
+    unoptimised: "-cl-opt-disable";
+    line_info: "-nv-line-info";
 }
 
 #[test]

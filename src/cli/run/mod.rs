@@ -15,11 +15,11 @@ use self::loader::Loader;
 use self::place::Placed;
 use self::watch::Watch;
 use crate::base::error::{IoContext, Result};
-use crate::finish::Requester;
 use crate::finish::ahead::Batch;
 use crate::finish::report::Row;
 use crate::finish::spool;
 use crate::finish::spool::Notice;
+use crate::finish::{Requester, Shortfall};
 use crate::opencl::entry_points::loader_variable;
 use crate::recipe::explain::Description;
 use crate::sys::holds;
@@ -53,6 +53,8 @@ pub struct Reported {
     pub own_binaries: usize,
     /// How the entries that were loaded fell short, each in a sentence.
     pub shortfalls: BTreeSet<String>,
+    /// Those of the sentences that nobody can do anything about.
+    pub unavoidable: BTreeSet<String>,
     /// Each build on each device. If no store had its entry, with what went into the key.
     pub rows: Vec<(Row, Option<Description>)>,
     /// The entries that may have work left, by who built them.
@@ -60,6 +62,14 @@ pub struct Reported {
 }
 
 impl Reported {
+    fn add_shortfall(&mut self, program: &str, shortfall: &Shortfall) {
+        let sentence = format!("{program} {shortfall}");
+        if matches!(shortfall, Shortfall::NeverFinished(_)) {
+            self.unavoidable.insert(sentence.clone());
+        }
+        self.shortfalls.insert(sentence);
+    }
+
     fn add_left(&mut self, requester: Requester, description: Description) {
         match self.left.iter_mut().find(|(known, _)| *known == requester) {
             Some((_, known)) if known.iter().any(|it| it.recipe == description.recipe) => {}
@@ -115,7 +125,7 @@ impl Session {
                 Notice::Began => reported.under_way += 1,
                 Notice::Ended => reported.under_way = reported.under_way.saturating_sub(1),
                 Notice::OwnBinary => reported.own_binaries += 1,
-                Notice::FellShort(how) => drop(reported.shortfalls.insert(how)),
+                Notice::FellShort(program, how) => reported.add_shortfall(&program, &how),
                 Notice::Built(row, absent) => reported.rows.push((row, absent)),
                 Notice::Left(requester, description) => reported.add_left(requester, description),
                 Notice::Batch(_) | Notice::BatchEnded(_) => {}

@@ -66,7 +66,7 @@ impl Vendor for IntelGpu {
     }
 
     /// Whether groups may be uneven is decided by the objects' options, and no binary holds it.
-    fn objection(&self, recipe: &Recipe, identity: &Identity) -> Option<String> {
+    fn unsupported(&self, recipe: &Recipe, identity: &Identity) -> Option<String> {
         let options = [recipe.options.words(), identity.driver_options.words()].concat();
         let has = |start: &str| options.iter().any(|option| option.starts_with(start.as_bytes()));
         let allows_uneven_groups =

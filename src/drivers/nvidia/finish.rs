@@ -1,22 +1,17 @@
 //! Turns an entry's PTX into machine code.
 //!
-//! The first choice is the very code that the driver made for the source build, from its cache. The
-//! second, in a worker, is what `libcuda`'s linker makes of the PTX. That assembles each function apart, so a
-//! program with helpers, such as `sqrt`'s slow path, can come out with other kernels or more stack.
+//! That is the very code that the driver made for the source build, from the driver's cache.
 //!
 //! That `clCreateProgramWithBinary` takes machine code is undocumented. So the result is loaded and
 //! compared with the source build before it is stored, and the PTX stays in the entry.
 
-use opencl_sys::{CL_DEVICE_UUID_KHR, CL_KERNEL_LOCAL_MEM_SIZE};
+use opencl_sys::CL_KERNEL_LOCAL_MEM_SIZE;
 
 use super::compute_cache;
-use super::cuda::{Cuda, JitOption};
 use crate::drivers::vendor::{Target, Unfinished};
 use crate::object::entry::{Answer, Answers, Artifact, Query, Verified};
 use crate::opencl::answers;
 use crate::opencl::entry_points::{self, until_nul};
-use crate::opencl::handle::c_string;
-use crate::recipe::Code;
 
 /// A source build counts the padding before a `local` argument as used memory; machine code doesn't.
 const LOCAL_PADDING: u64 = 128;
@@ -34,27 +29,18 @@ pub fn from_cache(target: &Target, plain: &Artifact) -> Option<Artifact> {
 
 /// The entry with machine code for its binary, or why it must stay PTX. The worker has just built or
 /// loaded the program.
-pub fn assemble(job: &Unfinished) -> Result<Artifact, String> {
+pub fn from_workers_cache(job: &Unfinished) -> Result<Artifact, String> {
     let Unfinished { ref target, artifact: plain, .. } = *job;
     if let Some(finished) = from_cache(target, plain) {
         return Ok(finished);
     }
     // Whatever its options, the only machine code of this PTX in a worker's cache is this program's.
-    let ptx = c_string("PTX", until_nul(&plain.binary)).map_err(|it| it.to_string())?;
     let dir = super::cache_in_use().unwrap_or_default();
-    let codes = Vec::from_iter(compute_cache::machine_codes(&dir, ptx.as_bytes()));
-    if let Ok([only]) = <[_; 1]>::try_from(codes)
-        && let Ok(finished) = checked(target, plain, only.elf)
-    {
-        return Ok(finished);
+    let codes = Vec::from_iter(compute_cache::machine_codes(&dir, until_nul(&plain.binary)));
+    match <[_; 1]>::try_from(codes) {
+        Ok([only]) => checked(target, plain, only.elf),
+        Err(_) => Err("its machine code was not found in the driver's cache".to_owned()),
     }
-
-    if matches!(target.recipe.code, Code::Link(_)) {
-        return Err("the driver's cache has no machine code for the link".to_owned());
-    }
-    let options = jit_options(&target.recipe.options.words())?;
-    let uuid = target.device.info(CL_DEVICE_UUID_KHR).map_err(|it| it.to_string())?;
-    checked(target, plain, Cuda::open(&uuid)?.assemble(&ptx, &options)?)
 }
 
 /// `plain` with `binary`, if that loads and answers as the source build did.
@@ -84,29 +70,6 @@ fn assembler_options(options: &[Vec<u8>]) -> Option<String> {
         }
     }
     Some(words.join(" "))
-}
-
-/// Options for the assembler are not in the PTX, so each must be handed over or rule this out.
-fn jit_options(options: &[Vec<u8>]) -> Result<Vec<(JitOption, usize)>, String> {
-    let mut found = Vec::new();
-    for option in options.iter().map(|option| String::from_utf8_lossy(option)) {
-        let (name, value) = option.split_once('=').unwrap_or((&option, ""));
-        let known = match (name, value.parse()) {
-            ("-cl-nv-maxrregcount", Ok(count)) => (JitOption::MaxRegisters, count),
-            ("-cl-nv-opt-level", Ok(level)) => (JitOption::OptimisationLevel, level),
-            ("-cl-nv-verbose", _) => continue,
-            _ if ["-cl-nv-", "-nv-", "-g", "-G", "-cl-opt-disable"]
-                .iter()
-                .any(|it| name.starts_with(it)) =>
-            {
-                return Err(format!("the option {option} can't be handed to the assembler"));
-            }
-            _ => continue,
-        };
-        found.retain(|(earlier, _)| *earlier != known.0);
-        found.push(known);
-    }
-    Ok(found)
 }
 
 fn compare(source: &Answers, machine: &Answers) -> Result<(), String> {
@@ -150,18 +113,6 @@ mod tests {
     fn answers(kernel: &str, name: u32, value: u64) -> Answers {
         let answers = [(Query::WorkGroup(name), Ok(value.to_ne_bytes().to_vec().into()))];
         Answers { kernels: [(kernel.to_owned(), answers.into())].into(), ..Answers::default() }
-    }
-
-    #[test]
-    fn assembler_options_are_handed_over_or_keep_the_ptx() {
-        let jit = |text: &str| jit_options(&Options::new(text).keyed());
-        let given = jit("-DN=1 -cl-nv-maxrregcount=64 -cl-nv-verbose -cl-nv-maxrregcount=32");
-        assert_eq!(given, Ok(vec![(JitOption::MaxRegisters, 32)]));
-        for text in
-            ["-cl-nv-arch sm_50", "-cl-nv-maxrregcount 32", "-nv-line-info", "-cl-opt-disable"]
-        {
-            assert!(jit(text).is_err(), "{text}");
-        }
     }
 
     #[test]

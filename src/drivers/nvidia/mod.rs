@@ -1,7 +1,6 @@
 //! NVIDIA, whose binary is PTX that the driver must still assemble on each new machine.
 
 mod compute_cache;
-mod cuda;
 mod finish;
 mod variables;
 
@@ -28,7 +27,8 @@ const CACHE_SWITCH: &str = "CUDA_CACHE_DISABLE";
 const CACHE: DriverCache = DriverCache {
     variable: "CUDA_CACHE_PATH",
     default: sys::nvidia_cache_dir,
-    switch: Some(CACHE_SWITCH),
+    // That size is the most that it takes.
+    worker_variables: &[(CACHE_SWITCH, "0"), ("CUDA_CACHE_MAXSIZE", "4294967296")],
     runs_code: false,
 };
 
@@ -115,6 +115,6 @@ impl Vendor for Nvidia {
         if job.entry.meta().state == State::Finished {
             return Ok(Finishing::NotNeeded);
         }
-        Ok(finish::assemble(job).map_or_else(Finishing::Kept, Finishing::Done))
+        Ok(finish::from_workers_cache(job).map_or_else(Finishing::Kept, Finishing::Done))
     }
 }

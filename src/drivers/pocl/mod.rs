@@ -31,7 +31,7 @@ const CACHE: DriverCache = DriverCache {
         let parent = sys::user_cache_dir().unwrap_or_else(|| "/tmp".into());
         Some(parent.join(if unpack::cache_is_on() { "pocl/kcache" } else { "pocl/uncached" }))
     },
-    switch: Some(unpack::CACHE_SWITCH),
+    worker_variables: &[(unpack::CACHE_SWITCH, "1")],
     runs_code: true,
 };
 
@@ -120,7 +120,7 @@ impl Vendor for Pocl {
     }
 
     /// PoCL's own tool makes binaries for machines that have no compiler.
-    fn objection(&self, _: &Recipe, _: &Identity) -> Option<String> {
+    fn unsupported(&self, _: &Recipe, _: &Identity) -> Option<String> {
         let is_poclcc = std::env::current_exe().ok()?.file_stem()? == "poclcc";
         is_poclcc.then(|| "poclcc needs generic code, which entries don't have".to_owned())
     }
@@ -169,7 +169,7 @@ impl Vendor for Pocl {
         finish::add_launch_code(job)
     }
 
-    fn needs_new_process(&self) -> bool {
+    fn needs_new_process(&self, _: &Identity) -> bool {
         finish::has_specialised()
     }
 }

@@ -6,6 +6,7 @@ mod kills;
 mod launches;
 mod left;
 mod library;
+mod mesa;
 mod own_binaries;
 mod run;
 mod unnoticed;

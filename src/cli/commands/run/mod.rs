@@ -130,8 +130,10 @@ impl Args {
         // That entries are unfinished is no news to whoever is making them, or has turned workers off.
         let is_filling = reported.rows.iter().any(|(row, _)| row.outcome == Verdict::Miss);
         let finishes = cache.config().record && cache.config().finish != Finish::Off;
-        if !is_check && (is_filling || !finishes) {
-            reported.shortfalls.clear();
+        if !is_check {
+            let is_news =
+                |it: &String| finishes && !is_filling && !reported.unavoidable.contains(it);
+            reported.shortfalls.retain(is_news);
         }
         passed &= self.demands.judge(&reported, &report);
         left::after_command(&reported, cache.config(), &relay, !self.no_wait);

@@ -3,7 +3,7 @@
 
 use std::ptr::null;
 
-use clstash::testing::drivers::objection;
+use clstash::testing::drivers::unsupported;
 use clstash::testing::recipe::identity::Identity;
 use clstash::testing::recipe::{Code, Options, Recipe, Step};
 use clstash::{BypassReason, Cache, Outcome};
@@ -239,7 +239,7 @@ fn a_module_with_constants_is_not_cached_on_rusticl() {
         let code = Code::Il { module: Vec::new(), constants };
         let mut identity = Identity::default();
         identity.set(Identity::PLATFORM, platform);
-        objection(&Recipe::new(code, Step::Build, Options::default()), &identity).is_some()
+        unsupported(&Recipe::new(code, Step::Build, Options::default()), &identity).is_some()
     };
     assert!(objects("rusticl", &[(1, vec![7, 0, 0, 0])]));
     assert!(!objects("rusticl", &[]));
