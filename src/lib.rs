@@ -27,7 +27,7 @@
 )]
 #![cfg_attr(not(feature = "cli"), allow(unused_imports, reason = "the executable uses the rest"))]
 
-// docs/architecture.md gives the order in which these may import each other.
+// CONTRIBUTING.md gives the order in which these may import each other.
 mod api;
 mod base;
 mod cache;

@@ -124,7 +124,7 @@ impl Workload {
             Self::PyOpenCl => python("tests/programs/arrays.py")?,
             Self::OpenCv => [python("tests/programs/edges.py")?, words!["--full"]].concat(),
             Self::OpenMm => [python("tests/programs/water.py")?, words!["--full"]].concat(),
-            Self::Tinygrad => python("benches/commands/training.py")?,
+            Self::Tinygrad => python("tests/programs/training.py")?,
             Self::PyFai => python("benches/commands/diffraction.py")?,
             Self::Hashcat => {
                 let flags = HASHCAT_FLAGS.split(' ').map(OsString::from);

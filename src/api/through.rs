@@ -1,12 +1,10 @@
 //! The way from the library into the cache.
 
-use std::time::Instant;
-
 use crate::base::error::Result;
 use crate::cache::{Build, Cache, Storing};
 use crate::config::Mode;
 use crate::drivers::driver::Driver;
-use crate::finish::{self, Launches, spool};
+use crate::finish::{self, Launches};
 use crate::opencl::aside::LayerAside;
 use crate::opencl::handle::RawDevice;
 use crate::recipe::Recipe;
@@ -23,7 +21,7 @@ pub enum Caching {
 pub fn build<D: Driver<Device = RawDevice>>(
     cache: &Cache,
     driver: &D,
-    mut recipe: Recipe,
+    recipe: Recipe,
     devices: &[RawDevice],
     caching: Caching,
 ) -> Result<Build<D::Program>> {
@@ -34,18 +32,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     }
 
     let _aside = LayerAside::ask();
-    let start = Instant::now();
-    recipe.ensure_name();
-    let name = recipe.name.clone();
-    let result = spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Unseen));
-    match &result {
-        Ok(build) => spool::tell_served(&build.recipe, &build.devices, start.elapsed()),
-        Err(error) => {
-            cache.note_failure(&name, error);
-            spool::tell_failed(&name, devices, error, start.elapsed());
-        }
-    }
-    result
+    finish::build(cache, driver, recipe, devices, Launches::Unseen)
 }
 
 impl Cache {

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use super::follower::{Flush, Follower};
-use super::{Pool, Requester, Shortfall, ahead, launcher, left, spool};
+use super::spool::{self, Notice};
+use super::{Pool, Requester, Shortfall, ahead, launcher, left, outcomes};
 use crate::base::error::Result;
 use crate::base::log;
 use crate::base::sync::locked_soon;
 use crate::cache::{Build, Cache, Served, Storing};
 use crate::drivers::driver::Driver;
+use crate::opencl::handle::RawDevice;
 use crate::recipe::{Launch, Recipe};
 use crate::sys;
 use crate::sys::signals::QuietWrites;
@@ -40,28 +42,40 @@ static FOLLOWED: Mutex<VecDeque<Arc<Follower>>> = Mutex::new(VecDeque::new());
 /// The id of this process, if it has a thread that watches. A forked child has none.
 static WATCHING_IN: AtomicU32 = AtomicU32::new(0);
 
-/// Builds as an application does, and follows the program's launches from then on.
-pub fn build<D: Driver>(
+/// Builds as an application does: reports how that went, and follows the program's launches.
+pub fn build<D: Driver<Device = RawDevice>>(
     cache: &Cache,
     driver: &D,
-    recipe: Recipe,
-    devices: &[D::Device],
+    mut recipe: Recipe,
+    devices: &[RawDevice],
     launches: Launches,
 ) -> Result<Build<D::Program>> {
-    let build = cache.build(driver, recipe, devices, Storing::InApplication)?;
-    let mut keys = BTreeSet::new();
-    for served in build.devices.iter().filter(|served| keys.insert(served.key())) {
-        follow_up(cache, &build.recipe, served, launches);
-        ahead::ask(cache, served);
+    let start = Instant::now();
+    recipe.ensure_name();
+    let name = recipe.name.clone();
+
+    spool::tell(|| [Notice::Began]);
+    let result = cache.build(driver, recipe, devices, Storing::InApplication);
+    match &result {
+        Ok(build) => {
+            let mut keys = BTreeSet::new();
+            for served in build.devices.iter().filter(|served| keys.insert(served.key())) {
+                follow_up(cache, &build.recipe, served, launches);
+                ahead::ask(cache, served);
+            }
+            outcomes::served(&build.recipe, &build.devices, start.elapsed());
+        }
+        Err(error) => outcomes::failed(cache, &name, devices, error, start.elapsed()),
     }
-    Ok(build)
+    spool::tell(|| [Notice::Ended]);
+    result
 }
 
 /// Follows the launches of a program that has been built, and notes any work that is left for it.
 pub fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Launches) {
     let shortfalls = Shortfall::of_build(served, recipe, cache.config());
     if served.outcome.is_hit() {
-        spool::tell_shortfalls(&recipe.name, &served.identity, &shortfalls);
+        outcomes::fell_short(&recipe.name, &served.identity, &shortfalls);
     }
 
     let follower = follow(cache, recipe, served);

@@ -5,7 +5,7 @@ use std::process;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use super::{Shortfall, left, spool};
+use super::{Shortfall, left, outcomes, spool};
 use crate::base::key::Key;
 use crate::base::sync::locked;
 use crate::cache::{Cache, Served};
@@ -110,7 +110,7 @@ impl Follower {
         if self.was_hit {
             let lacking = code.iter().map(|it| Shortfall::LacksLaunch(it.launch.clone()));
             let Description { name, identity, .. } = &self.description;
-            spool::tell_shortfalls(name, identity, &Vec::from_iter(lacking));
+            outcomes::fell_short(name, identity, &Vec::from_iter(lacking));
         }
         if self.cache.config().mode.writes() {
             self.keep(&mut progress, code, flush);

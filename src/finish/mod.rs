@@ -14,6 +14,7 @@ mod job;
 mod launcher;
 pub mod left;
 mod origin;
+pub mod outcomes;
 mod pool;
 mod rebuild;
 pub mod report;

@@ -3,19 +3,15 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::ahead::Batch;
 use super::report::Row;
 use super::{Requester, Shortfall};
-use crate::base::error::Error;
-use crate::cache::Served;
-use crate::opencl::handle::RawDevice;
-use crate::recipe::Recipe;
+use crate::base::retry;
 use crate::recipe::explain::Description;
-use crate::recipe::identity::Identity;
 use crate::store::records::{self, Mark};
 use crate::sys;
 
@@ -108,14 +104,12 @@ pub fn append<I: IntoIterator<Item = Notice>>(path: &Path, notices: impl FnOnce(
 pub fn ask(question: Notice, is_answer: impl Fn(&Notice) -> bool, limit: Duration) {
     let Some(path) = own_spool() else { return };
     let Ok(mut read) = path.metadata().map(|it| it.len()) else { return };
-    let start = Instant::now();
-    if !append(&path, || [question]) {
-        return;
-    }
-    while start.elapsed() < limit
-        && read_on(&path, &mut read).is_ok_and(|notices| !notices.iter().any(&is_answer))
-    {
-        std::thread::sleep(Duration::from_millis(5));
+    if append(&path, || [question]) {
+        retry::poll(limit, || match read_on(&path, &mut read) {
+            Ok(notices) => notices.iter().any(&is_answer).then_some(()),
+            // Nobody is listening any more.
+            Err(_) => Some(()),
+        });
     }
 }
 
@@ -128,43 +122,6 @@ pub fn read_on(path: &Path, read: &mut u64) -> io::Result<Vec<Notice>> {
     let (notices, places): (Vec<_>, Vec<_>) = records::read(MARK, &bytes).unzip();
     *read += places.last().map_or(0, |last| last.end as u64);
     Ok(notices)
-}
-
-/// Tells how the entry that was loaded for the program `name` left the driver something to compile.
-pub fn tell_shortfalls(name: &str, identity: &Identity, shortfalls: &[Shortfall]) {
-    let notice = |shortfall: &Shortfall| {
-        Notice::FellShort(format!("{name} on {}", identity.device()), shortfall.clone())
-    };
-    if !shortfalls.is_empty() {
-        tell(|| shortfalls.iter().map(notice));
-    }
-}
-
-/// Makes a build, and tells when it begins and ends.
-pub fn during<T>(build: impl FnOnce() -> T) -> T {
-    tell(|| [Notice::Began]);
-    let result = build();
-    tell(|| [Notice::Ended]);
-    result
-}
-
-/// Tells of a build that succeeded.
-pub fn tell_served(recipe: &Recipe, served: &[Served], took: Duration) {
-    let notice =
-        |one: &Served| Notice::Built(Row::new(&recipe.name, one, took), one.absent(recipe));
-    tell(|| served.iter().map(notice));
-}
-
-/// Tells of a build that the driver rejected.
-pub fn tell_failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) {
-    let notice = |device: &RawDevice| Notice::Built(failure(name, *device, error, took), None);
-    tell(|| devices.iter().map(notice));
-}
-
-/// The row for a build that the driver rejected.
-pub fn failure(name: &str, device: RawDevice, error: &Error, took: Duration) -> Row {
-    let reason = error.code().map_or(error.to_string(), |code| format!("the build failed: {code}"));
-    Row::failed(name, &device.name(), reason, took)
 }
 
 /// The notices in a spool, and whether that is all of it. A full disk can cut one short.

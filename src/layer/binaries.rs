@@ -1,6 +1,5 @@
 //! Binaries that the application asks for, and later makes programs from.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use opencl_sys::*;
@@ -9,10 +8,10 @@ use super::arguments::BuildArguments;
 use super::built::Built;
 use super::call::Call;
 use super::table::{self, MadeFrom, Program};
-use super::{api, array, aside, retreat, session};
+use super::{api, array, aside, session};
 use crate::cache::Provenance;
 use crate::drivers::real::ClDriver;
-use crate::finish::{self, Launches};
+use crate::finish::{self, Launches, outcomes};
 use crate::opencl::handle::{RawContext, RawDevice, RawProgram};
 use crate::recipe::Step;
 use crate::sys::signals::QuietWrites;
@@ -86,16 +85,11 @@ pub fn load_entry(
         return false;
     };
 
-    let handle = program.id();
-    let built = Arc::new(Built::new(build, vec![device], context, program, no_options));
     if !provenance.is_from_this_process {
-        session::served(&built, start.elapsed());
-        finish::follow_up(cache, &built.recipe, &built.served[0], Launches::Reported);
+        outcomes::served(&build.recipe, &build.devices, start.elapsed());
+        finish::follow_up(cache, &build.recipe, &build.devices[0], Launches::Reported);
     }
-    table::set_built(handle, Some(built.clone()));
-    // Another thread may have begun a retreat during this load, and missed it.
-    if retreat::reason().is_some() {
-        retreat::hand_back(handle, &built);
-    }
+    let handle = program.id();
+    Built::new(build, vec![device], context, program, no_options).attach_to(handle);
     true
 }

@@ -3,8 +3,6 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null_mut;
-use std::sync::Arc;
-use std::time::Instant;
 
 use opencl_sys::*;
 
@@ -193,10 +191,8 @@ fn note_devices(handle: cl_program, known: &Program, devices: &[RawDevice]) -> u
 /// The status of the build, or none if it is left to the driver after all.
 fn through_cache(call: &Building, request: &BuildArguments, build: Cacheable) -> Option<cl_int> {
     let _quiet = QuietWrites::start();
-    let start = Instant::now();
     let Cacheable { program, context, devices, recipe, is_rebuild } = build;
     let handle = program.id();
-    let name = recipe.name.clone();
     let no_options = request.no_options();
 
     let drivers_status = Cell::new(None);
@@ -220,28 +216,17 @@ fn through_cache(call: &Building, request: &BuildArguments, build: Cacheable) ->
         is_rebuild,
         call: &compile,
     };
-    match session::build(&driver, recipe, &devices)? {
-        Ok(build) => {
-            let built = Arc::new(Built::new(build, devices, context, program, no_options));
-            session::served(&built, start.elapsed());
-            table::set_built(handle, Some(built.clone()));
-            // Another thread may have begun a retreat during this build, and missed it.
-            if retreat::reason().is_some() {
-                retreat::hand_back(handle, &built);
-            }
-            Some(CL_SUCCESS)
+    if let Ok(build) = session::build(&driver, recipe, &devices)? {
+        Built::new(build, devices, context, program, no_options).attach_to(handle);
+        return Some(CL_SUCCESS);
+    }
+    match drivers_status.get()? {
+        status @ (CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE) => {
+            table::set_built(handle, None);
+            Some(status)
         }
-        Err(error) => {
-            session::failed(&name, &devices, &error, start.elapsed());
-            match drivers_status.get()? {
-                status @ (CL_BUILD_PROGRAM_FAILURE | CL_COMPILE_PROGRAM_FAILURE) => {
-                    table::set_built(handle, None);
-                    Some(status)
-                }
-                // Any other came before the compiler ran, and may leave the last build in force.
-                _ => None,
-            }
-        }
+        // Any other came before the compiler ran, and may leave the last build in force.
+        _ => None,
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use opencl_sys::*;
 
-use super::api;
 use super::released::Released;
+use super::{api, retreat, table};
 use crate::cache::{Build, Served};
 use crate::drivers::load::NoOptions;
 use crate::drivers::real::ClDriver;
@@ -82,6 +82,16 @@ impl Built {
         });
         let answers = served.iter().map(|_| OnceLock::new()).collect();
         Self { recipe, devices, served, loaded, hidden, launches: Mutex::default(), answers }
+    }
+
+    /// Makes this the last build of the application's `program`.
+    pub fn attach_to(self, program: cl_program) {
+        let built = Arc::new(self);
+        table::set_built(program, Some(built.clone()));
+        // Another thread may have begun a retreat during this build, and missed it.
+        if retreat::reason().is_some() {
+            retreat::hand_back(program, &built);
+        }
     }
 
     /// Makes the build that a hit skipped, if any, so that the driver can take over. Says whether

@@ -2,21 +2,22 @@
 
 use std::ffi::{CString, c_char, c_int};
 
-use super::{copies, guarded, history, launches, session};
+use super::{copies, guarded, launches, session};
 use crate::api::Explainer;
 use crate::cache::Cache;
+use crate::finish::outcomes;
 
 /// Calls `receive` with this process's builds: a JSON list of the rows of `run --report`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clstashOutcomes(receive: unsafe extern "C" fn(*const c_char)) {
-    if let Some(json) = guarded(outcomes) {
+    if let Some(json) = guarded(outcomes_as_json) {
         // SAFETY: the caller gives a function that takes a string, and doesn't keep it.
         unsafe { receive(json.as_ptr()) };
     }
 }
 
-fn outcomes() -> Option<CString> {
-    let records = history::own();
+fn outcomes_as_json() -> Option<CString> {
+    let records = outcomes::latest();
     let explainer = session::cache().ok().map(Explainer::new);
     let mut rows = Vec::new();
     for (mut row, absent) in records {

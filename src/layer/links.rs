@@ -3,7 +3,6 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
-use std::time::Instant;
 
 use opencl_sys::*;
 
@@ -70,7 +69,6 @@ fn through_cache(
         return None;
     }
     let _quiet = QuietWrites::start();
-    let start = Instant::now();
     let mut builds = Vec::new();
     let mut objects = Vec::new();
     for input in inputs {
@@ -91,25 +89,17 @@ fn through_cache(
     let code = Code::Link(builds.iter().map(|built| built.to_object()).collect());
     let mut recipe = Recipe::new(code, Step::Build, request.options());
     recipe.ensure_name();
-    let name = recipe.name.clone();
     let objects = Vec::from_iter(&objects);
     let no_options = request.no_options();
     let options = no_options.spell(recipe.options.as_bytes()).ok()?;
     let link = || context.link(&devices, options.as_deref(), &objects);
     let inner = ClDriver { context, objects: &objects, no_options };
     let driver = InPlace { inner, count: devices.len(), is_rebuild: false, call: &link };
-    let build = match session::build(&driver, recipe, &devices)? {
-        Ok(build) => build,
-        Err(error) => {
-            session::failed(&name, &devices, &error, start.elapsed());
-            return None;
-        }
-    };
+    let build = session::build(&driver, recipe, &devices)?.ok()?;
 
     let for_the_application = build.program.share().ok()?;
     let original = build.program.share().ok()?;
     let built = Built::new(build, devices, context, original, no_options);
-    session::served(&built, start.elapsed());
     let program = Program { built: Some(Arc::new(built)), ..Program::default() };
     table::with(|table| table.add_program(for_the_application.id(), program));
     Some(for_the_application.into_id())

@@ -20,7 +20,6 @@ mod copies;
 mod driver;
 mod embedded;
 mod exports;
-mod history;
 mod hooks;
 mod kernels;
 mod launches;

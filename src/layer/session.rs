@@ -2,10 +2,8 @@
 
 use std::io::ErrorKind::PermissionDenied;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use super::built::Built;
-use super::history;
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::log::LogLevel;
@@ -13,11 +11,9 @@ use crate::base::outcome::{BypassReason, Outcome};
 use crate::cache::{Build, Cache, Served};
 use crate::drivers;
 use crate::drivers::driver::Driver;
-use crate::finish::report::{Row, Verdict};
 use crate::finish::spool::{self, Notice, tell};
-use crate::finish::{self, Launches};
+use crate::finish::{self, Launches, outcomes};
 use crate::opencl::handle::RawDevice;
-use crate::recipe::explain::Description;
 use crate::recipe::{Launch, Recipe};
 use crate::store::journal::Event;
 
@@ -71,29 +67,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     devices: &[RawDevice],
 ) -> Option<Result<Build<D::Program>>> {
     let cache = cache().map_err(|why| passed_over(&recipe.name, devices, why)).ok()?;
-    Some(spool::during(|| finish::build(cache, driver, recipe, devices, Launches::Reported)))
-}
-
-fn report(row: Row, absent: Option<Description>) {
-    tell(|| [Notice::Built(row.clone(), absent.clone())]);
-    history::add((row, absent));
-}
-
-/// Reports a build that succeeded.
-pub fn served(built: &Built, took: Duration) {
-    for served in &built.served {
-        report(Row::new(&built.recipe.name, served, took), served.absent(&built.recipe));
-    }
-}
-
-/// Reports a build that the driver rejected.
-pub fn failed(name: &str, devices: &[RawDevice], error: &Error, took: Duration) {
-    if let Ok(cache) = cache() {
-        cache.note_failure(name, error);
-    }
-    for &device in devices {
-        report(spool::failure(name, device, error, took), None);
-    }
+    Some(finish::build(cache, driver, recipe, devices, Launches::Reported))
 }
 
 /// Reports a build that is left to the driver.
@@ -102,10 +76,7 @@ pub fn passed_over(name: &str, devices: &[RawDevice], why: &str) {
         let reason = BypassReason::LeftToDriver(why.to_owned());
         cache.note(&Event::now(name, None, Outcome::Bypass(reason)));
     }
-    for device in devices {
-        let row = Row::failed(name, &device.name(), why, Duration::ZERO);
-        report(Row { outcome: Verdict::Bypass, ..row }, None);
-    }
+    outcomes::bypassed(name, devices, why);
 }
 
 /// Reports a program that the application has made from binaries of its own.

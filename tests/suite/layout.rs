@@ -1,4 +1,4 @@
-//! Holds the order of the modules that docs/architecture.md gives.
+//! Holds the order of the modules that CONTRIBUTING.md gives.
 
 use std::fs;
 use std::path::Path;

@@ -10,11 +10,12 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use super::variant::{self, GENERIC, Naming};
 use super::{stand_in, unpack};
 use crate::base::error::{Error, IoContext, Result};
+use crate::base::retry;
 use crate::drivers::driver::Driver;
 use crate::drivers::vendor::Target;
 use crate::object::pocl::Binary;
@@ -119,12 +120,10 @@ struct Links {
 impl Links {
     fn new(cache: &Path) -> Result<Self> {
         let lock = File::open(cache).at("lock", cache)?;
-        let start = Instant::now();
-        while let Err(TryLockError::WouldBlock) = sys::try_lock(&lock) {
-            if start.elapsed() > LOCK_WAIT {
-                return Err(io::Error::from(io::ErrorKind::TimedOut)).at("lock", cache);
-            }
-            std::thread::sleep(Duration::from_millis(1));
+        // A file system that has no locks is used without.
+        let is_free = || !matches!(sys::try_lock(&lock), Err(TryLockError::WouldBlock));
+        if retry::poll(LOCK_WAIT, || is_free().then_some(())).is_none() {
+            return Err(io::Error::from(io::ErrorKind::TimedOut)).at("lock", cache);
         }
         Ok(Self { paths: Vec::new(), lock })
     }

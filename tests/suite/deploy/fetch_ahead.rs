@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use clstash::testing::finish::{self, Launches};
+use clstash::testing::cache::Storing;
 use clstash::testing::object::profile::{MAX_PROGRAMS, Profile};
 use clstash::testing::recipe::{Code, Options, Recipe, Step};
 use clstash::{Cache, Config, Finish, MissReason, Mode, Outcome, Tier};
@@ -97,7 +97,7 @@ fn run(config: &Config, programs: impl IntoIterator<Item = usize>) -> Vec<Outcom
         let source = number.to_string();
         let recipe =
             Recipe::new(Code::Source(source.clone().into()), Step::Build, Options::default());
-        let build = finish::build(&cache, &Fake::default(), recipe, &["fake"], Launches::Reported);
+        let build = cache.build(&Fake::default(), recipe, &["fake"], Storing::InApplication);
         let mut build = build.unwrap();
         assert_eq!(build.program[0].1, format!("fake{source}").as_bytes());
         build.devices.remove(0).outcome
