@@ -1,20 +1,23 @@
 //! Files, processes, signals and libraries. Nothing else knows the operating system.
 
+mod children;
 mod names;
-mod reading;
 mod scratch;
 #[cfg(unix)]
 mod unix;
+mod whole_files;
 #[cfg(windows)]
 mod windows;
 
+use std::ops::Range;
 use std::path::PathBuf;
 
+pub use children::*;
 pub use names::*;
-pub use reading::*;
 pub use scratch::Scratch;
 #[cfg(unix)]
 pub use unix::*;
+pub use whole_files::*;
 #[cfg(windows)]
 pub use windows::*;
 
@@ -74,4 +77,18 @@ pub struct Process {
     pub words: Vec<String>,
     /// The files that it runs code from.
     pub libraries: Vec<PathBuf>,
+}
+
+/// A library in this process.
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    /// The name that others link with it by, such as `libLLVM-15.so.1`.
+    pub name: String,
+    /// Where it was found.
+    pub path: PathBuf,
+    /// The names of the libraries that it is linked with. None on Windows, where a driver's compiler
+    /// comes in the driver's own package.
+    pub needs: Vec<String>,
+    /// The addresses of its machine code.
+    pub code: Range<usize>,
 }

@@ -1,7 +1,13 @@
 //! How names and paths are spelled.
 
 use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::{Component, Path};
+
+/// The bytes of a path or a variable's value. On Windows they are UTF-8, if it is valid Unicode.
+pub fn bytes_of(text: &OsStr) -> &[u8] {
+    text.as_encoded_bytes()
+}
 
 /// What all spellings of a file's or a variable's name have in common. On Windows, case makes no
 /// difference.

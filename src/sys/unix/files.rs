@@ -2,10 +2,8 @@
 
 mod retained;
 
-use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -14,11 +12,6 @@ use rustix::fs::{AtFlags, CWD, StatVfsMountFlags, Timespec, Timestamps, UTIME_NO
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 
 pub use self::retained::Retained;
-
-/// The bytes of a path or a variable's value.
-pub fn bytes_of(text: &OsStr) -> &[u8] {
-    text.as_bytes()
-}
 
 /// Makes `link` stand for the file `original`.
 pub fn link(original: &Path, link: &Path) -> io::Result<()> {
@@ -41,25 +34,6 @@ pub fn free_space(path: &Path) -> io::Result<u64> {
 pub fn open_to_read(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
-
-/// Has the system provide a new buffer's pages at once. A fault for each costs more than the read.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-pub fn prefault<T>(buffer: &mut [T]) {
-    const PAGE: usize = 4096;
-    let start = buffer.as_mut_ptr().cast::<u8>();
-    let before = start.align_offset(PAGE);
-    let length = size_of_val(buffer).saturating_sub(before) / PAGE * PAGE;
-    if length >= 8 * PAGE {
-        // SAFETY: the range lies in the buffer, and its contents stay as they are. A kernel that
-        // lacks this advice, or has larger pages, refuses it.
-        unsafe { libc::madvise(start.add(before).cast(), length, libc::MADV_POPULATE_WRITE) };
-    }
-}
-
-/// macOS has no such call.
-#[cfg(target_os = "macos")]
-pub fn prefault<T>(_buffer: &mut [T]) {}
 
 /// Fills `buffer` from `offset`.
 pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
@@ -151,13 +125,19 @@ pub fn create_private_dirs(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
-/// Replaces a file by rename, without syncing it. It and any directory made are their user's alone.
-pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    create_private_dirs(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    io::Write::write_all(&mut file, contents)?;
-    file.persist(path).map(drop).map_err(|it| it.error)
+/// Renames a file or a directory, replacing any file at `to`. Others may have either open.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to)
+}
+
+/// Removes a file, which others may have open.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    std::fs::remove_file(path)
+}
+
+/// Renames a temporary file into place, or else removes it.
+pub fn persist(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
+    file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 /// Lets this process have `wanted` files open at once, or as many as it may. Gives that number.

@@ -60,18 +60,5 @@ pub fn read(file: File, metadata: &Metadata) -> io::Result<Vec<u8>> {
     if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
-    let mut text = Vec::with_capacity(metadata.len() as usize + 1);
-    crate::sys::prefault(text.spare_capacity_mut());
-    while text.len() as u64 <= metadata.len() {
-        // One call reads it all, where `read_to_end` would work up from a small buffer.
-        match rustix::io::read(&file, rustix::buffer::spare_capacity(&mut text)) {
-            Ok(0) => break,
-            Ok(_) | Err(Errno::INTR) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    if text.len() as u64 != metadata.len() {
-        return Err(io::Error::other("its size changed as it was read"));
-    }
-    Ok(text)
+    crate::sys::read_unchanged(file, metadata.len())
 }

@@ -2,30 +2,15 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
-mod build;
-#[cfg(target_os = "linux")]
-mod loaded;
+mod images;
 
 use std::ffi::{CStr, OsStr, c_void};
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
-pub use self::{build::library_build, loaded::loaded};
-
-/// A library in this process.
-#[derive(Clone, Debug)]
-pub struct Loaded {
-    /// The name that others link with it by, such as `libLLVM-15.so.1`.
-    pub name: String,
-    /// Where it was found.
-    pub path: PathBuf,
-    /// The names of the libraries that it is linked with.
-    pub needs: Vec<String>,
-    /// The addresses of its machine code.
-    pub code: Range<usize>,
-}
+pub use self::images::{library_build, loaded};
+pub use crate::sys::Loaded;
 
 /// On macOS, none is listed.
 #[cfg(target_os = "macos")]
@@ -60,15 +45,10 @@ pub const CUDA: &str = "libcuda.so.1";
 
 /// The path of the OpenCL loader that this process has loaded, even one that a package has renamed.
 pub fn loaded_loader() -> Option<PathBuf> {
-    loaded_library("libOpenCL")
-}
-
-/// The path of the library in this process whose file name starts with `name`.
-pub fn loaded_library(name: &str) -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     maps.split(|byte| *byte == b'\n').find_map(|line| {
         let path = Path::new(OsStr::from_bytes(&line[memchr::memchr(b'/', line)?..]));
-        path.file_name()?.as_bytes().starts_with(name.as_bytes()).then(|| path.to_owned())
+        path.file_name()?.as_bytes().starts_with(b"libOpenCL").then(|| path.to_owned())
     })
 }
 

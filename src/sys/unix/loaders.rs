@@ -10,8 +10,8 @@ use std::{env, fs, io};
 #[cfg(feature = "cli")]
 pub use inspect::*;
 
-use super::bytes_of;
 use super::library::LOADER;
+use crate::sys::bytes_of;
 
 /// Whether a command can be given another loader than its own.
 pub const CAN_REPLACE: bool = true;

@@ -3,7 +3,6 @@
 mod access;
 pub mod advice;
 mod dirs;
-mod environment;
 mod files;
 pub mod headers;
 pub mod library;
@@ -14,16 +13,13 @@ mod memory;
 mod mounts;
 mod placing;
 mod process;
-mod replacing;
 pub mod signals;
 
 pub use access::*;
 pub use dirs::*;
-pub use environment::*;
 pub use files::*;
 pub use locks::*;
 pub use memory::*;
 pub use mounts::*;
 pub use placing::*;
 pub use process::*;
-pub use replacing::*;

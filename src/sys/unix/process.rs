@@ -1,22 +1,26 @@
 //! This process and its children.
 #![allow(unsafe_code)]
 
-#[cfg(feature = "remote")]
-mod output;
-
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ChildStdout, Command, ExitStatus};
 
-#[cfg(feature = "remote")]
-pub use output::output_within;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions};
 
-/// The file name of the `clstash` executable.
-pub const EXECUTABLE: &str = "clstash";
+use crate::sys::children::LITTLE_SPACE;
 
-/// With less than this free, a compiler may well run out.
-const LITTLE_SPACE: u64 = 32 << 20;
+/// The variables that this process was started with, or its present ones if that can't be learnt.
+pub fn initial_environment() -> Vec<(OsString, OsString)> {
+    let Ok(block) = std::fs::read("/proc/self/environ") else {
+        return std::env::vars_os().collect();
+    };
+    let variable = |pair: &[u8]| {
+        let at = memchr::memchr(b'=', pair)?;
+        Some((OsStr::from_bytes(&pair[..at]).into(), OsStr::from_bytes(&pair[at + 1..]).into()))
+    };
+    block.split(|byte| *byte == 0).filter_map(variable).collect()
+}
 
 /// Has `handler` called when this process exits of its own accord.
 pub fn at_exit(handler: extern "C" fn()) {
@@ -29,11 +33,8 @@ pub fn with_thread_locals(work: impl FnOnce() + Send) {
     std::thread::scope(|scope| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
 }
 
-/// What a compiler that works in `dir` may run short of, if anything.
-pub fn shortage(dir: &Path) -> Option<String> {
-    if let Ok(free @ ..LITTLE_SPACE) = super::free_space(dir) {
-        return Some(format!("{} has only {} KiB free", dir.display(), free >> 10));
-    }
+/// The name of a limit on this process that a compiler may run into, if there is one.
+pub fn low_limit() -> Option<&'static str> {
     let limits = [
         (Resource::Fsize, LITTLE_SPACE, "ulimit -f"),
         (Resource::As, 8 << 30, "ulimit -v"),
@@ -45,7 +46,7 @@ pub fn shortage(dir: &Path) -> Option<String> {
     let is_low =
         |resource, low| rustix::process::getrlimit(resource).current.is_some_and(|it| it < low);
     let (_, _, name) = limits.into_iter().find(|(resource, low, _)| is_low(*resource, *low))?;
-    Some(format!("`{name}` is low"))
+    Some(name)
 }
 
 /// Has a crash of this process leave no core file.
@@ -86,6 +87,11 @@ pub fn thread_name() -> String {
 pub fn die_with_parent() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::set_parent_process_death_signal(Some(Signal::KILL));
+}
+
+/// How many bytes can be read from `pipe` with no wait.
+pub fn bytes_waiting(pipe: &ChildStdout) -> u64 {
+    rustix::io::ioctl_fionread(pipe).unwrap_or(0)
 }
 
 /// Has `command` lead a process group of its own, out of reach of the terminal's Ctrl-C.

@@ -111,6 +111,12 @@ pub fn create_private(path: &Path) -> io::Result<File> {
 
 /// Who else, administrators aside, can change the file at `path`, or what is made below it. To an
 /// elevated process, its own user is somebody else.
+///
+/// Only an elevated process checks the directories above, since its cache is in `%ProgramData%`,
+/// where any user may make one. Any other's is in its user's profile, where no other user can
+/// rename a directory, but which may be reached through a link. Below a directory that others can
+/// rename, a cache put in its place has the wrong owner. But the list is read by name, so one that
+/// is swapped out again between a read and this check would pass.
 pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
     let writes = CONTROL | GENERIC_WRITE | FILE_WRITE_DATA | FILE_APPEND_DATA;
     let writes = if metadata.is_dir() { writes | FILE_DELETE_CHILD } else { writes };

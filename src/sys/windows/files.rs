@@ -3,9 +3,8 @@
 
 mod retained;
 
-use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::os::windows::fs::FileExt;
 use std::os::windows::io::AsRawHandle;
 use std::path::Path;
@@ -23,11 +22,6 @@ pub use self::retained::Retained;
 use super::file_id::{FileId, open_with_rights};
 use super::win32::{check, wide_path};
 use super::{access, replacing};
-
-/// The bytes of a path or a variable's value: UTF-8, if it is valid Unicode.
-pub fn bytes_of(text: &OsStr) -> &[u8] {
-    text.as_encoded_bytes()
-}
 
 /// Makes `link` stand for the file `original`, which never changes. A symbolic link would need a
 /// privilege.
@@ -72,9 +66,6 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
     })
 }
 
-/// Does nothing: Windows has no call for it.
-pub fn prefault<T>(_buffer: &mut [T]) {}
-
 /// Fills `buffer` from `offset`. The file's own position moves too.
 pub fn read_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
     while !buffer.is_empty() {
@@ -88,17 +79,10 @@ pub fn read_at(file: &File, mut buffer: &mut [u8], mut offset: u64) -> io::Resul
     Ok(())
 }
 
-/// Writes `bytes` at `offset`. The file's own position moves too.
-pub fn write_at(file: &File, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
-    while !bytes.is_empty() {
-        let count = file.seek_write(bytes, offset)?;
-        if count == 0 {
-            return Err(ErrorKind::WriteZero.into());
-        }
-        bytes = &bytes[count..];
-        offset += count as u64;
-    }
-    Ok(())
+/// Writes `bytes` at `offset`, by moving the file's own position. No other thread may use it.
+pub fn write_at(mut file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    file.write_all(bytes)
 }
 
 /// Returns once the file's contents are on the disk.
@@ -155,15 +139,6 @@ pub fn open_own_to_append(path: &Path) -> Option<File> {
 /// A temporary file in `dir` with the access list of an ordinary new file, to be renamed into place.
 pub fn ordinary_temp_file(dir: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".clstash-").tempfile_in(dir)
-}
-
-/// Replaces a file by rename, without syncing it. It has its directory's access list.
-pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let dir = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    create_private_dirs(dir)?;
-    let mut file = NamedTempFile::new_in(dir)?;
-    io::Write::write_all(&mut file, contents)?;
-    replacing::persist(file, path)
 }
 
 /// Makes `dir` and those above it, where they are absent. Within a user's profile they are private.

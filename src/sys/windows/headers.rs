@@ -4,11 +4,12 @@
 //! Where they would differ over a header, opening it is an error, so that the build is not cached.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
 use super::file_id::{FileId, change_time};
 use super::{code_page, files};
+use crate::sys::bytes_of;
 
 /// Stands for a name that is not UTF-8. No file's name can hold it.
 const UNREADABLE: &str = "<not UTF-8>";
@@ -54,7 +55,7 @@ pub fn path(bytes: &[u8]) -> &Path {
 }
 
 pub fn bytes(path: &Path) -> &[u8] {
-    files::bytes_of(path.as_os_str())
+    bytes_of(path.as_os_str())
 }
 
 /// Gives nothing where a compiler would search on: if the path leads nowhere, or to a directory.
@@ -93,7 +94,7 @@ fn exists_in_code_page(path: &Path) -> bool {
     for component in path.components() {
         match component {
             Component::Normal(name) if !reached.join(name).exists() => {
-                reached.push(code_page::decode(files::bytes_of(name)));
+                reached.push(code_page::decode(bytes_of(name)));
             }
             other => reached.push(other),
         }
@@ -103,10 +104,5 @@ fn exists_in_code_page(path: &Path) -> bool {
 
 /// The whole of the file that `metadata` describes.
 pub fn read(file: File, metadata: &Metadata) -> io::Result<Vec<u8>> {
-    let mut text = Vec::with_capacity(metadata.length as usize + 1);
-    file.take(metadata.length + 1).read_to_end(&mut text)?;
-    if text.len() as u64 != metadata.length {
-        return Err(io::Error::other("its size changed as it was read"));
-    }
-    Ok(text)
+    crate::sys::read_unchanged(file, metadata.length)
 }

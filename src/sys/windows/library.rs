@@ -1,7 +1,6 @@
 //! The libraries in this process.
 #![allow(unsafe_code)]
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 
@@ -15,10 +14,9 @@ use windows_sys::Win32::System::ProcessStatus::{
 };
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
-use super::bytes_of;
 use super::win32::{check, read_path};
 use crate::base::key::FieldHasher;
-use crate::sys::folded;
+pub use crate::sys::Loaded;
 
 /// The OpenCL loader's file name.
 pub const LOADER: &str = "OpenCL.dll";
@@ -31,29 +29,7 @@ const PAGE: usize = 4096;
 
 /// The path of the OpenCL loader that this process has loaded.
 pub fn loaded_loader() -> Option<PathBuf> {
-    loaded_library(LOADER)
-}
-
-/// The path of the library in this process whose file name starts with `name`.
-pub fn loaded_library(name: &str) -> Option<PathBuf> {
-    let name = folded(name.as_bytes());
-    modules()
-        .into_iter()
-        .filter_map(file_of)
-        .find(|path| path.file_name().is_some_and(|file| folded(bytes_of(file)).starts_with(&name)))
-}
-
-/// A library in this process.
-#[derive(Clone, Debug)]
-pub struct Loaded {
-    /// Its file's name.
-    pub name: String,
-    /// Where it was found.
-    pub path: PathBuf,
-    /// Always empty: on Windows a driver's compiler comes in the driver's own package.
-    pub needs: Vec<String>,
-    /// The addresses of its image.
-    pub code: Range<usize>,
+    loaded().into_iter().find(|it| it.name.eq_ignore_ascii_case(LOADER)).map(|it| it.path)
 }
 
 /// Every library in this process.
@@ -103,11 +79,6 @@ fn file_of(module: HMODULE) -> Option<PathBuf> {
         .map(Into::into)
 }
 
-/// The file of the library or executable that holds `address`.
-pub(super) fn file_at(address: usize) -> Option<PathBuf> {
-    file_of(module_at(address, GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT)?)
-}
-
 /// Keeps the library that holds `address` in this process, even if the application closes it. And
 /// this one too, which on Linux the linker sees to.
 pub fn keep_loaded(address: usize) {
@@ -124,7 +95,7 @@ pub fn library_build(address: usize) -> Option<String> {
     let module = module_at(address, GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT)?;
     // SAFETY: a module's handle is the address of its first page, which can be read. A driver stays
     // loaded while it has devices.
-    let headers = Headers::parse(unsafe { std::slice::from_raw_parts(module.cast(), PAGE) })?;
+    let headers = PeHeaders::parse(unsafe { std::slice::from_raw_parts(module.cast(), PAGE) })?;
     let mut hasher = FieldHasher::new("dll 1");
     hasher.field("stamp", headers.stamp);
     hasher.field("checksum", headers.checksum);
@@ -136,7 +107,7 @@ pub fn library_build(address: usize) -> Option<String> {
 }
 
 /// The parts of a PE file's headers that tell builds apart, and that loading leaves as they are.
-struct Headers<'a> {
+struct PeHeaders<'a> {
     /// When it was linked or, in a reproducible build, a hash of it.
     stamp: &'a [u8],
     checksum: &'a [u8],
@@ -144,7 +115,7 @@ struct Headers<'a> {
     sections: &'a [u8],
 }
 
-impl<'a> Headers<'a> {
+impl<'a> PeHeaders<'a> {
     /// ```text
     /// file     = _[60] start:u32 ...
     /// at start = "PE\0\0" _[2] sections:u16 stamp[4] _[8] optional_size:u16 _[2] optional section[40]*
@@ -165,5 +136,6 @@ pub const ELF_MACHINE: Option<u64> = None;
 
 /// The library or executable that this code was loaded from.
 pub fn own_file() -> Option<PathBuf> {
-    file_at(own_file as *const () as usize)
+    let address = own_file as *const () as usize;
+    file_of(module_at(address, GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT)?)
 }

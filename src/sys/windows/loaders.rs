@@ -5,11 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use windows_registry::{LOCAL_MACHINE, Type};
 use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 
 use super::win32::{read_path, wide};
-use super::{bytes_of, code_page, dirs, registry, token};
-use crate::sys::{Part, Process};
+use super::{code_page, dirs, token};
+use crate::sys::{Part, Process, bytes_of};
 
 /// Whether a command can be given another loader than its own.
 pub const CAN_REPLACE: bool = false;
@@ -58,17 +59,19 @@ pub fn spelling(path: &Path) -> Result<PathBuf, &'static str> {
 
 /// The layers that every process loads.
 pub fn registered_layers() -> Vec<PathBuf> {
-    registry::paths(LAYERS)
+    let Ok(key) = LOCAL_MACHINE.open(LAYERS) else { return Vec::new() };
+    let values = key.values().into_iter().flatten();
+    values.filter(|(_, value)| value.ty() == Type::U32).map(|(name, _)| name.into()).collect()
 }
 
 /// Has every process load `layer`. Only an administrator may.
 pub fn register(layer: &Path) -> io::Result<()> {
-    registry::set(LAYERS, layer, PRIORITY)
+    Ok(LOCAL_MACHINE.create(LAYERS)?.set_u32(layer.to_string_lossy(), PRIORITY)?)
 }
 
 /// Undoes [`register`].
 pub fn unregister(layer: &Path) -> io::Result<()> {
-    registry::remove(LAYERS, layer)
+    Ok(LOCAL_MACHINE.create(LAYERS)?.remove_value(layer.to_string_lossy())?)
 }
 
 /// None: Windows has no way to give a command another loader.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{access, files, replacing, token};
-use crate::sys::{Changes, Users};
+use crate::sys::{Changes, Users, bytes_of};
 
 /// What a library is renamed to end with, when it is replaced or removed while it is loaded.
 const SET_ASIDE: &str = ".clstash-old";
@@ -46,7 +46,7 @@ pub fn publish_library(path: &Path, contents: &[u8], _users: Users) -> io::Resul
 pub fn remove_library(path: &Path) -> io::Result<()> {
     let dir = path.parent().unwrap_or(path);
     for file in fs::read_dir(dir)?.flatten() {
-        if files::bytes_of(&file.file_name()).ends_with(SET_ASIDE.as_bytes()) {
+        if bytes_of(&file.file_name()).ends_with(SET_ASIDE.as_bytes()) {
             let _ = fs::remove_file(file.path());
         }
     }

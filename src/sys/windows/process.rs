@@ -1,18 +1,13 @@
 //! This process and its children.
 #![allow(unsafe_code)]
 
-#[cfg(feature = "remote")]
-mod output;
-
+use std::ffi::OsString;
 use std::io;
 use std::os::windows::io::{AsRawHandle, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
-use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ChildStdout, Command, ExitStatus};
 use std::ptr::{null, null_mut};
 
-#[cfg(feature = "remote")]
-pub use output::output_within;
 use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, ProcessBasicInformation};
 use windows_sys::Win32::Foundation::{
     DBG_TERMINATE_PROCESS, ERROR_INVALID_PARAMETER, FILETIME, HANDLE, STATUS_ACCESS_VIOLATION,
@@ -39,11 +34,10 @@ use super::win32::{check, is_one_of, owned};
 /// The exit status of a process that clstash has killed: the one that Ctrl-C gives.
 const KILLED: u32 = STATUS_CONTROL_C_EXIT as u32;
 
-/// The file name of the `clstash` executable.
-pub const EXECUTABLE: &str = "clstash.exe";
-
-/// With less than this free, a compiler may well run out.
-const LITTLE_SPACE: u64 = 32 << 20;
+/// The present variables, since Windows keeps no copy of those that a process was started with.
+pub fn initial_environment() -> Vec<(OsString, OsString)> {
+    std::env::vars_os().collect()
+}
 
 /// Has `handler` called when this process returns from `main` or calls C's `exit`.
 pub fn at_exit(handler: extern "C" fn()) {
@@ -58,10 +52,9 @@ pub fn with_thread_locals(work: impl FnOnce() + Send) {
     work();
 }
 
-/// What a compiler that works in `dir` may run short of, if anything.
-pub fn shortage(dir: &Path) -> Option<String> {
-    let free = super::free_space(dir).ok().filter(|free| *free < LITTLE_SPACE)?;
-    Some(format!("{} has only {} KiB free", dir.display(), free >> 10))
+/// None: processes have no such limits.
+pub fn low_limit() -> Option<&'static str> {
+    None
 }
 
 /// Does nothing: a crash leaves no file where the process works.
@@ -85,12 +78,9 @@ pub fn is_stopped(_child: &Child) -> bool {
 
 /// Names the calling thread among all that may share a file system, on other machines too.
 pub fn thread_name() -> String {
+    let machine = std::env::var("COMPUTERNAME").unwrap_or_default();
     // SAFETY: it only gives a number.
-    format!("{} {}", machine_name(), unsafe { GetCurrentThreadId() })
-}
-
-fn machine_name() -> String {
-    std::env::var("COMPUTERNAME").unwrap_or_default()
+    format!("{machine} {}", unsafe { GetCurrentThreadId() })
 }
 
 /// Does nothing: all threads have the same heap already.
@@ -177,14 +167,14 @@ pub(super) fn fatal_job(process: HANDLE, more: JOB_OBJECT_LIMIT) -> io::Result<O
     }
 }
 
-/// How many bytes can be read from `pipe` with no wait. It is an error once the pipe has ended.
-fn bytes_waiting(pipe: &impl AsRawHandle) -> io::Result<u32> {
+/// How many bytes can be read from `pipe` with no wait.
+pub fn bytes_waiting(pipe: &ChildStdout) -> u64 {
     let mut count = 0;
     // SAFETY: the handle is open, and nothing but the count is asked for.
-    check(unsafe {
+    unsafe {
         PeekNamedPipe(pipe.as_raw_handle(), null_mut(), 0, null_mut(), &raw mut count, null_mut())
-    })?;
-    Ok(count)
+    };
+    count.into()
 }
 
 /// Has `command` lead a process group of its own, out of reach of Ctrl-C, and with no window.

@@ -13,14 +13,14 @@ use rustix::fs::SeekFrom;
 #[derive(Debug)]
 pub struct Retained<T: AsFd> {
     open: Option<T>,
-    identity: Identity,
+    identity: OpenFile,
 }
 
 /// A device and an inode, and the position in a file.
-type Identity = (u64, u64, Option<u64>);
+type OpenFile = (u64, u64, Option<u64>);
 
 #[allow(clippy::unnecessary_cast, reason = "the types differ between targets")]
-fn identity(open: impl AsFd) -> io::Result<Identity> {
+fn identity(open: impl AsFd) -> io::Result<OpenFile> {
     let status = rustix::fs::fstat(&open)?;
     Ok((status.st_dev as u64, status.st_ino as u64, rustix::fs::tell(&open).ok()))
 }

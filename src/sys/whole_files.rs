@@ -1,10 +1,10 @@
-//! Reads whole files.
+//! Reads and replaces whole files.
 
-use std::fs::Metadata;
-use std::io::{self, Read};
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
-use super::{open_to_read, prefault};
+use super::{create_private_dirs, open_to_read, persist};
 use crate::base::units::Size;
 
 /// Reads a regular file of at most `limit` bytes. A FIFO or a device is an error, not a wait.
@@ -19,9 +19,18 @@ pub fn read_regular(path: &Path, limit: u64) -> io::Result<(Vec<u8>, Metadata)> 
         return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
     }
     let mut bytes = vec![0; metadata.len() as usize];
-    prefault(&mut bytes);
     file.read_exact(&mut bytes)?;
     Ok((bytes, metadata))
+}
+
+/// The whole of `file`, which must still have this `length`.
+pub(super) fn read_unchanged(file: File, length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(length as usize + 1);
+    file.take(length + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 != length {
+        return Err(io::Error::other("its size changed as it was read"));
+    }
+    Ok(bytes)
 }
 
 /// Whether `path` is a regular file with exactly these contents.
@@ -33,4 +42,14 @@ pub fn has_contents(path: &Path, contents: &[u8]) -> bool {
 pub fn holds(path: &Path, text: &str) -> bool {
     let library = read_regular(path, 256 << 20);
     library.is_ok_and(|(bytes, _)| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+}
+
+/// Replaces a file by rename, without syncing it. It is as private as [`create_private_dirs`] makes
+/// its directory.
+pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    create_private_dirs(dir)?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(contents)?;
+    persist(file, path)
 }
