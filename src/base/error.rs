@@ -20,7 +20,7 @@ pub const INSTALL_DRIVER: &str = "Install your GPU's driver, or a CPU driver: on
 #[non_exhaustive]
 pub enum Error {
     /// The compiler or linker rejected the program.
-    #[error("the program failed to build: {code}{}", Logs(logs))]
+    #[error("the program failed to build: {code}{}", headed(logs))]
     Build {
         /// What the driver returned.
         code: ErrorCode,
@@ -207,12 +207,8 @@ pub struct DeviceLog {
     pub log: String,
 }
 
-struct Logs<'a>(&'a [DeviceLog]);
-
-impl fmt::Display for Logs<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|it| write!(f, "\n--- {} ---\n{}", it.device, it.log.trim_end()))
-    }
+fn headed(logs: &[DeviceLog]) -> String {
+    logs.iter().map(|it| format!("\n--- {} ---\n{}", it.device, it.log.trim_end())).collect()
 }
 
 /// Gives an I/O error its path.

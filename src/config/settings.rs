@@ -1,74 +1,50 @@
-//! Settings as text: from the configuration file and variables, and back to variables.
+//! The settings, and how they are read from the configuration file and from variables.
 
-use super::Finish;
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fmt};
 
 use toml::{Spanned, Value};
 
-use super::{Config, Mode, Secret, StoreKind, TomlFile};
+use super::values::{Parsed, SettingValue};
+use super::{Finish, Mode, Secret, StoreKind, TomlFile};
 use crate::base::error::{Error, Result};
 use crate::base::log::LogLevel;
-use crate::base::units::{Size, parse_duration};
+use crate::base::units::Size;
 
-type Parsed<T> = std::result::Result<T, String>;
-
-/// A value that a setting can have.
-trait Setting: Sized {
-    /// Relative paths start from `base`.
-    fn parse(text: &OsStr, base: &Path) -> Parsed<Self>;
-    /// Text that parses to this value, or is empty for "not set".
-    fn text(&self) -> OsString;
-
-    /// The value for people to read. It holds no secret.
-    fn shown(&self) -> String {
-        self.text().to_string_lossy().into_owned()
-    }
-}
-
-/// One setting as it is in force.
-pub struct Shown {
-    /// Its key in the file.
-    pub name: &'static str,
-    /// Its variable.
-    pub variable: String,
-    /// Its value, or "" if it has none. Secrets are hidden.
-    pub value: String,
-    /// Where the value came from.
-    pub source: Source,
-}
-
-/// Where a setting's value came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    /// Nothing sets it.
-    Default,
-    /// The configuration file.
-    File,
-    /// Its variable.
-    Variable,
-    /// The command line.
-    Flag,
-}
-
+/// Declares [`Config`] from `name: Type = default`. A name is also the key in the file.
 macro_rules! settings {
-    ($($field:ident),*) => {
+    ($($(#[$doc:meta])* $field:ident: $type:ty = $default:expr,)*) => {
+        /// How a [`Cache`](crate::Cache) behaves. Start from [`Config::from_env`] or
+        /// [`Config::default`], then set fields.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub struct Config {
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self { $($field: $default),* }
+            }
+        }
+
         pub(super) const NAMES: &[&str] = &[$(stringify!($field)),*];
 
         impl Config {
-            fn set(&mut self, name: &str, text: &OsStr, base: &Path) -> Parsed<()> {
+            fn set(&mut self, name: &str, given: Given, base: &Path) -> Parsed<()> {
                 match name {
-                    $(stringify!($field) => self.$field = Setting::parse(text, base)?,)*
+                    $(stringify!($field) => self.$field = given.parse(base)?,)*
                     _ => return Err(format!("unknown setting; there are: {}", NAMES.join(", "))),
                 }
                 Ok(())
             }
 
-            fn shown_values(&self) -> Vec<String> {
-                vec![$(self.$field.shown()),*]
+            /// Each setting's name, and its value for people to read: "" if it has none.
+            pub(crate) fn shown(&self) -> Vec<(&'static str, String)> {
+                vec![$((stringify!($field), self.$field.shown())),*]
             }
 
             /// The variables that give a child process this very configuration.
@@ -82,17 +58,103 @@ macro_rules! settings {
 }
 
 settings! {
-    dir, store, mode, max_size, memory_size, read_dirs, shared, record, machine_code, unpack, finish,
-    worker,
-    lock_timeout, remote, remote_write, remote_timeout, token, read_token, ca_file, signing_key, trusted_keys, log,
-    ignore_options, key_variables, app, startup_files, ignore_variables, trusted_owners
+    /// The cache directory. With none, nothing is kept on disk.
+    dir: Option<PathBuf> = crate::sys::default_cache(),
+    /// How the directory holds binaries.
+    store: StoreKind = StoreKind::Dir,
+    /// Whether the cache is read and written.
+    mode: Mode = Mode::ReadWrite,
+    /// What the directory may hold. The least recently used entries go first.
+    max_size: Size = Size(2 << 30),
+    /// What the in-memory tier may hold.
+    memory_size: Size = Size(64 << 20),
+    /// Further caches that are only read.
+    read_dirs: Vec<PathBuf> = Vec::new(),
+    /// Whether to load from directories that other users can write.
+    shared: bool = false,
+    /// Users, by name or id, whose caches may be read as root's are.
+    trusted_owners: Vec<String> = Vec::new(),
+    /// Whether a miss records its recipe, which holds its source code.
+    record: bool = true,
+    /// The name that the application's profile is kept under: by default its executable's, or its
+    /// script's. With `none`, it has no profile.
+    app: Option<String> = None,
+    /// Compiler options that are left out of keys, such as `-DBUILD_ID=*`. Whoever sets this
+    /// vouches that they have no effect.
+    ignore_options: Vec<String> = Vec::new(),
+    /// Further variables that belong in a device's identity. A final `*` matches any ending.
+    key_variables: Vec<String> = Vec::new(),
+    /// A driver's variables that are left out of its identity, written as for `key_variables`.
+    /// Whoever sets this vouches that they have no effect.
+    ignore_variables: Vec<String> = Vec::new(),
+    /// Whether NVIDIA's machine code is made and loaded, rather than PTX alone.
+    machine_code: bool = true,
+    /// Whether an empty cache of NVIDIA's is given the files that its first context would assemble.
+    startup_files: bool = true,
+    /// Whether clstash unpacks a binary into PoCL's cache, which is quicker than leaving it to PoCL.
+    unpack: bool = true,
+    /// When workers may finish what an application has left unfinished.
+    finish: Finish = Finish::Background,
+    /// The `clstash` executable that is a worker. By default one is looked for.
+    worker: Option<PathBuf> = None,
+    /// How long to wait for another process that is compiling the same program.
+    lock_timeout: Duration = Duration::from_secs(60),
+    /// An `http(s)://` or `s3://` store, asked after the local ones. Needs the `remote` feature.
+    remote: Option<Secret> = None,
+    /// Whether what this process compiles is also written to the remote.
+    remote_write: bool = false,
+    /// How long a faulty remote may hold this process up.
+    remote_timeout: Duration = Duration::from_secs(2),
+    /// The bearer token for the remote.
+    token: Option<Secret> = None,
+    /// For `clstash serve`, a second token, which may only read.
+    read_token: Option<Secret> = None,
+    /// The certificates that an `https://` remote must chain to, in place of the system's.
+    ca_file: Option<PathBuf> = None,
+    /// The key that signs what is pushed or exported.
+    signing_key: Option<PathBuf> = None,
+    /// Public key files. With any, only what they signed is taken from a remote or a bundle.
+    trusted_keys: Vec<PathBuf> = Vec::new(),
+    /// What to print to stderr. `tracing` events are emitted regardless.
+    log: Option<LogLevel> = None,
 }
 
-fn variable(name: &str) -> String {
+/// A setting's value, as it was written.
+enum Given<'a> {
+    Variable(&'a OsStr),
+    File(&'a Value),
+}
+
+impl Given<'_> {
+    fn parse<T: SettingValue>(self, base: &Path) -> Parsed<T> {
+        match self {
+            Self::Variable(text) => T::parse(text, base),
+            Self::File(Value::Array(items)) => {
+                let items: Vec<_> = items.iter().map(text_of).collect::<Parsed<_>>()?;
+                T::parse(&T::join(&items)?, base)
+            }
+            Self::File(value) => T::parse(&text_of(value)?, base),
+        }
+    }
+}
+
+fn text_of(value: &Value) -> Parsed<OsString> {
+    match value {
+        Value::String(text) => Ok(text.into()),
+        Value::Integer(number) => Ok(number.to_string().into()),
+        Value::Float(number) => Ok(number.to_string().into()),
+        Value::Boolean(flag) => Ok(flag.to_string().into()),
+        _ => Err("expected text, a number, true, false or a list of paths".to_owned()),
+    }
+}
+
+/// The variable of the setting `name`.
+pub fn variable(name: &str) -> String {
     format!("CLSTASH_{}", name.to_ascii_uppercase())
 }
 
-fn read_variable(name: &str) -> Option<OsString> {
+/// What that variable holds. An empty one counts as unset.
+pub fn read_variable(name: &str) -> Option<OsString> {
     env::var_os(variable(name)).filter(|text| !text.is_empty())
 }
 
@@ -126,19 +188,25 @@ impl Config {
         if let Some(remote) = read_variable("remote") {
             config.replace_remote(remote.to_string_lossy().trim().into());
         }
-        config.with_variables()
+        config.with_variables(read_variable)
     }
 
     /// The configuration of a process that clstash has started, and given [`Config::variables`].
     #[doc(hidden)]
     pub fn from_parent() -> Result<Self> {
-        Self::default().with_variables()
+        Self::default().with_variables(read_variable)
     }
 
-    fn with_variables(mut self) -> Result<Self> {
+    /// The configuration that gave these [variables](Config::variables).
+    pub(crate) fn from_variables(variables: &[(String, OsString)]) -> Result<Self> {
+        let text = |name: &str| Some(variables.iter().find(|it| it.0 == variable(name))?.1.clone());
+        Self::default().with_variables(text)
+    }
+
+    fn with_variables(mut self, read: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
         for name in NAMES {
-            if let Some(text) = read_variable(name) {
-                let set = self.set(name, &text, Path::new(""));
+            if let Some(text) = read(name) {
+                let set = self.set(name, Given::Variable(&text), Path::new(""));
                 set.map_err(|problem| Error::invalid(variable(name), problem))?;
             }
         }
@@ -157,38 +225,6 @@ impl Config {
         self.remote = Some(remote);
     }
 
-    /// The configuration that gave these [variables](Config::variables).
-    pub(crate) fn from_variables(variables: &[(String, OsString)]) -> Result<Self> {
-        let mut config = Self::default();
-        for name in NAMES {
-            if let Some((variable, text)) = variables.iter().find(|it| it.0 == variable(name)) {
-                config.set(name, text, Path::new("")).map_err(|it| Error::invalid(variable, it))?;
-            }
-        }
-        Ok(config)
-    }
-
-    /// Each setting of a configuration that [`Config::from_env`] gave.
-    #[doc(hidden)]
-    pub fn shown(&self) -> Result<Vec<Shown>> {
-        let mut in_file = Vec::new();
-        if let Some(path) = Self::file() {
-            let keys = TomlFile::read(&path)?.parse::<BTreeMap<String, Value>>()?.into_keys();
-            in_file.extend(keys.map(|key| key.replace('-', "_")));
-        }
-        let show = |(&name, value): (&&'static str, String)| {
-            let source = if read_variable(name).is_some() {
-                Source::Variable
-            } else if in_file.iter().any(|key| key == name) {
-                Source::File
-            } else {
-                Source::Default
-            };
-            Shown { name, variable: variable(name), value, source }
-        };
-        Ok(NAMES.iter().zip(self.shown_values()).map(show).collect())
-    }
-
     /// The configuration file that [`Config::from_env`] reads, if there is one.
     pub fn file() -> Option<PathBuf> {
         match read_variable("config") {
@@ -201,202 +237,10 @@ impl Config {
     pub fn apply_file(&mut self, file: &TomlFile) -> Result<()> {
         for (name, value) in file.parse::<BTreeMap<Spanned<String>, Value>>()? {
             let field = name.get_ref().replace('-', "_");
-            text_of(&field, &value)
-                .and_then(|text| self.set(&field, &text, file.directory()))
+            self.set(&field, Given::File(&value), file.directory())
                 .map_err(|why| file.error(name.span().start, format!("{name}: {why}")))?;
         }
         Ok(())
-    }
-}
-
-fn text_of(name: &str, value: &Value) -> Parsed<OsString> {
-    match value {
-        Value::String(text) => Ok(text.into()),
-        Value::Integer(number) => Ok(number.to_string().into()),
-        Value::Float(number) => Ok(number.to_string().into()),
-        Value::Boolean(flag) => Ok(flag.to_string().into()),
-        Value::Array(items) => {
-            let items = items.iter().map(|item| text_of(name, item)).collect::<Parsed<Vec<_>>>()?;
-            match name {
-                "ignore_options" | "key_variables" | "ignore_variables" | "trusted_owners" => {
-                    Ok(items.join(OsStr::new(" ")))
-                }
-                _ => env::join_paths(items).map_err(|error| error.to_string()),
-            }
-        }
-        _ => Err("expected text, a number, true, false or a list of paths".to_owned()),
-    }
-}
-
-/// A type whose values are words. Of a value's words, the first is the one that prints.
-trait Word: Copy + PartialEq + 'static {
-    const WORDS: &[(Self, &[&str])];
-
-    fn word(self) -> &'static str {
-        Self::WORDS.iter().find(|(value, _)| *value == self).map_or("", |(_, words)| words[0])
-    }
-}
-
-impl Word for bool {
-    const WORDS: &[(Self, &[&str])] =
-        &[(true, &["true", "1", "on", "yes"]), (false, &["false", "0", "off", "no"])];
-}
-
-impl Word for StoreKind {
-    const WORDS: &[(Self, &[&str])] = &[(Self::Dir, &["dir"]), (Self::Sled, &["sled"])];
-}
-
-impl Word for Mode {
-    const WORDS: &[(Self, &[&str])] = &[
-        (Self::ReadWrite, &["read-write"]),
-        (Self::ReadOnly, &["read-only"]),
-        (Self::Refresh, &["refresh"]),
-        (Self::Off, &["off"]),
-    ];
-}
-
-impl Word for Finish {
-    const WORDS: &[(Self, &[&str])] =
-        &[(Self::Background, &["background"]), (Self::After, &["after"]), (Self::Off, &["off"])];
-}
-
-impl Word for LogLevel {
-    const WORDS: &[(Self, &[&str])] = &[
-        (Self::Off, &["off", "error", "clstash=off", "clstash=error"]),
-        (Self::Warn, &["warn", "clstash=warn"]),
-        (Self::Info, &["info", "clstash=info"]),
-        (Self::Debug, &["debug", "trace", "clstash", "clstash=debug", "clstash=trace"]),
-    ];
-}
-
-impl fmt::Display for StoreKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.word())
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.word())
-    }
-}
-
-impl<T: Word> Setting for T {
-    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
-        let word = text.to_string_lossy().trim().to_ascii_lowercase();
-        let found = Self::WORDS.iter().find(|(_, words)| words.contains(&word.as_str()));
-        found.map(|(value, _)| *value).ok_or_else(|| {
-            let choices: Vec<_> = Self::WORDS.iter().map(|(_, words)| words[0]).collect();
-            format!("{text:?} is not one of: {}", choices.join(", "))
-        })
-    }
-
-    fn text(&self) -> OsString {
-        self.word().into()
-    }
-}
-
-impl<T: Setting> Setting for Option<T> {
-    fn parse(text: &OsStr, base: &Path) -> Parsed<Self> {
-        (!text.is_empty()).then(|| T::parse(text, base)).transpose()
-    }
-
-    fn text(&self) -> OsString {
-        self.as_ref().map(T::text).unwrap_or_default()
-    }
-
-    fn shown(&self) -> String {
-        self.as_ref().map(T::shown).unwrap_or_default()
-    }
-}
-
-impl Setting for PathBuf {
-    fn parse(text: &OsStr, base: &Path) -> Parsed<Self> {
-        // No shell has expanded a `~` in a file, a Dockerfile or a service unit.
-        let path = match (Path::new(text).strip_prefix("~"), env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => base.join(text),
-        };
-        Ok(std::path::absolute(&path).unwrap_or(path))
-    }
-
-    fn text(&self) -> OsString {
-        self.into()
-    }
-}
-
-impl Setting for Vec<PathBuf> {
-    fn parse(text: &OsStr, base: &Path) -> Parsed<Self> {
-        let paths = env::split_paths(text).filter(|path| !path.as_os_str().is_empty());
-        paths.map(|path| PathBuf::parse(path.as_os_str(), base)).collect()
-    }
-
-    fn text(&self) -> OsString {
-        env::join_paths(self).unwrap_or_default()
-    }
-}
-
-impl Setting for String {
-    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
-        Ok(text.to_str().ok_or("it is not UTF-8")?.to_owned())
-    }
-
-    fn text(&self) -> OsString {
-        self.into()
-    }
-}
-
-/// Words, parted by white space.
-impl Setting for Vec<String> {
-    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
-        let text = text.to_str().ok_or("it is not UTF-8")?;
-        Ok(text.split_whitespace().map(str::to_owned).collect())
-    }
-
-    fn text(&self) -> OsString {
-        self.join(" ").into()
-    }
-}
-
-impl Setting for Size {
-    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
-        text.to_string_lossy().parse()
-    }
-
-    fn text(&self) -> OsString {
-        self.0.to_string().into()
-    }
-
-    fn shown(&self) -> String {
-        self.to_string()
-    }
-}
-
-impl Setting for Duration {
-    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
-        parse_duration(&text.to_string_lossy())
-    }
-
-    fn text(&self) -> OsString {
-        self.as_secs_f64().to_string().into()
-    }
-
-    fn shown(&self) -> String {
-        format!("{}s", self.as_secs_f64())
-    }
-}
-
-impl Setting for Secret {
-    fn parse(text: &OsStr, _: &Path) -> Parsed<Self> {
-        Ok(text.to_str().ok_or("it is not UTF-8")?.trim().into())
-    }
-
-    fn text(&self) -> OsString {
-        self.expose().into()
-    }
-
-    fn shown(&self) -> String {
-        "(hidden)".to_owned()
     }
 }
 
@@ -444,6 +288,12 @@ mod tests {
             let config = from_file(&format!("ignore_options = {value}")).unwrap();
             assert_eq!(config.ignore_options, ["-DJOB=*", "-DAT=*:*"]);
         }
+    }
+
+    #[test]
+    fn a_list_is_refused_where_one_value_is_meant() {
+        let error = from_file("signing_key = ['a', 'b']").unwrap_err().to_string();
+        assert!(error.contains("line 1: signing_key: expected one value"), "{error}");
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! Variables that look like a setting's, but that nothing reads.
 
-use std::fmt;
-
 use super::settings::NAMES;
 
 const PREFIX: &str = "CLSTASH_";
@@ -17,16 +15,6 @@ pub struct Typo {
     pub given: String,
     /// The name of the setting's variable.
     pub meant: String,
-}
-
-impl fmt::Display for Typo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} is not a setting, and has no effect; did you mean {}?",
-            self.given, self.meant
-        )
-    }
 }
 
 /// The mistyped variables of this process. A name that resembles no setting is passed over, since

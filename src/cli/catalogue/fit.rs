@@ -10,6 +10,9 @@ use crate::recipe::identity::Identity;
 /// The remedy for entries that don't fit.
 pub const REBUILD: &str = "`clstash cache warm --recorded` rebuilds them here from their recipes";
 
+const PRUNE: &str =
+    "all have been rebuilt, and `clstash cache prune --absent-devices` removes the old";
+
 /// A tally of the entries that no device here can load.
 #[derive(Default)]
 pub struct Misfits {
@@ -37,32 +40,20 @@ impl Misfits {
         }
     }
 
-    /// Whether every entry fits.
-    pub fn is_empty(&self) -> bool {
-        self.recipes.is_empty()
-    }
-
     /// Whether each one's program has another entry, which fits.
     pub fn are_replaced(&self) -> bool {
         self.recipes.iter().all(|recipe| self.rebuilt.contains(recipe))
     }
 
-    /// Says how many there are, and what for.
-    pub fn problem(&self) -> String {
+    /// Says how many there are and what for, and what to do about them, unless there are none.
+    pub fn problem_and_remedy(&self) -> Option<(String, &'static str)> {
         let devices = Vec::from_iter(self.devices.iter().map(String::as_str)).join("; ");
-        match self.recipes.len() {
+        let problem = match self.recipes.len() {
+            0 => return None,
             1 => format!("1 entry doesn't fit this machine; it is for {devices}"),
             count => format!("{count} entries don't fit this machine; they are for {devices}"),
-        }
-    }
-
-    /// Says what to do about them.
-    pub fn remedy(&self) -> &'static str {
-        if self.are_replaced() {
-            "all have been rebuilt, and `clstash cache prune --absent-devices` removes the old"
-        } else {
-            REBUILD
-        }
+        };
+        Some((problem, if self.are_replaced() { PRUNE } else { REBUILD }))
     }
 }
 

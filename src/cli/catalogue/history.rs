@@ -1,7 +1,7 @@
 //! History in sled, folded from the journal. Folding leaves the journal as it is.
 //!
 //! ```text
-//! "uses" key -> Uses        "miss" number -> Event        "folded" -> (file, Folded)*      in bincode
+//! "uses" key -> EntryUses     "miss" number -> Event     "folded" -> (file, Folded)*     in bincode
 //! ```
 //!
 //! The database remembers uses and misses after the journal has dropped them. Without it, history
@@ -38,7 +38,7 @@ pub struct History {
     /// Every build since the cache was made or cleared.
     pub totals: Totals,
     /// How each entry has been used.
-    pub uses: BTreeMap<Key, Uses>,
+    pub uses: BTreeMap<Key, EntryUses>,
     /// The latest misses and bypasses, numbered in order.
     pub(super) misses: BTreeMap<u64, Event>,
     /// For each of the journal's files, known by its first record, since rotation renames it.
@@ -47,7 +47,7 @@ pub struct History {
 
 /// How one entry has been used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Uses {
+pub struct EntryUses {
     /// How often it was loaded.
     pub hits: u64,
     /// The compile time that this saved.
@@ -99,7 +99,8 @@ impl History {
     }
 
     fn fold(mut self, root: &Root) -> Self {
-        let (files, mut known) = (journal::files(root), std::mem::take(&mut self.folded));
+        let files = journal::files(root);
+        let mut known = std::mem::take(&mut self.folded);
         self.totals = journal::dropped(&files[0]);
         for bytes in &files {
             let Some((_, first)) = journal::read(bytes).next() else { continue };
@@ -124,7 +125,8 @@ impl History {
     fn remember(&mut self, event: Event) {
         if let (true, Some(key)) = (event.outcome.is_hit(), event.key) {
             let uses = self.uses.entry(key).or_default();
-            *uses = Uses { hits: uses.hits + 1, saved: uses.saved.saturating_add(event.saved) };
+            uses.hits += 1;
+            uses.saved = uses.saved.saturating_add(event.saved);
         } else {
             self.misses.insert(self.misses.keys().last().map_or(0, |last| last + 1), event);
             if self.misses.len() > MAX_MISSES {
@@ -156,8 +158,11 @@ impl History {
 
     /// One batch, so that no kill leaves an event counted but not marked as read.
     fn changes(&self, old: &Self) -> Batch {
-        let (mut batch, old, new) = (Batch::default(), old.rows(), self.rows());
-        old.keys().filter(|name| !new.contains_key(*name)).for_each(|name| batch.remove(&name[..]));
+        let (old, new) = (old.rows(), self.rows());
+        let mut batch = Batch::default();
+        for name in old.keys().filter(|name| !new.contains_key(*name)) {
+            batch.remove(&name[..]);
+        }
         for (name, value) in new.into_iter().filter(|(name, value)| old.get(name) != Some(value)) {
             batch.insert(name, value);
         }

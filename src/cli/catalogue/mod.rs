@@ -1,30 +1,26 @@
 //! Seeing and managing a cache: its history, its contents, and their repair and pruning.
 
 mod contents;
-mod find;
 pub mod fit;
 mod history;
-pub mod jobs;
 mod misses;
 mod prune;
 mod streak;
 mod verify;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-pub use contents::{Listed, Usage};
-pub use history::{History, Uses};
-pub use misses::Miss;
+pub use contents::Listed;
+pub use history::EntryUses;
+pub use misses::Explained;
 pub use prune::Pruning;
-pub use streak::Streak;
-pub use verify::{Finding, Verification};
 
 use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::cache::{HANDED_OUT, SET_ASIDE};
 use crate::config::StoreKind;
-use crate::store;
-use crate::store::{LocalStore, Root, index, journal};
+use crate::store::{self, Hold, LocalStore, Object, Root, index, journal};
 
 /// One cache directory, to look at or to tidy. All of it is safe beside running applications.
 pub struct Catalogue<'a> {
@@ -69,11 +65,25 @@ impl<'a> Catalogue<'a> {
         history::database(self.root).destroy()
     }
 
-    fn disk_use(&self) -> Size {
+    /// Every object, most recently used first, with the store kept open to read them.
+    fn objects(&self) -> Result<(Option<Hold>, Vec<Object>)> {
+        let mut objects = self.store.list_all()?;
+        sort_by_use(&mut objects);
+        // Holding an empty store would make a database.
+        let held = if objects.is_empty() { None } else { Some(self.store.hold()?) };
+        Ok((held, objects))
+    }
+
+    /// What the cache takes on disk, history included.
+    pub fn disk_use(&self) -> Size {
         Size(store::disk_use(&self.root.path("")))
     }
 
     fn freed_since(&self, before: Size) -> Size {
         Size(before.0.saturating_sub(self.disk_use().0))
     }
+}
+
+fn sort_by_use(objects: &mut [Object]) {
+    objects.sort_by_cached_key(|object| (Reverse(object.recency()), object.id));
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Catalogue;
+use super::fit::fits;
 use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::object::Kind;
@@ -22,10 +23,11 @@ pub struct Pruning {
 
 impl Catalogue<'_> {
     /// What `pruning` would remove.
-    pub fn doomed(&self, pruning: &Pruning) -> Result<Vec<Object>> {
-        let ((_held, objects), pins) = (self.objects()?, self.root.pins()?);
+    pub fn to_remove(&self, pruning: &Pruning) -> Result<Vec<Object>> {
+        let (_held, objects) = self.objects()?;
+        let pins = self.root.pins()?;
         let is_pinned = |object: &Object| pins.contains(&object.id.key);
-        let (mut doomed, mut kept): (Vec<_>, Vec<_>) =
+        let (mut unwanted, mut kept): (Vec<_>, Vec<_>) =
             objects.into_iter().partition(|it| !is_pinned(it) && self.is_unwanted(it, pruning));
         kept.sort_by_key(|object| !is_pinned(object));
         let mut size: u64 = kept.iter().map(|object| on_disk(object.size)).sum();
@@ -34,10 +36,10 @@ impl Catalogue<'_> {
         {
             if !self.is_newer(&object) {
                 size -= on_disk(object.size);
-                doomed.push(object);
+                unwanted.push(object);
             }
         }
-        Ok(doomed)
+        Ok(unwanted)
     }
 
     /// Removes `objects`, and the leftovers of killed processes. Gives the disk freed.
@@ -52,11 +54,8 @@ impl Catalogue<'_> {
         if pruning.older_than.is_some_and(|limit| age > limit) {
             return !self.is_newer(object);
         }
-        let devices = pruning.devices.as_ref().filter(|_| object.id.kind == Kind::Entry);
-        devices.is_some_and(|devices| {
-            let Ok(Some(Ok(meta))) = self.meta(object) else { return false };
-            !devices.iter().any(|device| device.same_driver(&meta.description.identity))
-        })
+        let (Some(devices), Kind::Entry) = (&pruning.devices, object.id.kind) else { return false };
+        matches!(self.meta(object.id), Some(Ok(meta)) if !fits(&meta.description.identity, devices))
     }
 
     /// Whether a later release wrote `object`, which is then left alone.

@@ -2,21 +2,24 @@
 
 use std::io::ErrorKind;
 
+use serde::Serialize;
+
 use super::Catalogue;
 use crate::base::error::{Error, Result};
 use crate::object::envelope::Rejection;
 use crate::object::{ObjectId, entry};
 
 /// Something that can't be loaded.
+#[derive(Serialize)]
 pub struct Finding {
-    /// Which object, or `None` for the whole database.
-    pub id: Option<ObjectId>,
+    /// Its name, or "database" for the whole of that.
+    pub object: String,
     /// What is wrong with it.
     pub problem: String,
 }
 
 /// What reading every object showed.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Verification {
     /// How many are whole.
     pub sound: usize,
@@ -26,46 +29,52 @@ pub struct Verification {
     pub newer: Vec<Finding>,
     /// What this user may not read, or may not trust.
     pub unreadable: Vec<Finding>,
+    /// Whether what was damaged has been removed.
+    pub repaired: bool,
 }
 
 impl Catalogue<'_> {
-    /// Checks every entry and recipe as a build would, and changes none.
-    pub fn verify(&self) -> Result<Verification> {
-        match self.verify_objects() {
+    /// Checks every object as a build would. With `repair`, removes what is damaged, and the
+    /// leftovers of killed processes.
+    pub fn verify(&self, repair: bool) -> Result<Verification> {
+        let mut found = Verification { repaired: repair, ..Verification::default() };
+        match self.verify_objects(&mut found) {
+            Ok(damaged) if repair => self.store.remove(&damaged)?,
+            Ok(_) => {}
             Err(error) if error.is_damage() => {
-                let damaged = vec![Finding { id: None, problem: error.to_string() }];
-                Ok(Verification { damaged, ..Verification::default() })
-            }
-            other => other,
-        }
-    }
-
-    fn verify_objects(&self) -> Result<Verification> {
-        let (mut found, (_held, objects)) = (Verification::default(), self.objects()?);
-        for id in objects.iter().map(|object| object.id) {
-            let verdict = self.store.get(id).map(|it| it.map(|bytes| entry::verify(id, &bytes)));
-            let (list, problem) = match verdict {
-                Ok(None) => continue,
-                Ok(Some(Ok(()))) => {
-                    found.sound += 1;
-                    continue;
+                let problem = error.to_string();
+                found.damaged.push(Finding { object: "database".to_owned(), problem });
+                if repair {
+                    self.store.clear()?;
                 }
-                Ok(Some(Err(why @ Rejection::Newer(_)))) => (&mut found.newer, why.to_string()),
-                Ok(Some(Err(why))) => (&mut found.damaged, why.to_string()),
-                Err(error) if is_no_object(&error) => (&mut found.damaged, error.to_string()),
-                Err(error) => (&mut found.unreadable, error.to_string()),
-            };
-            list.push(Finding { id: Some(id), problem });
+            }
+            Err(error) => return Err(error),
         }
         Ok(found)
     }
 
-    /// Removes what `verification` found damaged, and the leftovers of killed processes.
-    pub fn repair(&self, verification: &Verification) -> Result<()> {
-        match verification.damaged.iter().map(|it| it.id).collect::<Option<Vec<_>>>() {
-            Some(ids) => self.store.remove(&ids),
-            None => self.store.clear(),
+    /// Gives those that are damaged.
+    fn verify_objects(&self, found: &mut Verification) -> Result<Vec<ObjectId>> {
+        let (_held, objects) = self.objects()?;
+        let mut damaged = Vec::new();
+        for id in objects.iter().map(|object| object.id) {
+            let finding = |problem| Finding { object: id.to_string(), problem };
+            let mut note_damage = |problem| {
+                damaged.push(id);
+                found.damaged.push(finding(problem));
+            };
+            match self.store.get(id) {
+                Ok(None) => {}
+                Ok(Some(bytes)) => match entry::verify(id, &bytes) {
+                    Ok(()) => found.sound += 1,
+                    Err(why @ Rejection::Newer(_)) => found.newer.push(finding(why.to_string())),
+                    Err(why) => note_damage(why.to_string()),
+                },
+                Err(error) if is_no_object(&error) => note_damage(error.to_string()),
+                Err(error) => found.unreadable.push(finding(error.to_string())),
+            }
         }
+        Ok(damaged)
     }
 }
 

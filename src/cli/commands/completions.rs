@@ -19,13 +19,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, cli: clap::Command) -> ExitCode {
-        // The generator would offer the commands that clstash only gives its own children.
-        let shown = cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
-        let mut cli = clap::Command::new("clstash")
-            .version(env!("CARGO_PKG_VERSION"))
-            .args(cli.get_arguments().cloned())
-            .subcommands(shown);
+    pub fn run(self, mut cli: clap::Command) -> ExitCode {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut cli, "clstash", &mut script);
         out!("{}", String::from_utf8_lossy(&script).trim_end());

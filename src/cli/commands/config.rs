@@ -1,15 +1,16 @@
 //! `clstash config`.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
 use url::Url;
 
-use super::table::Table;
+use super::settings::Settings;
+use super::{output, table};
 use crate::base::error::Result;
-use crate::cli::commands::output;
-use crate::cli::commands::settings::Settings;
-use crate::config::{Config, Secret, Shown, Source};
+use crate::config::{Config, Secret, TomlFile, read_variable, variable};
 
 /// Show each setting's value and where it came from. Secrets are hidden
 #[derive(clap::Args)]
@@ -19,27 +20,44 @@ pub struct Args {}
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let config = settings.config()?;
-        let mut shown = config.shown()?;
-        for setting in &mut shown {
-            if settings.flags().contains(&setting.name) {
-                setting.source = Source::Flag;
+        let file = Config::file();
+        let in_file = file.as_deref().map_or(Ok(Vec::new()), settings_in)?;
+        let file = file.map(|path| path.display().to_string());
+
+        let mut objects = Vec::new();
+        let mut rows = Vec::new();
+        for (name, mut value) in config.shown() {
+            if name == "remote" {
+                value = config.remote.as_ref().and_then(without_credentials).unwrap_or(value);
             }
-            if setting.name == "remote"
-                && let Some(address) = config.remote.as_ref().and_then(without_credentials)
-            {
-                setting.value = address;
-            }
+            let value = Some(value).filter(|value| !value.is_empty());
+            let variable = variable(name);
+            let (source, place) = if settings.has_flag(name) {
+                ("flag", format!("--{name}"))
+            } else if read_variable(name).is_some() {
+                ("variable", variable.clone())
+            } else if in_file.iter().any(|key| key == name) {
+                ("file", file.clone().unwrap_or_default())
+            } else {
+                ("default", "default".to_owned())
+            };
+            objects.push(
+                json!({ "name": name, "variable": variable, "value": value, "source": source }),
+            );
+            rows.push([name.to_owned(), value.unwrap_or("(none)".to_owned()), place]);
         }
-        let file = Config::file().map(|path| path.display().to_string());
         if settings.json {
-            let rows: Vec<_> = shown.iter().map(object).collect();
-            output::json(&json!({ "file": file, "settings": rows }));
+            output::json(&json!({ "file": file, "settings": objects }));
         } else {
-            let rows = shown.into_iter().map(|setting| row(setting, file.as_deref()));
-            Table::new(["SETTING", "VALUE", "FROM"]).print(rows);
+            table::print(["SETTING", "VALUE", "FROM"], rows);
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn settings_in(file: &Path) -> Result<Vec<String>> {
+    let table: BTreeMap<String, toml::Value> = TomlFile::read(file)?.parse()?;
+    Ok(table.keys().map(|key| key.replace('-', "_")).collect())
 }
 
 /// Gives nothing for text in which credentials can't be told from the rest.
@@ -57,26 +75,4 @@ fn without_credentials(remote: &Secret) -> Option<String> {
     }
     url.set_fragment(None);
     Some(url.into())
-}
-
-fn object(setting: &Shown) -> serde_json::Value {
-    let source = match setting.source {
-        Source::Default => "default",
-        Source::File => "file",
-        Source::Variable => "variable",
-        Source::Flag => "flag",
-    };
-    let value = Some(&setting.value).filter(|value| !value.is_empty());
-    json!({ "name": setting.name, "variable": setting.variable, "value": value, "source": source })
-}
-
-fn row(setting: Shown, file: Option<&str>) -> [String; 3] {
-    let source = match setting.source {
-        Source::Default => "default".to_owned(),
-        Source::File => file.unwrap_or_default().to_owned(),
-        Source::Variable => setting.variable,
-        Source::Flag => format!("--{}", setting.name),
-    };
-    let value = if setting.value.is_empty() { "(none)".to_owned() } else { setting.value };
-    [setting.name.to_owned(), value, source]
 }

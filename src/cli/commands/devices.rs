@@ -4,10 +4,9 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::table::Table;
+use super::settings::Settings;
+use super::{output, table};
 use crate::base::error::Result;
-use crate::cli::commands::output;
-use crate::cli::commands::settings::Settings;
 use crate::opencl::Selector;
 
 /// List this machine's OpenCL devices
@@ -37,12 +36,12 @@ impl Args {
                     "facts": identity.facts,
                 }));
             }
-            output::json(&json!({ "devices": rows }));
+            output::json_list("devices", &rows);
         } else {
             let rows = devices.into_iter().map(|it| {
                 [it.index.to_string(), it.device_type.to_string(), it.name, it.platform, it.driver]
             });
-            Table::new(["INDEX", "TYPE", "NAME", "PLATFORM", "DRIVER"]).print(rows);
+            table::print(["INDEX", "TYPE", "NAME", "PLATFORM", "DRIVER"], rows);
         }
         Ok(ExitCode::SUCCESS)
     }

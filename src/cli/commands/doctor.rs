@@ -5,11 +5,9 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use crate::base::error::Result;
-use crate::cli::commands::output;
-use crate::cli::commands::output::out;
+use crate::cli::commands::output::{self, out};
 use crate::cli::commands::settings::Settings;
-use crate::cli::doctor;
-use crate::cli::doctor::{Check, Status};
+use crate::cli::doctor::{self, Check, Status};
 
 /// Check the loader, layer, devices and directories, and make a round trip on each device
 #[derive(clap::Args)]

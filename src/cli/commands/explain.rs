@@ -4,25 +4,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, UNIX_EPOCH};
-
-use serde::Serialize;
 
 use crate::api::Explainer;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::cache::Cache;
-use crate::cli::catalogue::{Catalogue, Miss, Streak};
+use crate::cli::catalogue::{Catalogue, Explained};
 use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{output, progress, settings, times};
 use crate::cli::warm;
 use crate::config::Config;
 use crate::finish::report::Verdict;
-use crate::finish::{Done, Goal, Job, Origin, Pool};
+use crate::finish::{Goal, Job, Origin, Pool};
 use crate::opencl::Selector;
 use crate::recipe;
-use crate::recipe::explain::{ChangedLines, Description, Explanation, Texts};
+use crate::recipe::explain::{Description, Texts};
 use crate::store::remote::Remote;
 
 const EXAMPLES: &str = "\
@@ -47,20 +44,6 @@ pub struct Args {
     last: usize,
 }
 
-#[derive(Serialize)]
-struct Row {
-    name: String,
-    device: Option<String>,
-    key: Option<String>,
-    outcome: Verdict,
-    reasons: Vec<String>,
-    nearest: Option<String>,
-    time: Option<u64>,
-    lines: Vec<ChangedLines>,
-    varies: Option<Streak>,
-    ignored_options: Vec<String>,
-}
-
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
@@ -71,19 +54,15 @@ impl Args {
                 };
                 rows
             }
-            None => {
-                let catalogue = Catalogue::new(settings::local(&cache)?);
-                let misses = catalogue.misses(self.last, &cache)?;
-                misses.into_iter().map(Row::past).collect()
-            }
+            None => Catalogue::new(settings::local(&cache)?).misses(self.last, &cache)?,
         };
         add_remote_problem(&mut rows, cache.config())?;
         if settings.json {
-            output::json(&serde_json::json!({ "programs": rows }));
+            output::json_list("programs", &rows);
         } else if rows.is_empty() {
             out!("no miss or bypass is on record");
         } else {
-            rows.iter().for_each(Row::show);
+            rows.iter().for_each(show);
         }
         let is_unexamined =
             self.file.is_some() && rows.iter().any(|it| it.outcome == Verdict::Failed);
@@ -91,7 +70,7 @@ impl Args {
     }
 
     /// Gives `None` if interrupted.
-    fn probe(&self, cache: &Cache, file: &Path) -> Result<Option<Vec<Row>>> {
+    fn probe(&self, cache: &Cache, file: &Path) -> Result<Option<Vec<Explained>>> {
         let programs = warm::programs_in(file, &settings::options(&self.options))?;
         let jobs = Job::for_each(&programs, &Selector::any_of(&self.device)?, cache.config())?;
         if jobs.is_empty() {
@@ -107,19 +86,28 @@ impl Args {
         }
 
         let explainer = Explainer::new(cache);
-        let row = |(job, done): (&Job, Done)| {
-            let explanation = done.absent.as_ref().map(|absent| {
+        let mut rows = Vec::new();
+        for (job, done) in jobs.iter().zip(results) {
+            let mut row = Explained::new(done.row.name, done.row.outcome, done.row.reason);
+            row.device = Some(done.row.device);
+            row.key = done.row.key;
+            if let Some(absent) = &done.absent {
                 let cached = explainer.related(absent, |_| true);
-                explainer.compare(absent, &cached, || texts_on_disk(job, absent))
-            });
-            Row::present(done, explanation, &ignored_options(job, cache))
-        };
-        Ok(Some(jobs.iter().zip(results).map(row).collect()))
+                let texts = || texts_on_disk(job, absent);
+                row.set_explanation(explainer.compare(absent, &cached, texts));
+            }
+            if let Origin::Files { mut options, .. } = job.origin.clone() {
+                options.ignore(&cache.config().ignore_options);
+                row.set_ignored(&options);
+            }
+            rows.push(row);
+        }
+        Ok(Some(rows))
     }
 }
 
 /// A build can't tell a bucket's denial from a miss, so the remote is checked now.
-fn add_remote_problem(rows: &mut [Row], config: &Config) -> Result<()> {
+fn add_remote_problem(rows: &mut [Explained], config: &Config) -> Result<()> {
     let mut misses = rows.iter_mut().filter(|row| row.outcome == Verdict::Miss).peekable();
     if misses.peek().is_some()
         && let Some(remote) = Remote::new(config)?
@@ -145,68 +133,20 @@ fn texts_on_disk(job: &Job, description: &Description) -> Option<Texts> {
     Some(Texts { sources: vec![(job.name.clone(), source)], headers: headers.collect() })
 }
 
-fn ignored_options(job: &Job, cache: &Cache) -> Vec<Vec<u8>> {
-    let Origin::Files { options, .. } = &job.origin else { return Vec::new() };
-    let mut options = options.clone();
-    options.ignore(&cache.config().ignore_options);
-    options.ignored().to_vec()
-}
+fn show(row: &Explained) {
+    let outcome = format!("{:?}", row.outcome).to_lowercase();
+    let device = row.device.as_ref().map(|device| format!(" on {device}")).unwrap_or_default();
+    let when = row.time.map(|time| format!(", {}", times::ago(time))).unwrap_or_default();
+    out!("{outcome:8} {}{when}", one_line(&format!("{}{device}", row.name)));
 
-fn as_text(options: &[Vec<u8>]) -> Vec<String> {
-    options.iter().map(|option| String::from_utf8_lossy(option).into_owned()).collect()
-}
-
-impl Row {
-    fn present(Done { row, .. }: Done, why: Option<Explanation>, ignored: &[Vec<u8>]) -> Self {
-        let (reasons, nearest, lines) = match why {
-            Some(why) => (why.differences, why.nearest, why.lines),
-            None => (Vec::from_iter(row.reason), None, Vec::new()),
-        };
-        Self {
-            name: row.name,
-            device: Some(row.device),
-            key: row.key,
-            outcome: row.outcome,
-            reasons,
-            nearest: nearest.map(|key| key.to_string()),
-            time: None,
-            lines,
-            varies: None,
-            ignored_options: as_text(ignored),
-        }
+    let mut details: Vec<_> = row.reasons.iter().map(|reason| one_line(reason)).collect();
+    details.extend(row.lines.iter().map(ToString::to_string));
+    details.extend(row.varies.iter().map(ToString::to_string));
+    if !row.ignored_options.is_empty() {
+        let options = one_line(&row.ignored_options.join(" "));
+        details.push(format!("CLSTASH_IGNORE_OPTIONS left {options} out of the key"));
     }
-
-    fn past(miss: Miss) -> Self {
-        Self {
-            name: miss.name,
-            device: miss.device,
-            key: miss.key.map(|key| key.to_string()),
-            outcome: miss.verdict,
-            reasons: miss.explanation.differences,
-            nearest: miss.explanation.nearest.map(|key| key.to_string()),
-            time: Some(miss.time.as_secs()),
-            lines: miss.explanation.lines,
-            varies: miss.streak,
-            ignored_options: as_text(&miss.ignored),
-        }
-    }
-
-    fn show(&self) {
-        let outcome = format!("{:?}", self.outcome).to_lowercase();
-        let device = self.device.as_ref().map(|device| format!(" on {device}")).unwrap_or_default();
-        let time = self.time.and_then(|it| UNIX_EPOCH.checked_add(Duration::from_secs(it)));
-        let when = time.map(|time| format!(", {}", times::ago(time))).unwrap_or_default();
-        out!("{outcome:8} {}{when}", one_line(&format!("{}{device}", self.name)));
-
-        let mut details: Vec<_> = self.reasons.iter().map(|reason| one_line(reason)).collect();
-        details.extend(self.lines.iter().map(ChangedLines::to_string));
-        details.extend(self.varies.iter().map(Streak::to_string));
-        if !self.ignored_options.is_empty() {
-            let options = one_line(&self.ignored_options.join(" "));
-            details.push(format!("CLSTASH_IGNORE_OPTIONS left {options} out of the key"));
-        }
-        for line in details.iter().flat_map(|detail| detail.lines()) {
-            out!("{:8} {line}", "");
-        }
+    for line in details.iter().flat_map(|detail| detail.lines()) {
+        out!("{:8} {line}", "");
     }
 }

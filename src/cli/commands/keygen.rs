@@ -6,8 +6,6 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use crate::base::error::Result;
-use crate::cli::commands::output;
-use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::object::signing::SecretKey;
 
@@ -31,14 +29,10 @@ impl Args {
         public.push(".pub");
         let key = SecretKey::generate(&self.file, public.as_ref())?.public();
         let (secret, public) = (self.file.to_string_lossy(), public.to_string_lossy());
-        if settings.json {
-            let key = key.to_string();
-            output::json(
-                &json!({ "secret_file": secret, "public_file": public, "public_key": key }),
-            );
-        } else {
-            out!("wrote the secret key to {secret}, and the public key {key:.16} to {public}");
-        }
-        Ok(ExitCode::SUCCESS)
+        let key = key.to_string();
+        Ok(settings.report(
+            json!({ "secret_file": secret, "public_file": public, "public_key": key }),
+            format!("wrote the secret key to {secret}, and the public key {key:.16} to {public}"),
+        ))
     }
 }

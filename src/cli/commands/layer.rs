@@ -8,12 +8,12 @@ use crate::base::error::Result;
 use crate::cli::commands::settings::Settings;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum LayerCommand {
     Install(install::Install),
     Uninstall(install::Uninstall),
 }
 
-impl Command {
+impl LayerCommand {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         match self {
             Self::Install(args) => args.run(settings)?,

@@ -21,7 +21,6 @@ mod settings;
 mod table;
 mod times;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -29,6 +28,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::base::error::{Error, Result};
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings::Settings;
+use crate::config::{Typo, mistyped_variables};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,14 +53,14 @@ struct Cli {
 enum Command {
     /// Fill, inspect, trim and move the cache
     #[command(subcommand)]
-    Cache(cache::Command),
+    Cache(cache::CacheCommand),
     Run(run::Args),
     Enable(enable::Enable),
     Disable(enable::Disable),
     Env(env::Args),
     /// Use the loader layer without `run`
     #[command(subcommand)]
-    Layer(layer::Command),
+    Layer(layer::LayerCommand),
     Serve(serve::Args),
     Keygen(keygen::Args),
     Devices(devices::Args),
@@ -69,11 +69,6 @@ enum Command {
     Config(config::Args),
     Completions(completions::Args),
     Man(man::Args),
-    #[command(name = crate::cli::doctor::round_trip::COMMAND, hide = true)]
-    RoundTrip {
-        device: usize,
-        desk: PathBuf,
-    },
 }
 
 fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
@@ -84,7 +79,6 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Disable(args) => args.run(&settings),
         Command::Env(args) => args.run(&settings),
         Command::Layer(command) => command.run(&settings),
-
         Command::Serve(args) => args.run(&settings),
         Command::Keygen(args) => args.run(&settings),
         Command::Devices(args) => args.run(&settings),
@@ -93,28 +87,19 @@ fn run(Cli { settings, command }: Cli) -> Result<ExitCode> {
         Command::Config(args) => args.run(&settings),
         Command::Completions(args) => Ok(args.run(Cli::command())),
         Command::Man(args) => args.run(Cli::command()),
-        Command::RoundTrip { device, desk } => {
-            let cache = crate::cache::Cache::new(crate::config::Config::from_parent()?)?;
-            crate::cli::doctor::round_trip::run(&cache, device, &desk).map(|()| ExitCode::SUCCESS)
-        }
     }
-}
-
-/// Hidden commands are clstash's own processes, which would only repeat their parent's warnings.
-fn is_hidden_command() -> bool {
-    let cli = Cli::command();
-    let command = std::env::args_os().nth(1).and_then(|word| cli.find_subcommand(word));
-    command.is_some_and(clap::Command::is_hide_set)
 }
 
 /// Runs the command that this process's arguments name. `layer` is the layer's shared library.
 pub fn main(layer: &'static [u8]) -> ExitCode {
     crate::finish::worker_hook();
+    crate::cli::doctor::round_trip::hook();
     let parsed = Cli::try_parse().map_err(|error| hints::improve(error, &Cli::command()));
     let mut cli = parsed.unwrap_or_else(|error| error.exit());
-    let typos = crate::config::mistyped_variables();
-    if !typos.is_empty() && !is_hidden_command() {
-        typos.iter().for_each(|typo| err!("clstash: warning: {typo}"));
+    for Typo { given, meant } in mistyped_variables() {
+        err!(
+            "clstash: warning: {given} is not a setting, and has no effect; did you mean {meant}?"
+        );
     }
     cli.settings.layer = layer;
     crate::cli::run::sweep_leftovers();

@@ -5,8 +5,6 @@ use std::fmt::Arguments;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
-
 use crate::base::text::printable;
 
 /// Prints a line of results.
@@ -47,29 +45,9 @@ pub fn json(value: &impl serde::Serialize) {
     verbatim((text + "\n").as_bytes());
 }
 
-/// Prints what [`json`] would of `{ NAME: [ITEM, ...] }`, an item at a time.
-pub struct JsonList {
-    name: &'static str,
-    is_empty: bool,
-}
-
-impl JsonList {
-    /// Prints nothing yet.
-    pub fn new(name: &'static str) -> Self {
-        Self { name, is_empty: true }
-    }
-
-    pub fn print(&mut self, item: &Value) {
-        let before =
-            if self.is_empty { format!("{{\n  {}: [", json!(self.name)) } else { ",".into() };
-        let indented = format!("\n{item:#}").replace('\n', "\n    ");
-        verbatim((before + &indented).as_bytes());
-        self.is_empty = false;
-    }
-
-    pub fn end(self) {
-        if self.is_empty { json(&json!({ self.name: [] })) } else { verbatim(b"\n  ]\n}\n") }
-    }
+/// Prints `{ NAME: [ITEM, ...] }`, and makes no copy of the items.
+pub fn json_list(name: &str, items: &[impl serde::Serialize]) {
+    json(&std::collections::BTreeMap::from([(name, items)]));
 }
 
 /// 0, or 1 for a build or a check that failed.

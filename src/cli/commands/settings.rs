@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::output;
 use crate::base::error::{Error, Result};
 use crate::base::log::LogLevel;
 use crate::cache::Cache;
@@ -58,16 +60,28 @@ impl Settings {
         Ok(config)
     }
 
-    /// The names of the settings that flags have given.
-    pub fn flags(&self) -> Vec<&'static str> {
-        let dir = self.dir.as_ref().map(|_| "dir");
-        let store = self.store.map(|_| "store");
-        let remote = self.remote.as_ref().map(|_| "remote");
-        [dir, store, remote].into_iter().flatten().collect()
+    /// Whether a flag has given the setting `name`.
+    pub fn has_flag(&self, name: &str) -> bool {
+        match name {
+            "dir" => self.dir.is_some(),
+            "store" => self.store.is_some(),
+            "remote" => self.remote.is_some(),
+            _ => false,
+        }
     }
 
     pub fn cache(&self) -> Result<Cache> {
         Cache::new(self.config()?)
+    }
+
+    /// Prints the results of a command that has succeeded, in the form that was asked for.
+    pub fn report(&self, json: serde_json::Value, text: String) -> ExitCode {
+        if self.json {
+            output::json(&json);
+        } else {
+            output::out!("{text}");
+        }
+        ExitCode::SUCCESS
     }
 }
 

@@ -11,41 +11,24 @@ const SHORT_COLUMN: usize = 16;
 const NARROWEST: usize = 10;
 const GAP: &str = "  ";
 
-/// A table whose rows may come in several lots. A later lot may widen its columns.
-pub struct Table<const N: usize> {
-    /// Until it is printed.
-    heading: Option<[String; N]>,
-    widest: [usize; N],
-}
-
-impl<const N: usize> Table<N> {
-    /// Prints nothing yet.
-    pub fn new(heading: [&str; N]) -> Self {
-        Self { heading: Some(heading.map(str::to_owned)), widest: [0; N] }
+/// Prints `rows` under `heading`.
+pub fn print<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let mut lines = vec![heading.map(str::to_owned)];
+    lines.extend(rows.into_iter().map(|row| row.map(|cell| one_line(&cell))));
+    let widest =
+        |column: usize| lines.iter().map(|it| measure_text_width(&it[column])).max().unwrap_or(0);
+    let mut widths: [usize; N] = std::array::from_fn(widest);
+    let room = terminal_width();
+    if let Some(room) = room {
+        narrow(&mut widths, room.saturating_sub(GAP.len() * (N - 1)));
     }
-
-    /// Prints `rows`, and before them the heading if they are the first.
-    pub fn print(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
-        let rows = rows.into_iter().map(|row| row.map(|cell| one_line(&cell)));
-        let rows: Vec<_> = self.heading.take().into_iter().chain(rows).collect();
-        for row in &rows {
-            for (widest, cell) in self.widest.iter_mut().zip(row) {
-                *widest = measure_text_width(cell).max(*widest);
-            }
-        }
-        let mut widths = self.widest;
-        let room = terminal_width();
-        if let Some(room) = room {
-            narrow(&mut widths, room.saturating_sub(GAP.len() * (N - 1)));
-        }
-        for row in &rows {
-            let cell = |(text, width): (&String, usize)| match room {
-                Some(_) => pad_str(&cut(text, width), width, Alignment::Left, None).into_owned(),
-                None => pad_str(text, width.min(80), Alignment::Left, None).into_owned(),
-            };
-            let line = Vec::from_iter(row.iter().zip(widths).map(cell)).join(GAP);
-            out!("{}", cut(line.trim_end(), room.unwrap_or(usize::MAX)));
-        }
+    let cell = |(text, width): (&String, usize)| match room {
+        Some(_) => pad_str(&cut(text, width), width, Alignment::Left, None).into_owned(),
+        None => pad_str(text, width.min(80), Alignment::Left, None).into_owned(),
+    };
+    for line in &lines {
+        let line = Vec::from_iter(line.iter().zip(widths).map(cell)).join(GAP);
+        out!("{}", cut(line.trim_end(), room.unwrap_or(usize::MAX)));
     }
 }
 

@@ -21,6 +21,8 @@ pub fn length(length: Duration) -> String {
     }
 }
 
-pub fn ago(time: SystemTime) -> String {
-    format!("{} ago", length(time.elapsed().unwrap_or_default()))
+/// How long ago it was so many `seconds` since 1970.
+pub fn ago(seconds: u64) -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{} ago", length(now.saturating_sub(Duration::from_secs(seconds))))
 }

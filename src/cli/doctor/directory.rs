@@ -56,23 +56,21 @@ pub(super) fn fit(cache: &Cache, devices: &[DeviceInfo]) -> Option<Check> {
     let machine: Vec<_> = devices.iter().flat_map(drivers::identify).collect();
     let mut misfits = Misfits::default();
     cache.each_description(|entry| misfits.check(entry, &machine));
-    if misfits.is_empty() {
-        return None;
-    }
+    let (problem, remedy) = misfits.problem_and_remedy()?;
     Some(if misfits.are_replaced() {
-        Check::ok(NAME, format!("{}; {}", misfits.problem(), misfits.remedy()))
+        Check::ok(NAME, format!("{problem}; {remedy}"))
     } else {
-        Check::warning(NAME, misfits.problem(), misfits.remedy())
+        Check::warning(NAME, problem, remedy)
     })
 }
 
 /// What is wrong with a directory, and what mends it where it is.
-struct Finding {
+struct DirectoryFault {
     problem: String,
     remedy: &'static str,
 }
 
-impl Finding {
+impl DirectoryFault {
     fn of(error: &Error) -> Self {
         let remedy = match error {
             Error::StoreFault { path, fault } => {
@@ -102,7 +100,7 @@ fn own(config: &Config) -> Check {
     let other = if config.store == StoreKind::Dir { StoreKind::Sled } else { StoreKind::Dir };
     let count = match entries(dir, config.store, config) {
         Ok(count) => count,
-        Err(error) => return Finding::of(&error).failed(NAME, ELSEWHERE),
+        Err(error) => return DirectoryFault::of(&error).failed(NAME, ELSEWHERE),
     };
     if let (true, Err(why)) = (config.mode.writes(), sys::check_may_make(dir)) {
         return Check::failed(NAME, format!("{}: {why}", dir.display()), ELSEWHERE);
@@ -111,7 +109,7 @@ fn own(config: &Config) -> Check {
     let obstacle = config.mode.writes().then(|| obstacle(&dir.join("v1"))).flatten();
     match (obstacle, entries(dir, other, config).unwrap_or(0)) {
         (Some(obstacle), _) if count == 0 => obstacle.failed(NAME, ELSEWHERE),
-        (Some(Finding { problem, remedy }), _) => Check::warning(
+        (Some(DirectoryFault { problem, remedy }), _) => Check::warning(
             NAME,
             format!("{detail}; nothing new is stored, because {problem}"),
             format!("{remedy}; or name it in CLSTASH_READ_DIRS and {ELSEWHERE}"),
@@ -130,7 +128,7 @@ fn read_only(dir: &Path, config: &Config) -> Check {
     let counts = [StoreKind::Dir, StoreKind::Sled].map(|kind| entries(dir, kind, config));
     let shown = dir.display();
     match counts.into_iter().sum::<Result<usize>>() {
-        Err(error) => Finding::of(&error).failed(NAME, TAKE_OUT),
+        Err(error) => DirectoryFault::of(&error).failed(NAME, TAKE_OUT),
         Ok(0) if !dir.exists() => Check::warning(
             NAME,
             format!("{shown} has no entries: it does not exist"),
@@ -150,24 +148,25 @@ fn bundle(path: &Path, config: &Config) -> Check {
     let count = || {
         let store = BundleStore::file(path, config)?;
         store.verify()?;
-        let objects = store.list(Kind::Entry)?;
-        // This shows whether its signer is trusted.
-        objects.first().map(|object| store.get(object.id)).transpose()?;
-        Ok(objects.len())
+        count_entries(&store)
     };
     match count() {
         Ok(count) => Check::ok(NAME, format!("{}, entries: {count}", path.display())),
         Err(error @ (Error::Store { .. } | Error::Unfit { .. })) => {
             Check::failed(NAME, error.to_string(), format!("export it again; or {TAKE_OUT}"))
         }
-        Err(error) => Finding::of(&error).failed(NAME, TAKE_OUT),
+        Err(error) => DirectoryFault::of(&error).failed(NAME, TAKE_OUT),
     }
 }
 
-/// Counts the entries, and reads one, since files can have other permissions than their directory.
 fn entries(dir: &Path, kind: StoreKind, config: &Config) -> Result<usize> {
     let root = Arc::new(Root::read_only(dir, config));
-    let store = store::open_local(kind, root, config.max_size);
+    count_entries(&*store::open_local(kind, root, config.max_size))
+}
+
+/// Also reads one. Files can have other permissions than their directory, and a bundle's signer may
+/// not be trusted.
+fn count_entries(store: &dyn Store) -> Result<usize> {
     let objects = store.list(Kind::Entry)?;
     objects.first().map(|object| store.get(object.id)).transpose()?;
     Ok(objects.len())
@@ -179,7 +178,7 @@ fn nearest(path: &Path) -> &Path {
 }
 
 /// Why files can't be made in the directory `path`, which need not exist yet.
-fn obstacle(path: &Path) -> Option<Finding> {
+fn obstacle(path: &Path) -> Option<DirectoryFault> {
     let dir = nearest(path);
     let free = Size(sys::free_space(dir).unwrap_or(u64::MAX));
     let (problem, remedy) = if !dir.is_dir() {
@@ -191,7 +190,7 @@ fn obstacle(path: &Path) -> Option<Finding> {
     } else {
         return None;
     };
-    Some(Finding { problem: format!("{} {problem}", dir.display()), remedy })
+    Some(DirectoryFault { problem: format!("{} {problem}", dir.display()), remedy })
 }
 
 /// Checks the cache directory of `device`'s driver, if it is known to have one.

@@ -1,9 +1,9 @@
 //! Checks that the layer loads, since loaders say nothing when it doesn't.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::Check;
 use super::round_trip::Trip;
+use super::{Check, Status};
 use crate::cli::enable::{self, Record};
 use crate::cli::run;
 use crate::cli::run::Session;
@@ -55,8 +55,11 @@ pub(super) fn under_run(device: &DeviceInfo, library: &[u8]) -> Check {
 pub(super) fn installed(library: &[u8]) -> Vec<Check> {
     let paths = loader_variable(spool::LAYERS).into_iter().flat_map(std::env::split_paths);
     // The dynamic linker searches for a bare name.
-    let named = paths.filter(|it| it.is_absolute()).filter_map(|it| one_installed(&it, library));
-    named.chain(loader::registered().iter().map(|it| one_registered(it, library))).collect()
+    let named = paths.filter(|it| it.is_absolute()).filter_map(|it| one_named(&it, library));
+    let remedy =
+        "as administrator, run `clstash layer install --register` or `clstash layer uninstall`";
+    let registered = |path: PathBuf| one_copy("registered layer", &path, library, remedy);
+    named.chain(loader::registered().into_iter().map(registered)).collect()
 }
 
 /// Checks what `clstash enable` has done, for this user and for the machine.
@@ -77,22 +80,20 @@ fn one_enabled(users: Users, command: &str, library: &[u8]) -> Option<Check> {
     };
     let layer = enable::layer_path(users).ok()?;
     let hooks = Record::read(&layer)?.hooks;
-    let (shown, again) = (layer.display(), format!("run `{command}` again"));
-    if !layer.exists() {
-        return Some(Check::failed(name, format!("{shown} does not exist"), again));
+    let again = format!("run `{command}` again");
+    let copy = one_copy(name, &layer, library, &again);
+    if copy.status == Status::Failed {
+        return Some(copy);
     }
     if let Some(hook) = hooks.iter().find(|hook| !enable::is_in_place(hook)) {
-        return Some(Check::warning(
-            name,
-            format!("{} has lost its line", hook.file.display()),
-            again,
-        ));
+        let problem = format!("{} has lost its line", hook.file.display());
+        return Some(Check::warning(name, problem, again));
     }
     if let Some(problem) = Loader::find().problem_without_run() {
         return Some(Check::warning(name, problem, "use `clstash run`"));
     }
-    if !sys::has_contents(&layer, library) {
-        return Some(Check::warning(name, format!("{shown} is from another clstash"), again));
+    if copy.status == Status::Warning {
+        return Some(copy);
     }
     let files: Vec<_> = hooks.iter().map(|hook| hook.file.to_string_lossy()).collect();
     let mut listed = loader_variable(spool::LAYERS).into_iter().flat_map(std::env::split_paths);
@@ -102,30 +103,25 @@ fn one_enabled(users: Users, command: &str, library: &[u8]) -> Option<Check> {
     Some(Check::ok(name, format!("{when}, by {}", files.join(", "))))
 }
 
-fn one_registered(path: &Path, library: &[u8]) -> Check {
-    const NAME: &str = "registered layer";
-    const REMEDY: &str =
-        "as administrator, run `clstash layer install --register` or `clstash layer uninstall`";
-    let shown = path.display();
-    if sys::has_contents(path, library) {
-        Check::ok(NAME, shown)
-    } else if path.exists() {
-        Check::warning(NAME, format!("{shown} is from another clstash"), REMEDY)
-    } else {
-        Check::failed(NAME, format!("{shown} does not exist"), REMEDY)
+fn one_named(path: &Path, library: &[u8]) -> Option<Check> {
+    let name = spool::LAYERS;
+    let mut remedy = format!("run `clstash layer install {}`", path.display());
+    if !path.exists() {
+        remedy = format!("take it out of {name} or, if it is meant to be clstash's, {remedy}");
+    } else if !run::is_clstash(path) {
+        return None;
     }
+    Some(one_copy(name, path, library, &remedy))
 }
 
-fn one_installed(path: &Path, library: &[u8]) -> Option<Check> {
-    let (name, shown) = (spool::LAYERS, path.display());
-    let remedy = format!("run `clstash layer install {shown}`");
-    if !path.exists() {
-        let remedy = format!("take it out of {name} or, if it is meant to be clstash's, {remedy}");
-        return Some(Check::failed(name, format!("{shown} does not exist"), remedy));
-    }
-    match sys::has_contents(path, library) {
-        true => Some(Check::ok(name, shown)),
-        false => run::is_clstash(path)
-            .then(|| Check::warning(name, format!("{shown} is from another clstash"), remedy)),
+/// Checks that `path` is a copy of the layer `library`.
+fn one_copy(name: &str, path: &Path, library: &[u8], remedy: &str) -> Check {
+    let shown = path.display();
+    if sys::has_contents(path, library) {
+        Check::ok(name, shown)
+    } else if path.exists() {
+        Check::warning(name, format!("{shown} is from another clstash"), remedy)
+    } else {
+        Check::failed(name, format!("{shown} does not exist"), remedy)
     }
 }

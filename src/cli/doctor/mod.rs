@@ -2,7 +2,6 @@
 
 mod container;
 mod directory;
-mod jobs;
 mod launch;
 mod layer;
 pub mod round_trip;
@@ -13,9 +12,9 @@ use serde::Serialize;
 
 use crate::base::error::{Error, INSTALL_DRIVER, INSTALL_LOADER, Result};
 use crate::cache::Cache;
-use crate::config::{Config, Typo};
-use crate::opencl;
-use crate::opencl::DeviceInfo;
+use crate::config::{Config, Mode, Typo};
+use crate::finish::left::Backlog;
+use crate::opencl::{self, DeviceInfo};
 
 /// How a check went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -65,16 +64,13 @@ impl Check {
 pub fn examine(cache: Result<Cache>, library: &[u8], mut each: impl FnMut(Check)) {
     each(configuration(&cache));
     for Typo { given, meant } in crate::config::mistyped_variables() {
-        each(Check::warning(
-            given,
-            "it is not a setting, and has no effect",
-            format!("set {meant}"),
-        ));
+        let remedy = format!("set {meant}");
+        each(Check::warning(given, "it is not a setting, and has no effect", remedy));
     }
     if let Ok(cache) = &cache {
         directory::examine(cache).into_iter().for_each(&mut each);
         container::examine(cache.config()).into_iter().for_each(&mut each);
-        jobs::examine(cache).into_iter().for_each(&mut each);
+        jobs(cache).into_iter().for_each(&mut each);
     }
     let devices = opencl::devices();
     drivers(&devices).into_iter().for_each(&mut each);
@@ -97,9 +93,7 @@ fn configuration(cache: &Result<Cache>) -> Check {
     let file = Config::file().map_or("no file".to_owned(), |path| path.display().to_string());
     match cache.as_ref().map(Cache::config) {
         Err(error) => Check::failed(NAME, error, "correct or remove that setting"),
-        Ok(Config { mode, .. })
-            if matches!(mode, crate::config::Mode::Off | crate::config::Mode::Refresh) =>
-        {
+        Ok(Config { mode: mode @ (Mode::Off | Mode::Refresh), .. }) => {
             let remedy = "unset CLSTASH_MODE, or take `mode` out of the configuration file";
             Check::warning(NAME, format!("the mode is {mode}, so nothing hits"), remedy)
         }
@@ -109,25 +103,37 @@ fn configuration(cache: &Result<Cache>) -> Check {
     }
 }
 
+/// One check for the jobs that are pending, and one for each that has failed.
+fn jobs(cache: &Cache) -> Vec<Check> {
+    const WARM: &str = "`clstash cache warm --recorded`";
+    let Backlog { pending, failed } = Backlog::of(cache, |entry| entry);
+    let mut checks = vec![match pending.len() {
+        0 => Check::ok("jobs", "0 pending"),
+        count => Check::warning("jobs", format!("{count} pending"), format!("run {WARM}")),
+    }];
+    for (job, reason) in failed {
+        let detail = format!("{} on {}: {reason}", job.name, job.identity.device());
+        let remedy = format!("{WARM} tries again, and shows what the compiler said");
+        checks.push(Check::warning("failed job", detail, remedy));
+    }
+    checks
+}
+
 fn drivers(devices: &Result<Vec<DeviceInfo>>) -> Vec<Check> {
     let loader = Check::ok("loader", crate::sys::library::LOADER);
-    match devices {
-        Err(Error::NoLoader(why)) => {
-            let detail = format!("no OpenCL loader was found ({why})");
-            vec![Check::failed("loader", detail, INSTALL_LOADER)]
-        }
-        Err(error) => {
-            let check = match error {
-                Error::NoDevice => {
-                    Check::failed("devices", "no OpenCL device was found", INSTALL_DRIVER)
-                }
-                other => Check::failed("devices", other, "reinstall the driver"),
-            };
-            [loader, check].into_iter().chain(directory::of_absent_drivers()).collect()
-        }
+    let failure = match devices {
         Ok(devices) => {
             let names: Vec<_> = devices.iter().map(ToString::to_string).collect();
-            vec![loader, Check::ok("devices", names.join("; "))]
+            return vec![loader, Check::ok("devices", names.join("; "))];
         }
-    }
+        Err(Error::NoLoader(why)) => {
+            let detail = format!("no OpenCL loader was found ({why})");
+            return vec![Check::failed("loader", detail, INSTALL_LOADER)];
+        }
+        Err(Error::NoDevice) => {
+            Check::failed("devices", "no OpenCL device was found", INSTALL_DRIVER)
+        }
+        Err(other) => Check::failed("devices", other, "reinstall the driver"),
+    };
+    [vec![loader, failure], directory::of_absent_drivers()].concat()
 }

@@ -21,12 +21,12 @@ const MAX_EXPANSION: usize = 64 << 20;
 #[serde(deny_unknown_fields)]
 struct Manifest {
     #[serde(default)]
-    program: Vec<Spanned<Listed>>,
+    program: Vec<Spanned<ListedProgram>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Listed {
+struct ListedProgram {
     name: Option<String>,
     sources: Vec<Spanned<String>>,
     #[serde(default)]
@@ -50,7 +50,7 @@ struct ListedLaunch {
 }
 
 /// One value for each name in a matrix.
-type Choice<'a> = Vec<(&'a str, &'a str)>;
+type Combination<'a> = Vec<(&'a str, &'a str)>;
 
 /// The programs that `file` lists, with `extra` after their own options.
 pub fn parse(file: &TomlFile, extra: &Options) -> Result<Vec<Program>> {
@@ -103,7 +103,7 @@ pub fn parse(file: &TomlFile, extra: &Options) -> Result<Vec<Program>> {
     Ok(programs)
 }
 
-impl Listed {
+impl ListedProgram {
     /// About how many bytes each of its programs takes.
     fn weight(&self, axes: &[(&str, Vec<&str>)]) -> usize {
         let texts = self.sources.iter().chain(&self.devices).map(|it| it.get_ref().len());
@@ -117,7 +117,7 @@ impl Listed {
 }
 
 /// The matrix in the order written, since options keep their order.
-fn axes<'a>(file: &'a TomlFile, listed: &'a Listed) -> Result<Vec<(&'a str, Vec<&'a str>)>> {
+fn axes<'a>(file: &'a TomlFile, listed: &'a ListedProgram) -> Result<Vec<(&'a str, Vec<&'a str>)>> {
     let text = |value: &'a Spanned<Value>| match value.get_ref() {
         Value::String(text) if text.contains(char::is_whitespace) && text.contains('"') => {
             Err(file.error(
@@ -145,8 +145,8 @@ fn axes<'a>(file: &'a TomlFile, listed: &'a Listed) -> Result<Vec<(&'a str, Vec<
 }
 
 /// The last axis changes fastest.
-fn choice<'a>(axes: &[(&'a str, Vec<&'a str>)], mut index: usize) -> Choice<'a> {
-    let mut choice = Choice::new();
+fn choice<'a>(axes: &[(&'a str, Vec<&'a str>)], mut index: usize) -> Combination<'a> {
+    let mut choice = Combination::new();
     for (name, values) in axes.iter().rev() {
         choice.push((name, values[index % values.len()]));
         index /= values.len();
@@ -155,7 +155,7 @@ fn choice<'a>(axes: &[(&'a str, Vec<&'a str>)], mut index: usize) -> Choice<'a> 
     choice
 }
 
-fn options(own: &str, choice: &Choice, extra: &Options) -> Options {
+fn options(own: &str, choice: &Combination, extra: &Options) -> Options {
     let mut text = own.to_owned();
     for (name, value) in choice {
         let quote = if value.contains(char::is_whitespace) { "\"" } else { "" };
@@ -165,7 +165,7 @@ fn options(own: &str, choice: &Choice, extra: &Options) -> Options {
 }
 
 impl ListedLaunch {
-    fn launch(&self, choice: &Choice) -> Result<Launch, &'static str> {
+    fn launch(&self, choice: &Combination) -> Result<Launch, &'static str> {
         let size = |value: &Value| match value {
             Value::Integer(size) => usize::try_from(*size).ok(),
             Value::String(name) => choice.iter().find(|it| it.0 == name)?.1.parse().ok(),

@@ -14,39 +14,23 @@ use crate::object::{Kind, merge};
 /// How many bytes of the most recently used entries are read, to learn what their builds took.
 const MOST_READ: u64 = 64 << 20;
 
-/// What is known of a program before it is built.
-struct Signs {
-    /// Which of the devices it is for. A worker serves one, so their jobs are not mixed.
-    device: Option<usize>,
-    /// The bytes of its source.
-    size: u64,
-    /// What a program of its name last took, on any device.
-    took: Option<Duration>,
-}
-
-/// The indexes of `jobs`, in the order to start them in.
+/// The indexes of `jobs`, in the order to start them in: by what a program of the same name last
+/// took, and then those that were never built, by size.
 pub fn longest_first(cache: &Cache, jobs: &[Job]) -> Vec<usize> {
-    let times = build_times(cache);
-    let recipes = recipe_sizes(cache);
-    let signs = jobs.iter().map(|job| Signs {
-        device: job.device,
-        size: source_size(&job.origin, &recipes),
-        took: times.get(&job.name).copied(),
-    });
-    order(&Vec::from_iter(signs))
+    order(jobs, &build_times(cache), &recipe_sizes(cache))
 }
 
-/// A program that was never built is taken to compile as many bytes a second as those that were.
-fn order(programs: &[Signs]) -> Vec<usize> {
-    let known = || programs.iter().filter_map(|it| Some((it.size as f64, it.took?.as_secs_f64())));
-    let bytes: f64 = known().map(|(size, _)| size).sum();
-    let seconds: f64 = known().map(|(_, took)| took).sum();
-    let per_byte = if bytes > 0.0 && seconds > 0.0 { seconds / bytes } else { 1.0 };
-    let cost = |it: &Signs| it.took.map_or(it.size as f64 * per_byte, |took| took.as_secs_f64());
-
-    let mut indexes = Vec::from_iter(0..programs.len());
-    indexes.sort_by(|a, b| cost(&programs[*b]).total_cmp(&cost(&programs[*a])));
-    indexes.sort_by_key(|index| programs[*index].device);
+fn order(
+    jobs: &[Job],
+    times: &BTreeMap<String, Duration>,
+    recipes: &BTreeMap<Key, u64>,
+) -> Vec<usize> {
+    let mut indexes = Vec::from_iter(0..jobs.len());
+    indexes.sort_by_cached_key(|&index| {
+        let Job { device, name, origin, .. } = &jobs[index];
+        // A worker serves one device, so their jobs are not mixed.
+        (*device, Reverse(times.get(name)), Reverse(source_size(origin, recipes)))
+    });
     indexes
 }
 
@@ -93,19 +77,16 @@ fn build_times(cache: &Cache) -> BTreeMap<String, Duration> {
 mod tests {
     use super::*;
 
-    fn program(device: usize, size: u64, seconds: Option<u64>) -> Signs {
-        Signs { device: Some(device), size, took: seconds.map(Duration::from_secs) }
-    }
-
     #[test]
-    fn with_no_earlier_build_the_largest_source_is_first_on_each_device() {
-        let programs = [(0, 1), (0, 9), (0, 5), (1, 2), (1, 20)];
-        assert_eq!(order(&programs.map(|(at, size)| program(at, size, None))), [1, 2, 0, 4, 3]);
-    }
-
-    #[test]
-    fn an_earlier_build_outweighs_size_and_sets_the_rate_for_the_rest() {
-        let programs = [(900, Some(1)), (100, Some(9)), (500, None), (50, None)];
-        assert_eq!(order(&programs.map(|(size, took)| program(0, size, took))), [1, 2, 0, 3]);
+    fn on_each_device_an_earlier_build_outweighs_size() {
+        let key = |size| Key(crate::base::key::Digest([size; 32]));
+        let job = |(device, name, size)| Job {
+            device: Some(device),
+            ..Job::recorded(name, key(size), &Default::default())
+        };
+        let jobs = [(0, "quick", 90), (0, "a", 5), (0, "slow", 1), (0, "b", 9), (1, "slow", 1)];
+        let times = [("quick", 1), ("slow", 9)].map(|it| (it.0.into(), Duration::from_secs(it.1)));
+        let sizes = (0..100).map(|size| (key(size), size.into())).collect();
+        assert_eq!(order(&jobs.map(job), &times.into(), &sizes), [2, 0, 3, 1, 4]);
     }
 }

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use super::Link;
+use super::StoppableRemote;
 use crate::base::error::Result;
 use crate::base::key::Key;
 use crate::cli::transfer::{CopyOutcome, Filter, Outgoing, Tally};
 use crate::object::startup::Startup;
-use crate::object::{Kind, ObjectId, merge};
-use crate::recipe::identity::Identity;
+use crate::object::{Kind, ObjectId};
 
 /// After this many failures in a row, the remote is taken to be down rather than to dislike one object.
 const MAX_FAILURES: usize = 3;
 
 /// Sends objects one by one. Those that fail get a second try at the end.
 pub struct Pusher<'a> {
-    link: &'a Link,
+    remote: &'a StoppableRemote,
     vouch: bool,
     tally: Tally,
     unsent: Vec<ObjectId>,
@@ -27,9 +26,9 @@ pub struct Pusher<'a> {
 
 impl<'a> Pusher<'a> {
     /// With `vouch`, it signs even what came from elsewhere with no trusted signature.
-    pub fn new(link: &'a Link, vouch: bool) -> Self {
+    pub fn new(remote: &'a StoppableRemote, vouch: bool) -> Self {
         Self {
-            link,
+            remote,
             vouch,
             tally: Tally::default(),
             unsent: Vec::new(),
@@ -38,27 +37,14 @@ impl<'a> Pusher<'a> {
         }
     }
 
-    /// Sends the entry `key`.
-    pub fn push_entry(&mut self, key: Key) {
-        self.push(ObjectId::entry(key));
-    }
-
-    /// Sends the recipe of the entry `key`, if one is recorded, and then the entry. In that order,
-    /// since a warm that finds the entry at the remote records no recipe.
-    pub fn push_program(&mut self, key: Key) {
-        let mut stores = self.link.cache.on_disk();
-        let meta =
-            stores.find_map(|(store, _)| merge::meta(&store.get(ObjectId::entry(key)).ok()??));
-        if let Some(meta) = meta {
-            self.push(ObjectId::recipe(meta.description.recipe));
-            self.push_startup_files(&meta.description.identity);
-        }
-        self.push_entry(key);
-    }
-
-    /// They get one try, and a remote that doesn't take them is not thereby down.
-    fn push_startup_files(&mut self, identity: &Identity) {
-        let id = Startup::id(identity);
+    /// Sends the recipe of the entry `key`, if one is recorded, and its driver's start-up files. They
+    /// must go before the entry, since a warm that finds that at the remote records no recipe.
+    pub fn push_companions(&mut self, key: Key) {
+        let Some(entry) = self.remote.cache.at_hand(key) else { return };
+        let description = &entry.meta().description;
+        self.push(ObjectId::recipe(description.recipe));
+        // These get one try, and a remote that doesn't take them is not thereby down.
+        let id = Startup::id(&description.identity);
         if self.offered.insert(id) {
             self.tally.add(id, self.send(id).unwrap_or_else(CopyOutcome::refused));
         }
@@ -76,7 +62,8 @@ impl<'a> Pusher<'a> {
         self.tally
     }
 
-    fn push(&mut self, id: ObjectId) {
+    /// Sends one object.
+    pub fn push(&mut self, id: ObjectId) {
         match self.attempt(id) {
             Ok(outcome) => self.tally.add(id, outcome),
             Err(_) => self.unsent.push(id),
@@ -98,24 +85,19 @@ impl<'a> Pusher<'a> {
 
     /// Sends the copy in the first store that has one fit to leave.
     fn send(&self, id: ObjectId) -> Result<CopyOutcome> {
-        let cache = &self.link.cache;
+        let cache = &self.remote.cache;
         let mut outcome = match id.kind {
             Kind::Entry => CopyOutcome::refused("it was evicted at once; raise CLSTASH_MAX_SIZE"),
             _ => CopyOutcome::PassedOver,
         };
         for (store, _) in cache.on_disk() {
             let filter = &Filter::default();
-            match (Outgoing { store, trust: cache.trust(), filter, vouch: self.vouch })
-                .prepare(id)?
-            {
+            let outgoing = Outgoing { store, trust: cache.trust(), filter, vouch: self.vouch };
+            match outgoing.prepare(id)? {
                 Ok(bytes) => {
-                    let size = bytes.len();
-                    let was_sent = self.link.offer(id, bytes)?;
-                    return Ok(if was_sent {
-                        CopyOutcome::Copied(size)
-                    } else {
-                        CopyOutcome::Present
-                    });
+                    let copied = CopyOutcome::Copied(bytes.len());
+                    let was_sent = self.remote.offer(id, bytes)?;
+                    return Ok(if was_sent { copied } else { CopyOutcome::Present });
                 }
                 Err(CopyOutcome::PassedOver) => {}
                 Err(refusal) => outcome = refusal,

@@ -12,7 +12,7 @@ const LONGEST_DELAY: u64 = 64;
 
 /// What came of taking up a recipe.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Attempt {
     /// These entries are made.
     Warm(Vec<Key>),
     /// It is damaged or not trusted, or the remote would not give it or take its entry. That may
@@ -22,7 +22,7 @@ pub enum Outcome {
     Failed,
 }
 
-struct Known {
+struct Scheduled {
     /// A recipe that gains a launch keeps its key, and grows.
     size: u64,
     /// None if there is nothing more to do.
@@ -38,7 +38,7 @@ struct Known {
 #[derive(Default)]
 pub struct Schedule {
     round: u64,
-    recipes: BTreeMap<Key, Known>,
+    recipes: BTreeMap<Key, Scheduled>,
 }
 
 impl Schedule {
@@ -47,8 +47,13 @@ impl Schedule {
         self.round += 1;
         let mut before = std::mem::take(&mut self.recipes);
         for (key, size) in listed {
-            let new =
-                Known { size, due: Some(self.round), failures: 0, delay: 0, entries: Vec::new() };
+            let new = Scheduled {
+                size,
+                due: Some(self.round),
+                failures: 0,
+                delay: 0,
+                entries: Vec::new(),
+            };
             self.recipes
                 .insert(key, before.remove(&key).filter(|it| it.size == size).unwrap_or(new));
         }
@@ -65,7 +70,7 @@ impl Schedule {
 
     /// The recipes to take up now. Each stays due until it is [settled](Self::settle).
     pub fn due(&self) -> Vec<Key> {
-        let is_due = |known: &Known| known.due.is_some_and(|round| round <= self.round);
+        let is_due = |known: &Scheduled| known.due.is_some_and(|round| round <= self.round);
         self.recipes.iter().filter(|(_, known)| is_due(known)).map(|(key, _)| *key).collect()
     }
 
@@ -75,20 +80,20 @@ impl Schedule {
     }
 
     /// Notes what came of `recipe`. Gives the rounds until it is due again, if it ever is.
-    pub fn settle(&mut self, recipe: Key, outcome: Outcome) -> Option<u64> {
+    pub fn settle(&mut self, recipe: Key, outcome: Attempt) -> Option<u64> {
         let known = self.recipes.get_mut(&recipe)?;
         let last_delay = std::mem::take(&mut known.delay);
         known.entries.clear();
         let pause = match outcome {
-            Outcome::Warm(entries) => {
+            Attempt::Warm(entries) => {
                 known.entries = entries;
                 None
             }
-            Outcome::PutOff => {
+            Attempt::PutOff => {
                 known.delay = (2 * last_delay).clamp(1, LONGEST_DELAY);
                 Some(known.delay)
             }
-            Outcome::Failed => {
+            Attempt::Failed => {
                 known.failures += 1;
                 PAUSES_AFTER_FAILURE.get(known.failures - 1).copied()
             }
@@ -107,7 +112,7 @@ mod tests {
     const ENTRY: Key = Key(Digest([2; 32]));
 
     /// Which of the next `rounds` the recipe is due in, if it has `size` and always ends in `outcome`.
-    fn tries(schedule: &mut Schedule, rounds: u64, size: u64, outcome: Outcome) -> Vec<u64> {
+    fn tries(schedule: &mut Schedule, rounds: u64, size: u64, outcome: Attempt) -> Vec<u64> {
         let mut tries = Vec::new();
         for round in 0..rounds {
             schedule.next_round([(RECIPE, size)]);
@@ -122,21 +127,21 @@ mod tests {
     #[test]
     fn a_failing_recipe_is_tried_four_times_and_again_if_it_changes() {
         let schedule = &mut Schedule::default();
-        assert_eq!(tries(schedule, 1000, 1, Outcome::Failed), [0, 1, 9, 73]);
-        assert_eq!(tries(schedule, 5, 2, Outcome::Failed), [0, 1]);
+        assert_eq!(tries(schedule, 1000, 1, Attempt::Failed), [0, 1, 9, 73]);
+        assert_eq!(tries(schedule, 5, 2, Attempt::Failed), [0, 1]);
     }
 
     #[test]
     fn a_recipe_that_is_put_off_is_looked_at_ever_less_often() {
-        let tries = tries(&mut Schedule::default(), 200, 1, Outcome::PutOff);
+        let tries = tries(&mut Schedule::default(), 200, 1, Attempt::PutOff);
         assert_eq!(tries, [0, 1, 3, 7, 15, 31, 63, 127, 191]);
     }
 
     #[test]
     fn a_warm_recipe_is_due_again_only_if_it_grows_or_loses_its_entry() {
         let schedule = &mut Schedule::default();
-        assert_eq!(tries(schedule, 100, 1, Outcome::Warm(vec![ENTRY])), [0]);
-        assert_eq!(tries(schedule, 100, 2, Outcome::Warm(vec![ENTRY])), [0]);
+        assert_eq!(tries(schedule, 100, 1, Attempt::Warm(vec![ENTRY])), [0]);
+        assert_eq!(tries(schedule, 100, 2, Attempt::Warm(vec![ENTRY])), [0]);
         schedule.keep_only_entries(&[ENTRY].into());
         assert_eq!(schedule.due(), []);
         schedule.keep_only_entries(&[].into());

@@ -13,8 +13,7 @@ const RANKS: [[&str; 2]; 3] = [
     ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS"],
 ];
 
-/// Reads an environment variable.
-type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+type ReadVariable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// One of `count` parts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,9 +23,6 @@ pub struct Shard {
 }
 
 impl Shard {
-    /// The only part of a warm that is not split.
-    pub const WHOLE: Self = Self { index: 0, count: 1 };
-
     fn new(index: u32, count: u32) -> Result<Self, String> {
         if index >= count {
             return Err(format!("there is no part {index} of {count}; they count from 0"));
@@ -59,7 +55,7 @@ impl Shard {
         start % self.count == self.index
     }
 
-    fn from_scheduler(variables: Variables) -> Result<Self, String> {
+    fn from_scheduler(variables: ReadVariable) -> Result<Self, String> {
         match (slurm_array(variables)?, rank(variables)?) {
             (Some(task), Some(rank)) => Ok(Self {
                 index: task.index * rank.count + rank.index,
@@ -88,12 +84,12 @@ impl FromStr for Shard {
     }
 }
 
-fn number(variables: Variables, name: &str) -> Result<Option<u32>, String> {
+fn number(variables: ReadVariable, name: &str) -> Result<Option<u32>, String> {
     let Some(text) = variables(name).filter(|text| !text.is_empty()) else { return Ok(None) };
     text.trim().parse().map(Some).map_err(|_| format!("{name} is {text:?}, which is not a number"))
 }
 
-fn rank(variables: Variables) -> Result<Option<Shard>, String> {
+fn rank(variables: ReadVariable) -> Result<Option<Shard>, String> {
     for [index, count] in RANKS {
         if let (Some(index), Some(count)) = (number(variables, index)?, number(variables, count)?) {
             return Shard::new(index, count).map(Some);
@@ -102,7 +98,7 @@ fn rank(variables: Variables) -> Result<Option<Shard>, String> {
     Ok(None)
 }
 
-fn slurm_array(variables: Variables) -> Result<Option<Shard>, String> {
+fn slurm_array(variables: ReadVariable) -> Result<Option<Shard>, String> {
     let get = |name| number(variables, &format!("SLURM_ARRAY_TASK_{name}"));
     let Some(id) = get("ID")? else { return Ok(None) };
     let count = get("COUNT")?.ok_or("SLURM_ARRAY_TASK_COUNT is not set; give I/N")?;
@@ -116,7 +112,7 @@ fn slurm_array(variables: Variables) -> Result<Option<Shard>, String> {
     }
 }
 
-fn indexed_job(variables: Variables) -> Result<Option<Shard>, String> {
+fn indexed_job(variables: ReadVariable) -> Result<Option<Shard>, String> {
     let Some(index) = number(variables, "JOB_COMPLETION_INDEX")? else { return Ok(None) };
     let count = number(variables, "JOB_COMPLETIONS")?.ok_or(
         "Kubernetes doesn't tell a pod how many there are; set JOB_COMPLETIONS to `completions`",

@@ -42,19 +42,20 @@ fn the_list_tells_each_entrys_program_and_uses_most_recent_first() {
 
 #[test]
 fn a_long_list_is_whole_and_its_slow_reader_keeps_no_application_waiting() {
-    const MORE_THAN_A_PAGE: usize = 1100;
+    // More than are read while the store is held once.
+    const MANY: usize = 1100;
     let sandbox = Sandbox::new().env("CLSTASH_STORE", "sled");
     let oldest = sandbox.fake_entry("kernel void oldest() {}", 0);
     let cache = sandbox.cache();
     let held = local(&cache).hold().unwrap();
-    for number in 1..MORE_THAN_A_PAGE {
+    for number in 1..MANY {
         let id = ObjectId::entry(Key(Digest::of(&number.to_le_bytes())));
         local(&cache).put(id, b"garbage").unwrap();
     }
     drop(held);
 
     let table = sandbox.clstash(["cache", "list"]).ok().stdout;
-    assert_eq!(table.lines().count(), 1 + MORE_THAN_A_PAGE);
+    assert_eq!(table.lines().count(), 1 + MANY);
     assert_has(table.lines().last().unwrap(), "oldest");
     assert_eq!(sandbox.json("cache show oldest")["entries"][0]["key"], oldest.key.to_string());
 
@@ -64,10 +65,12 @@ fn a_long_list_is_whole_and_its_slow_reader_keeps_no_application_waiting() {
     // It has begun, and the rest is more than a pipe holds.
     output.fill_buf().unwrap();
     local(&cache).put(oldest, b"garbage").unwrap();
+    assert!(lister.try_wait().unwrap().is_none());
     let listed: Value = serde_json::from_reader(output).unwrap();
     assert!(lister.wait().unwrap().success());
-    assert_eq!(listed["entries"].as_array().unwrap().len(), MORE_THAN_A_PAGE);
-    assert_eq!(listed["entries"][MORE_THAN_A_PAGE - 1]["state"], "unreadable");
+    assert_eq!(listed["entries"].as_array().unwrap().len(), MANY);
+    assert_eq!(listed["entries"][MANY - 1]["key"], oldest.key.to_string());
+    assert_eq!(listed["entries"][0]["state"], "unreadable");
 }
 
 #[test]
@@ -180,10 +183,10 @@ fn pruning_by_age_goes_by_the_last_use() {
         let (max_size, older_than) = (cache.config().max_size, between.elapsed().ok());
         let pruning =
             clstash::testing::cli::catalogue::Pruning { max_size, older_than, devices: None };
-        let doomed =
-            clstash::testing::cli::catalogue::Catalogue::new(local).doomed(&pruning).unwrap();
-        let is_doomed = |id| doomed.iter().any(|object| object.id == id);
-        assert!(is_doomed(old) && !is_doomed(renewed));
+        let removed =
+            clstash::testing::cli::catalogue::Catalogue::new(local).to_remove(&pruning).unwrap();
+        let is_removed = |id| removed.iter().any(|object| object.id == id);
+        assert!(is_removed(old) && !is_removed(renewed));
     }
 }
 

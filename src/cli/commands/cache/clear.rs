@@ -4,9 +4,7 @@ use std::process::ExitCode;
 
 use crate::base::error::Result;
 use crate::cli::catalogue::Catalogue;
-use crate::cli::commands::output::out;
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, settings};
+use crate::cli::commands::settings::{self, Settings};
 
 /// Remove every entry, recipe and pin, and the statistics
 #[derive(clap::Args)]
@@ -16,11 +14,6 @@ pub struct Args {}
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let freed = Catalogue::new(settings::writable(&settings.cache()?)?).clear()?;
-        if settings.json {
-            output::json(&serde_json::json!({ "freed": freed.0 }));
-        } else {
-            out!("freed {freed}");
-        }
-        Ok(ExitCode::SUCCESS)
+        Ok(settings.report(serde_json::json!({ "freed": freed.0 }), format!("freed {freed}")))
     }
 }

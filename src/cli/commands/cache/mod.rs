@@ -20,9 +20,10 @@ use std::process::ExitCode;
 
 use crate::base::error::Result;
 use crate::cli::commands::settings::Settings;
+use crate::object::{Kind, ObjectId};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum CacheCommand {
     Warm(warm::Args),
     Export(export::Args),
     Import(import::Args),
@@ -42,7 +43,7 @@ pub enum Command {
     Dir(dir::Args),
 }
 
-impl Command {
+impl CacheCommand {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         match self {
             Self::Warm(args) => args.run(settings),
@@ -62,4 +63,11 @@ impl Command {
             Self::Dir(args) => args.run(settings),
         }
     }
+}
+
+/// How many of `ids` are entries, and how many are recipes.
+fn count(ids: impl IntoIterator<Item = ObjectId>) -> (usize, usize) {
+    let kinds = Vec::from_iter(ids.into_iter().map(|id| id.kind));
+    let number = |wanted| kinds.iter().filter(|kind| **kind == wanted).count();
+    (number(Kind::Entry), number(Kind::Recipe))
 }

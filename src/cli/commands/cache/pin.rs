@@ -4,12 +4,10 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
+use super::count;
 use super::transfer::{self, Choice};
 use crate::base::error::{Error, Result};
-use crate::cli::commands::output::out;
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, settings};
-use crate::object::Kind;
+use crate::cli::commands::settings::{self, Settings};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,17 +31,9 @@ impl Args {
         }
         ids.retain(|id| pin || root.is_pinned(id.key));
         ids.iter().try_for_each(|id| if pin { root.pin(id.key) } else { root.unpin(id.key) })?;
-        let [entries, recipes] =
-            [Kind::Entry, Kind::Recipe].map(|kind| ids.iter().filter(|id| id.kind == kind).count());
-        if settings.json {
-            output::json(&json!({ "entries": entries, "recipes": recipes }));
-        } else {
-            out!(
-                "{} {}",
-                if pin { "pinned" } else { "unpinned" },
-                transfer::amounts(entries, recipes)
-            );
-        }
-        Ok(ExitCode::SUCCESS)
+        let (entries, recipes) = count(ids);
+        let verb = if pin { "pinned" } else { "unpinned" };
+        let text = format!("{verb} {}", transfer::amounts(entries, recipes));
+        Ok(settings.report(json!({ "entries": entries, "recipes": recipes }), text))
     }
 }

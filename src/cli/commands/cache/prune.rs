@@ -5,14 +5,11 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::transfer;
+use super::{count, transfer};
 use crate::base::error::Result;
 use crate::base::units::{Size, parse_duration};
 use crate::cli::catalogue::{Catalogue, Pruning};
-use crate::cli::commands::output::out;
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, settings};
-use crate::object::Kind;
+use crate::cli::commands::settings::{self, Settings};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -43,30 +40,25 @@ impl Args {
         let cache = settings.cache()?;
         let local = if self.dry_run { settings::local(&cache) } else { settings::writable(&cache) };
         let catalogue = Catalogue::new(local?);
-        let doomed = catalogue.doomed(&Pruning {
+        let objects = catalogue.to_remove(&Pruning {
             max_size: self.max_size.unwrap_or(cache.config().max_size),
             older_than: self.older_than,
             devices: self.absent_devices.then(transfer::machine).transpose()?,
         })?;
-        let freed = if self.dry_run {
-            Size(doomed.iter().map(|object| object.size).sum())
+        let (verb, freed) = if self.dry_run {
+            ("would free", Size(objects.iter().map(|object| object.size).sum()))
         } else {
-            catalogue.remove(&doomed)?
+            ("freed", catalogue.remove(&objects)?)
         };
-        let [entries, recipes] = [Kind::Entry, Kind::Recipe]
-            .map(|kind| doomed.iter().filter(|object| object.id.kind == kind).count());
-        if settings.json {
-            output::json(&json!({
-                "entries": entries,
-                "recipes": recipes,
-                "freed": freed.0,
-                "removed": doomed.iter().map(|it| it.id.to_string()).collect::<Vec<_>>(),
-                "dry_run": self.dry_run,
-            }));
-        } else {
-            let verb = if self.dry_run { "would free" } else { "freed" };
-            out!("{verb} {freed} (entries: {entries}, recipes: {recipes})");
-        }
-        Ok(ExitCode::SUCCESS)
+        let (entries, recipes) = count(objects.iter().map(|object| object.id));
+        let json = json!({
+            "entries": entries,
+            "recipes": recipes,
+            "freed": freed.0,
+            "removed": objects.iter().map(|it| it.id.to_string()).collect::<Vec<_>>(),
+            "dry_run": self.dry_run,
+        });
+        Ok(settings
+            .report(json, format!("{verb} {freed} (entries: {entries}, recipes: {recipes})")))
     }
 }

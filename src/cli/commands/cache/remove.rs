@@ -4,13 +4,10 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::transfer;
+use super::{count, transfer};
 use crate::base::error::{Error, Result};
 use crate::cli::catalogue::Catalogue;
-use crate::cli::commands::output::out;
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, settings};
-use crate::object::Kind;
+use crate::cli::commands::settings::{self, Settings};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,14 +35,9 @@ impl Args {
         let freed = catalogue.remove(&objects)?;
         objects.iter().try_for_each(|object| root.unpin(object.id.key))?;
 
-        let count = |kind| objects.iter().filter(|object| object.id.kind == kind).count();
-        let entries = count(Kind::Entry);
-        let recipes = count(Kind::Recipe);
-        if settings.json {
-            output::json(&json!({ "entries": entries, "recipes": recipes, "freed": freed.0 }));
-        } else {
-            out!("removed {}, and freed {freed}", transfer::amounts(entries, recipes));
-        }
-        Ok(ExitCode::SUCCESS)
+        let (entries, recipes) = count(objects.iter().map(|object| object.id));
+        let text = format!("removed {}, and freed {freed}", transfer::amounts(entries, recipes));
+        Ok(settings
+            .report(json!({ "entries": entries, "recipes": recipes, "freed": freed.0 }), text))
     }
 }

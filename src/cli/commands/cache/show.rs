@@ -5,15 +5,14 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::list;
+use super::list::EntrySummary;
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::base::units::Size;
-use crate::cache::Cache;
 use crate::cli::catalogue::{Catalogue, Listed};
-use crate::cli::commands::output::{JsonList, out};
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{settings, times};
+use crate::cli::commands::output::{self, out};
+use crate::cli::commands::settings::{self, Settings};
+use crate::cli::commands::times;
 use crate::object::entry::Entry;
 use crate::recipe::Recipe;
 
@@ -34,8 +33,7 @@ pub struct Args {
     source: bool,
 }
 
-/// An entry, read whole.
-struct Shown {
+struct WholeEntry {
     listed: Listed,
     entry: Entry,
     recipe: Option<Recipe>,
@@ -44,28 +42,28 @@ struct Shown {
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
-        let catalogue = Catalogue::new(settings::local(&cache)?);
-        let found = catalogue.find(&self.wanted)?;
-        let mut list = JsonList::new("entries");
-        let mut is_first = true;
+        let (root, store) = settings::local(&cache)?;
+        let found = Catalogue::new((root, store)).find(&self.wanted)?;
+        let mut objects = Vec::new();
         let mut lacks_a_recipe = false;
-        for page in catalogue.pages(found)? {
-            for listed in page? {
-                let entry = self.read(&cache, listed)?;
-                lacks_a_recipe |= entry.recipe.is_none();
-                if settings.json {
-                    list.print(&entry.object(self.source));
-                    continue;
-                }
-                if !is_first {
+        for (index, listed) in found.into_iter().enumerate() {
+            let id = listed.object.id;
+            let entry = Entry::open(id.key, store.get(id)?.unwrap_or_default());
+            let entry = entry.map_err(|why| Error::store(&self.wanted, why))?;
+            let recipe = cache.recipe(entry.meta().description.recipe);
+            lacks_a_recipe |= recipe.is_none();
+            let whole = WholeEntry { listed, entry, recipe };
+            if settings.json {
+                objects.push(whole.object(self.source));
+            } else {
+                if index > 0 {
                     out!("");
                 }
-                entry.print(self.source);
-                is_first = false;
+                whole.print(self.source);
             }
         }
         if settings.json {
-            list.end();
+            output::json_list("entries", &objects);
         }
         if self.source && lacks_a_recipe {
             let problem = "its recipe is not here: it was evicted, or left out by \
@@ -74,17 +72,9 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
-
-    fn read(&self, cache: &Cache, listed: Listed) -> Result<Shown> {
-        let id = listed.object.id;
-        let stored = settings::local(cache)?.1.get(id)?.unwrap_or_default();
-        let entry = Entry::open(id.key, stored).map_err(|why| Error::store(&self.wanted, why))?;
-        let recipe = cache.recipe(entry.meta().description.recipe);
-        Ok(Shown { listed, entry, recipe })
-    }
 }
 
-impl Shown {
+impl WholeEntry {
     fn kernels(&self) -> Vec<String> {
         self.entry.answers().map(|it| it.kernels.into_keys().collect()).unwrap_or_default()
     }
@@ -99,7 +89,7 @@ impl Shown {
     fn object(&self, with_source: bool) -> Value {
         let meta = self.entry.meta();
         let headers = meta.description.headers.iter().flat_map(|sought| &sought.found);
-        let mut object = list::object(&self.listed);
+        let mut object = json!(EntrySummary::of(&self.listed));
         object["facts"] = json!(meta.description.identity.facts);
         object["kernels"] = json!(self.kernels());
         object["headers"] = headers.map(|(path, _)| path.as_str()).collect();
@@ -120,13 +110,15 @@ impl Shown {
         let about = &meta.description;
         line("key", entry.key());
         line("name", about.label());
-        line("state", list::state_in_words(listed));
-        if let (_, Some(problem)) = list::state(listed) {
+        let summary = EntrySummary::of(listed);
+        line("state", summary.state_in_words());
+        if let Some(problem) = summary.problem {
             line("because", problem);
         }
         line("size", Size(listed.object.size));
         line("build time", times::length(meta.build_time));
-        line("hits", format!("{}, last used {}", listed.uses.hits, times::ago(listed.object.used)));
+        let used = times::ago(times::unix(listed.object.used));
+        line("hits", format!("{}, last used {used}", listed.uses.hits));
         line("recipe", about.recipe);
         line("options", about.options.join(" "));
         line("kernels", self.kernels().join(" "));

@@ -2,13 +2,10 @@
 
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
-
 use crate::base::error::Result;
-use crate::cli::catalogue::{Catalogue, Finding};
-use crate::cli::commands::output::{err, out};
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, settings};
+use crate::cli::catalogue::Catalogue;
+use crate::cli::commands::output::{self, err, out};
+use crate::cli::commands::settings::{self, Settings};
 
 /// Read every entry and recipe, and fail if any is damaged
 #[derive(clap::Args)]
@@ -23,22 +20,9 @@ impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
         let local = if self.repair { settings::writable(&cache) } else { settings::local(&cache) };
-        let catalogue = Catalogue::new(local?);
-        let found = catalogue.verify()?;
-        if self.repair {
-            catalogue.repair(&found)?;
-        }
-        let name = |it: &Finding| it.id.map_or("database".to_owned(), |id| id.to_string());
+        let found = Catalogue::new(local?).verify(self.repair)?;
         if settings.json {
-            let row = |it: &Finding| json!({ "object": name(it), "problem": it.problem });
-            let rows = |findings: &[Finding]| findings.iter().map(row).collect::<Value>();
-            output::json(&json!({
-                "sound": found.sound,
-                "damaged": rows(&found.damaged),
-                "newer": rows(&found.newer),
-                "unreadable": rows(&found.unreadable),
-                "repaired": self.repair,
-            }));
+            output::json(&found);
         } else {
             let damaged = if self.repair { "removed" } else { "damaged" };
             let mut summary = format!("{} sound", found.sound);
@@ -47,7 +31,7 @@ impl Args {
                 ("newer", &found.newer),
                 ("unreadable", &found.unreadable),
             ] {
-                findings.iter().for_each(|it| out!("{label:10} {}: {}", name(it), it.problem));
+                findings.iter().for_each(|it| out!("{label:10} {}: {}", it.object, it.problem));
                 summary += &format!(", {} {label}", findings.len());
             }
             out!("{summary}");

@@ -9,18 +9,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use self::batch::{Summary, Warmer, entry_of};
-use self::watch::Watcher;
+use self::batch::{Summary, Warmer};
 use crate::base::error::{Error, Result};
 use crate::base::text::one_line;
 use crate::base::units::{Size, parse_duration};
 use crate::cache::Cache;
-use crate::cli::commands::output::err;
-use crate::cli::commands::settings::Settings;
-use crate::cli::commands::{output, progress, settings};
-use crate::cli::warm::{self, Link, Pusher, Shard};
+use crate::cli::commands::output::{self, err};
+use crate::cli::commands::progress;
+use crate::cli::commands::settings::{self, Settings};
+use crate::cli::warm::{self, Shard, StoppableRemote};
 use crate::drivers;
-use crate::finish::{Goal, Job, Origin};
+use crate::finish::{Job, Origin};
 use crate::opencl::Selector;
 
 const EXAMPLES: &str = "\
@@ -31,11 +30,6 @@ Examples:
   clstash cache warm --recorded                    Rebuild and finish what applications have built
   clstash cache warm kernels --shard auto --push   One task's part of an array job
   clstash cache warm --recorded --watch --push     Keep the remote warm for this kind of node";
-
-const WATCH_INTERVAL: Duration = Duration::from_secs(60);
-
-/// A watcher builds what others send it, with nobody looking on.
-const WATCH_MEMORY: Size = Size(4 << 30);
 
 /// Compile programs ahead of time, and finish their entries
 #[derive(clap::Args)]
@@ -95,14 +89,14 @@ struct Fleet {
     #[arg(long, requires = "push")]
     vouch: bool,
     /// Only part I of N, counting from 0; `auto` asks Slurm, MPI or Kubernetes
-    #[arg(long, value_name = "I/N|auto")]
-    shard: Option<Shard>,
+    #[arg(long, value_name = "I/N|auto", default_value = "0/1")]
+    shard: Shard,
     /// Follow the remote's recipes and build them, until stopped
     #[arg(long, requires = "recorded", conflicts_with_all = ["inputs", "options", "check", "strict"])]
     watch: bool,
-    /// The pause between looks at the remote [default: 1m]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration, requires = "watch")]
-    interval: Option<Duration>,
+    /// The pause between looks at the remote
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, default_value = "1m", requires = "watch")]
+    interval: Duration,
     /// Watch with no trusted keys, and so compile what anyone writes to the remote
     #[arg(long, requires = "watch")]
     allow_untrusted: bool,
@@ -113,46 +107,24 @@ impl Args {
         let mut config = settings.config()?;
         config.machine_code &= !self.no_machine_code;
         let cache = Cache::new(config)?;
-        let goal = match (self.check, self.pin) {
-            (true, _) => Goal::Check,
-            (_, true) => Goal::Pin,
-            _ => Goal::Warm,
-        };
-        if goal != Goal::Check {
+        if !self.check {
             settings::writable(&cache)?.0.create_dir("tmp")?;
         }
         let stop = progress::interruption();
-        let warmer = Warmer {
-            cache: &cache,
-            goal,
-            stop: &stop,
-            workers: self.jobs,
-            time_limit: self.timeout,
-            memory_limit: self.max_memory.or(self.fleet.watch.then_some(WATCH_MEMORY)),
-            prints_logs: self.logs,
-            strict: self.strict,
-            json: settings.json,
-        };
-        if self.fleet.watch {
-            self.watch(&warmer, &Link::new(&cache, &stop)?)?;
-            return Ok(ExitCode::SUCCESS);
+        let needs_remote = self.fleet.watch || self.fleet.push;
+        let remote = needs_remote.then(|| StoppableRemote::new(&cache, &stop)).transpose()?;
+        let pushes_to = if self.fleet.push { remote.as_ref() } else { None };
+        let warmer =
+            Warmer { args: &self, cache: &cache, pushes_to, stop: &stop, json: settings.json };
+        if let (true, Some(remote)) = (self.fleet.watch, &remote) {
+            return watch::run(&warmer, remote).map(|()| ExitCode::SUCCESS);
         }
-        let link = self.fleet.push.then(|| Link::new(&cache, &stop)).transpose()?;
-        self.warm_once(&warmer, link.as_ref())
-    }
 
-    fn warm_once(&self, warmer: &Warmer, link: Option<&Link>) -> Result<ExitCode> {
-        let jobs = self.jobs(warmer.cache)?;
-        if warmer.goal != Goal::Check {
-            add_stray_launch_code(warmer.cache, &jobs);
+        let jobs = self.jobs(&cache)?;
+        if !self.check {
+            add_stray_launch_code(&cache, &jobs);
         }
-        let mut pusher = link.map(|link| Pusher::new(link, self.fleet.vouch));
-        let results = warmer.run(&jobs, |done| {
-            if let (Some(pusher), Some(key)) = (&mut pusher, entry_of(done)) {
-                pusher.push_program(key);
-            }
-        })?;
-        let summary = warmer.sum_up(&results, pusher.map(Pusher::finish));
+        let (results, summary) = warmer.run(&jobs)?;
         if warmer.is_stopped() {
             let left = jobs.len() - results.len();
             err!("clstash: interrupted with {left} to go; what was finished is kept");
@@ -168,32 +140,6 @@ impl Args {
             && (is_all_cached || !self.check)
             && (leaves_nothing || !self.strict)
             && pushed.as_ref().is_none_or(|tally| tally.refused.is_empty())
-    }
-
-    fn watch(&self, warmer: &Warmer, link: &Link) -> Result<()> {
-        let config = warmer.cache.config();
-        let has_trusted_keys = !config.trusted_keys.is_empty();
-        if !has_trusted_keys && !self.fleet.allow_untrusted {
-            let problem = "it is not set, so --watch would compile what anyone writes to the \
-                           remote; set it, or give --allow-untrusted";
-            return Err(Error::invalid("CLSTASH_TRUSTED_KEYS", problem));
-        }
-        if has_trusted_keys && self.fleet.push && config.signing_key.is_none() {
-            err!(
-                "clstash: warning: CLSTASH_SIGNING_KEY is not set, so machines with trusted keys \
-                 will refuse what is pushed"
-            );
-        }
-        let watcher = Watcher {
-            warmer,
-            link,
-            devices: &Selector::any_of(&self.device)?,
-            shard: self.fleet.shard.unwrap_or(Shard::WHOLE),
-            interval: self.fleet.interval.unwrap_or(WATCH_INTERVAL),
-            pushes: self.fleet.push,
-            vouch: self.fleet.vouch,
-        };
-        watcher.run()
     }
 
     fn jobs(&self, cache: &Cache) -> Result<Vec<Job>> {
@@ -224,7 +170,7 @@ impl Args {
         if wanted == 0 && !programs.is_empty() {
             return Err(Error::invalid("devices", "no program is for any of the chosen devices"));
         }
-        let part = self.fleet.shard.unwrap_or(Shard::WHOLE).select(programs);
+        let part = self.fleet.shard.select(programs);
         Job::for_each(&part, &devices, cache.config())
     }
 }

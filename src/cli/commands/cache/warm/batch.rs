@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use serde::Serialize;
 
+use super::Args;
 use crate::api::Explainer;
 use crate::base::error::Result;
 use crate::base::key::Key;
@@ -17,27 +17,24 @@ use crate::cli::commands::cache::transfer;
 use crate::cli::commands::output::{err, out};
 use crate::cli::commands::{output, progress};
 use crate::cli::transfer::Tally;
-use crate::cli::warm;
+use crate::cli::warm::{self, Pusher, StoppableRemote};
 use crate::drivers;
 use crate::finish::report::{Report, Verdict};
 use crate::finish::{Done, Goal, Job, Pool};
+use crate::object::ObjectId;
 
 /// How many of one program's shortfalls are printed. `--json` gives them all.
 const SHORTFALLS_SHOWN: usize = 5;
 
+/// A watcher builds what others send it, with nobody looking on.
+const WATCH_MEMORY: Size = Size(4 << 30);
+
 /// How jobs are run and reported.
 pub struct Warmer<'a> {
+    pub args: &'a Args,
     pub cache: &'a Cache,
-    pub goal: Goal,
+    pub pushes_to: Option<&'a StoppableRemote>,
     pub stop: &'a AtomicBool,
-    /// By default, as many as suit the driver.
-    pub workers: Option<NonZero<usize>>,
-    pub time_limit: Option<Duration>,
-    pub memory_limit: Option<Size>,
-    /// Whether the logs of builds that succeeded are printed, rather than counted.
-    pub prints_logs: bool,
-    /// Whether a shortfall is an error, rather than a warning.
-    pub strict: bool,
     pub json: bool,
 }
 
@@ -57,18 +54,25 @@ impl Warmer<'_> {
         self.stop.load(Ordering::Relaxed)
     }
 
-    /// Calls `each` as a job ends, and then prints its row. Gives the results in the jobs' order.
-    pub fn run(&self, jobs: &[Job], mut each: impl FnMut(&Done)) -> Result<Vec<Done>> {
-        let doing = if self.goal == Goal::Check { "checking" } else { "warming" };
-        let bar = progress::bar(doing, jobs.len());
+    /// Pushes and prints each job as it ends, and then the totals. Gives the results in the jobs' order.
+    pub fn run(&self, jobs: &[Job]) -> Result<(Vec<Done>, Summary)> {
+        let Args { check, fleet, .. } = self.args;
+        let bar = progress::bar(if *check { "checking" } else { "warming" }, jobs.len());
         let explainer = Explainer::new(self.cache);
+        let mut pusher = self.pushes_to.map(|remote| Pusher::new(remote, fleet.vouch));
         let mut warned = BTreeSet::new();
         let mut ended = |_, done: &mut Done| {
             if let Some(absent) = &done.absent {
                 done.row.explain(absent, &explainer.related(absent, |_| true));
             }
             done.warning = done.warning.take().filter(|warning| warned.insert(warning.clone()));
-            each(done);
+            if let (Some(pusher), Some(key)) = (&mut pusher, entry_of(done)) {
+                // A watcher's recipes have come from the remote.
+                if !fleet.watch {
+                    pusher.push_companions(key);
+                }
+                pusher.push(ObjectId::entry(key));
+            }
             bar.suspend(|| self.show(done));
             bar.inc(1);
         };
@@ -78,7 +82,9 @@ impl Warmer<'_> {
         let results: Result<Vec<_>> =
             for_each_driver.map(|jobs| self.run_for_one_driver(jobs, &mut ended)).collect();
         bar.finish_and_clear();
-        Ok(results?.concat())
+        let results = results?.concat();
+        let summary = self.sum_up(&results, pusher.map(Pusher::finish));
+        Ok((results, summary))
     }
 
     fn run_for_one_driver(
@@ -86,22 +92,28 @@ impl Warmer<'_> {
         jobs: &[Job],
         each: impl FnMut(usize, &mut Done),
     ) -> Result<Vec<Done>> {
+        let args = self.args;
         let mut pool = Pool::new(self.cache.config());
         pool.suit(jobs);
-        if self.goal == Goal::Check {
+        if args.check {
             // Each context takes GPU memory from the application.
             pool.size = NonZero::<usize>::MIN;
         }
-        pool.size = self.workers.unwrap_or(pool.size);
-        pool.time_limit = self.time_limit.unwrap_or(pool.time_limit);
-        pool.memory_limit = self.memory_limit;
+        pool.size = args.jobs.unwrap_or(pool.size);
+        pool.time_limit = args.timeout.unwrap_or(pool.time_limit);
+        pool.memory_limit = args.max_memory.or(args.fleet.watch.then_some(WATCH_MEMORY));
 
-        let order_matters = self.goal != Goal::Check && (2..jobs.len()).contains(&pool.size.get());
+        let order_matters = !args.check && (2..jobs.len()).contains(&pool.size.get());
         let order = match order_matters {
             true => warm::longest_first(self.cache, jobs),
             false => Vec::from_iter(0..jobs.len()),
         };
-        pool.run_until(jobs, order, self.goal, || self.is_stopped(), each)
+        let goal = match (args.check, args.pin) {
+            (true, _) => Goal::Check,
+            (_, true) => Goal::Pin,
+            _ => Goal::Warm,
+        };
+        pool.run_until(jobs, order, goal, || self.is_stopped(), each)
     }
 
     fn show(&self, done: &Done) {
@@ -121,14 +133,14 @@ impl Warmer<'_> {
         } else if row.outcome == Verdict::Failed {
             err!("clstash: {subject}{reason}");
         }
-        if !done.log.is_empty() && (self.prints_logs || row.outcome == Verdict::Failed) {
+        if !done.log.is_empty() && (self.args.logs || row.outcome == Verdict::Failed) {
             err!("--- {subject} ---\n{}", done.log.trim_end());
         }
         if let Some(warning) = &done.warning {
             err!("clstash: warning: {}", one_line(warning));
         }
 
-        let level = if self.strict { "--strict" } else { "warning" };
+        let level = if self.args.strict { "--strict" } else { "warning" };
         for shortfall in shortfalls(done).take(SHORTFALLS_SHOWN) {
             err!("clstash: {level}: {}", one_line(&shortfall));
         }
@@ -138,12 +150,12 @@ impl Warmer<'_> {
     }
 
     /// Prints the totals of a batch, and gives them.
-    pub fn sum_up(&self, results: &[Done], pushed: Option<Tally>) -> Summary {
+    fn sum_up(&self, results: &[Done], pushed: Option<Tally>) -> Summary {
         let was_compiled =
             |done: &&Done| matches!(done.row.outcome, Verdict::Miss | Verdict::Bypass);
         let logs = results.iter().filter(was_compiled).filter(|done| !done.log.is_empty()).count();
         match logs {
-            _ if self.prints_logs => {}
+            _ if self.args.logs => {}
             0 => {}
             1 => err!("clstash: 1 build succeeded with a log; --logs prints it"),
             _ => err!("clstash: {logs} builds succeeded with a log; --logs prints them"),

@@ -17,13 +17,13 @@ use crate::base::text::one_line;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings;
 use crate::cli::transfer;
-use crate::cli::warm::schedule::{Outcome, Schedule};
-use crate::cli::warm::{self, GLANCE, Link, Pusher, Shard};
+use crate::cli::warm::schedule::{Attempt, Schedule};
+use crate::cli::warm::{self, GLANCE, StoppableRemote};
 use crate::finish::report::Verdict;
 use crate::finish::{Done, Job, Origin, Program, Trouble};
 use crate::object::merge::{self, OnTie};
 use crate::object::{Kind, ObjectId};
-use crate::opencl::DeviceInfo;
+use crate::opencl::{DeviceInfo, Selector};
 
 /// How many recipes are fetched before they are built. More might evict each other.
 const BATCH: usize = 64;
@@ -34,37 +34,51 @@ const ROUNDS_BETWEEN_AUDITS: u32 = 30;
 /// However large the remote, a pause is this many times as long as listing it took.
 const PAUSE_PER_LISTING: u32 = 10;
 
-/// What a watcher is told.
-pub struct Watcher<'a> {
-    pub warmer: &'a Warmer<'a>,
-    pub link: &'a Link,
-    pub devices: &'a [DeviceInfo],
-    pub shard: Shard,
-    pub interval: Duration,
-    pub pushes: bool,
-    pub vouch: bool,
+/// Runs until it is stopped. Only a fault of this machine ends it sooner.
+pub fn run(warmer: &Warmer, remote: &StoppableRemote) -> Result<()> {
+    let (config, fleet) = (warmer.cache.config(), &warmer.args.fleet);
+    let has_trusted_keys = !config.trusted_keys.is_empty();
+    if !has_trusted_keys && !fleet.allow_untrusted {
+        let problem = "it is not set, so --watch would compile what anyone writes to the remote; \
+                       set it, or give --allow-untrusted";
+        return Err(Error::invalid("CLSTASH_TRUSTED_KEYS", problem));
+    }
+    if has_trusted_keys && fleet.push && config.signing_key.is_none() {
+        err!(
+            "clstash: warning: CLSTASH_SIGNING_KEY is not set, so machines with trusted keys will \
+             refuse what is pushed"
+        );
+    }
+    let devices = Selector::any_of(&warmer.args.device)?;
+    Watcher { warmer, remote, devices, schedule: Schedule::default() }.run()
+}
+
+struct Watcher<'a> {
+    warmer: &'a Warmer<'a>,
+    remote: &'a StoppableRemote,
+    devices: Vec<DeviceInfo>,
+    schedule: Schedule,
 }
 
 impl Watcher<'_> {
-    /// Runs until it is stopped. Only a fault of this machine ends it sooner.
-    pub fn run(&self) -> Result<()> {
-        err!("clstash: watching {}, every {:?}", self.link.remote, self.interval);
-        let mut schedule = Schedule::default();
+    fn run(&mut self) -> Result<()> {
+        let fleet = &self.warmer.args.fleet;
+        err!("clstash: watching {}, every {:?}", self.remote, fleet.interval);
         let mut outage = None;
         let mut since_audit = 0;
         while !self.warmer.is_stopped() {
             // A remote that was away may have come back with less.
-            let audits = self.pushes && (outage.is_some() || since_audit >= ROUNDS_BETWEEN_AUDITS);
-            let mut pause = self.interval;
+            let audits = fleet.push && (outage.is_some() || since_audit >= ROUNDS_BETWEEN_AUDITS);
+            let mut pause = fleet.interval;
             let started = Instant::now();
-            match self.start_round(&mut schedule, audits) {
+            match self.start_round(audits) {
                 Ok(()) => {
                     pause = pause.max(started.elapsed() * PAUSE_PER_LISTING);
                     since_audit = if audits { 1 } else { since_audit.saturating_add(1) };
                     if outage.take().is_some() {
-                        err!("clstash: {} answers again", self.link.remote);
+                        err!("clstash: {} answers again", self.remote);
                     }
-                    self.catch_up(&mut schedule)?;
+                    self.catch_up()?;
                 }
                 Err(_) if self.warmer.is_stopped() => {}
                 Err(error) => {
@@ -89,22 +103,23 @@ impl Watcher<'_> {
     }
 
     /// With `audits`, also looks for entries that the remote has lost.
-    fn start_round(&self, schedule: &mut Schedule, audits: bool) -> Result<()> {
-        let recipes = self.link.list(Kind::Recipe)?;
+    fn start_round(&mut self, audits: bool) -> Result<()> {
+        let recipes = self.remote.list(Kind::Recipe)?;
         if audits {
-            let entries = self.link.list(Kind::Entry)?;
-            schedule.keep_only_entries(&entries.iter().map(|entry| entry.id.key).collect());
+            let entries = self.remote.list(Kind::Entry)?;
+            self.schedule.keep_only_entries(&entries.iter().map(|entry| entry.id.key).collect());
         }
-        let ours = recipes.iter().filter(|recipe| self.shard.has_recipe(recipe.id.key));
-        schedule.next_round(ours.map(|recipe| (recipe.id.key, recipe.size)));
+        let shard = self.warmer.args.fleet.shard;
+        let ours = recipes.iter().filter(|recipe| shard.has_recipe(recipe.id.key));
+        self.schedule.next_round(ours.map(|recipe| (recipe.id.key, recipe.size)));
         Ok(())
     }
 
     /// Builds the recipes that are due, until the remote fails to give one.
-    fn catch_up(&self, schedule: &mut Schedule) -> Result<()> {
+    fn catch_up(&mut self) -> Result<()> {
         let mut programs = Vec::new();
-        for key in schedule.due() {
-            let fetched = self.link.get(ObjectId::recipe(key));
+        for key in self.schedule.due() {
+            let fetched = self.remote.get(ObjectId::recipe(key));
             if self.warmer.is_stopped() {
                 return Ok(());
             }
@@ -112,20 +127,20 @@ impl Watcher<'_> {
             match fetched.map_err(|error| error.to_string()).and_then(|it| self.take(key, it)) {
                 Ok(program) => programs.push(program),
                 Err(why) => {
-                    if !schedule.was_put_off(key) {
+                    if !self.schedule.was_put_off(key) {
                         err!("clstash: passing over the recipe {key:.12}: {}", one_line(&why));
                     }
-                    schedule.settle(key, Outcome::PutOff);
+                    self.schedule.settle(key, Attempt::PutOff);
                 }
             }
             if may_be_down {
                 break;
             }
             if programs.len() == BATCH {
-                self.build(&std::mem::take(&mut programs), schedule)?;
+                self.build(&std::mem::take(&mut programs))?;
             }
         }
-        if programs.is_empty() { Ok(()) } else { self.build(&programs, schedule) }
+        if programs.is_empty() { Ok(()) } else { self.build(&programs) }
     }
 
     /// Records a recipe from the remote, where a worker will find it, if it is sound and trusted.
@@ -145,15 +160,9 @@ impl Watcher<'_> {
         Ok(warm::program_of(cache, key))
     }
 
-    fn build(&self, programs: &[Program], schedule: &mut Schedule) -> Result<()> {
-        let jobs = Job::for_each(programs, self.devices, self.warmer.cache.config())?;
-        let mut pusher = self.pushes.then(|| Pusher::new(self.link, self.vouch));
-        let results = self.warmer.run(&jobs, |done| {
-            if let (Some(pusher), Some(key)) = (&mut pusher, entry_of(done)) {
-                pusher.push_entry(key);
-            }
-        })?;
-        let summary = self.warmer.sum_up(&results, pusher.map(Pusher::finish));
+    fn build(&mut self, programs: &[Program]) -> Result<()> {
+        let jobs = Job::for_each(programs, &self.devices, self.warmer.cache.config())?;
+        let (results, summary) = self.warmer.run(&jobs)?;
         if self.warmer.is_stopped() {
             return Ok(());
         }
@@ -174,13 +183,13 @@ impl Watcher<'_> {
         for (recipe, results) in by_recipe {
             let entries = Vec::from_iter(results.iter().filter_map(|done| entry_of(done)));
             if results.iter().any(|done| done.row.outcome == Verdict::Failed) {
-                if schedule.settle(recipe, Outcome::Failed).is_none() {
+                if self.schedule.settle(recipe, Attempt::Failed).is_none() {
                     err!("clstash: giving up on {}", one_line(&results[0].row.name));
                 }
             } else if entries.iter().any(is_unsent) {
-                schedule.settle(recipe, Outcome::PutOff);
+                self.schedule.settle(recipe, Attempt::PutOff);
             } else {
-                schedule.settle(recipe, Outcome::Warm(entries));
+                self.schedule.settle(recipe, Attempt::Warm(entries));
             }
         }
         Ok(())

@@ -18,15 +18,20 @@ use crate::store::{Object, Store};
 pub const GLANCE: Duration = Duration::from_millis(20);
 
 /// A cache and its remote.
-pub struct Link {
+pub struct StoppableRemote {
     /// The cache.
     pub cache: Cache,
-    /// Its remote.
-    pub remote: Arc<Remote>,
+    remote: Arc<Remote>,
     stop: Arc<AtomicBool>,
 }
 
-impl Link {
+impl std::fmt::Display for StoppableRemote {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.remote.fmt(f)
+    }
+}
+
+impl StoppableRemote {
     /// Once `stop` is set, no exchange is waited for.
     pub fn new(cache: &Cache, stop: &Arc<AtomicBool>) -> Result<Self> {
         let problem = "there is no remote; set this, or give --remote";
