@@ -237,7 +237,6 @@ impl Recipe {
             });
         }
         let Some(headers) = &self.headers else { return Ok(()) };
-        std::fs::create_dir_all(scratch)?;
         let staged = headers.stage(self.unit(compiler), scratch)?;
         let code = match &self.code {
             Code::Source(_) => Code::Source(staged.source),

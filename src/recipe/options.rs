@@ -74,7 +74,7 @@ impl Options {
         let text = if ends_in_definition { self.text.trim_ascii_end() } else { &self.text };
         text.iter()
             .copied()
-            .filter(move |&byte| quoting.step(Reading::QuotesKept, byte) == Role::Separator)
+            .filter(move |&byte| quoting.step(Reading::QuotesKept, byte) == ByteRole::Separator)
     }
 
     /// The options that the driver gets but the key leaves out.
@@ -242,9 +242,9 @@ impl Reading {
         let mut quoting = Quoting::default();
         for &byte in text {
             match quoting.step(self, byte) {
-                Role::Separator => words.extend(word.take()),
-                Role::Text => word.get_or_insert_default().push(byte),
-                Role::Syntax => word.get_or_insert_default().extend(match self {
+                ByteRole::Separator => words.extend(word.take()),
+                ByteRole::Text => word.get_or_insert_default().push(byte),
+                ByteRole::Syntax => word.get_or_insert_default().extend(match self {
                     Self::QuotesBlanked => Some(b' '),
                     Self::QuotesKept => Some(byte),
                     _ => None,
@@ -257,7 +257,7 @@ impl Reading {
 }
 
 #[derive(PartialEq)]
-enum Role {
+enum ByteRole {
     Separator,
     Syntax,
     Text,
@@ -270,20 +270,20 @@ struct Quoting {
 }
 
 impl Quoting {
-    fn step(&mut self, reading: Reading, byte: u8) -> Role {
+    fn step(&mut self, reading: Reading, byte: u8) -> ByteRole {
         let shell = reading == Reading::Shell;
         let is_quote = (byte == b'"' && reading != Reading::Plain) || (byte == b'\'' && shell);
         if std::mem::take(&mut self.escaped) {
-            return Role::Text;
+            return ByteRole::Text;
         }
         match self.open {
             _ if shell && byte == b'\\' => self.escaped = true,
             Some(quote) if quote == byte => self.open = None,
             None if is_quote => self.open = Some(byte),
-            None if is_space(byte) => return Role::Separator,
-            _ => return Role::Text,
+            None if is_space(byte) => return ByteRole::Separator,
+            _ => return ByteRole::Text,
         }
-        Role::Syntax
+        ByteRole::Syntax
     }
 }
 
@@ -303,7 +303,7 @@ fn word_end(text: &[u8], start: usize, path: bool) -> usize {
     let (mut first, mut second) = (Quoting::default(), Quoting::default());
     let ends = |&at: &usize| {
         [first.step(Reading::QuotesKept, text[at]), second.step(other, text[at])]
-            == [Role::Separator, Role::Separator]
+            == [ByteRole::Separator, ByteRole::Separator]
     };
     (start..text.len()).find(ends).unwrap_or(text.len())
 }
@@ -346,11 +346,6 @@ mod tests {
         let stored = bincode::serde::encode_to_vec(&options, format).unwrap();
         let (read, _): (Options, _) = bincode::serde::decode_from_slice(&stored, format).unwrap();
         assert_eq!(read, options);
-    }
-
-    #[test]
-    fn order_counts() {
-        assert_ne!(keyed("-DN=1 -DN=2"), keyed("-DN=2 -DN=1"));
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! The branches of one text's conditionals, and which of them a compiler may enter.
 
-use std::ops::Range;
-
 use super::tokens::line_tokens;
 use crate::base::outcome::BypassReason;
 
@@ -43,27 +41,13 @@ pub struct Branch {
     parent: Option<usize>,
     /// The branch before it in the same conditional.
     previous: Option<usize>,
-    /// Where its condition lies in [`Branches::conditions`].
-    condition: Range<usize>,
-}
-
-/// How far a compiler may get at one branch.
-#[derive(Clone, Copy, Default)]
-pub struct Reach {
-    pub entered: bool,
-    /// Its condition may be false, and those before it too.
-    passed_over: bool,
-}
-
-impl Reach {
-    const ANYWHERE: Self = Self { entered: true, passed_over: true };
+    condition: Vec<u8>,
 }
 
 /// Every branch comes after its parent and its predecessor.
 #[derive(Default)]
 pub struct Branches {
     pub all: Vec<Branch>,
-    conditions: Vec<u8>,
     /// The branch that the lexer is in.
     current: usize,
     /// The branch that the `#elif` or `#else` being lexed has ended.
@@ -111,75 +95,52 @@ impl Branches {
     pub fn end_directive(&mut self, name: &[u8], operand: &[u8]) {
         // Compilers ignore whatever follows the name, where a condition would not.
         let is_one_name = || line_tokens(operand, 0).count() == 1;
-        let condition: [&[u8]; 2] = match name {
-            b"if" | b"elif" => [operand, b""],
-            b"ifdef" if is_one_name() => [b"defined ", operand],
-            b"ifndef" if is_one_name() => [b"!defined ", operand],
-            b"else" => [b"1", b""],
+        let condition = match name {
+            b"if" | b"elif" => operand.to_vec(),
+            b"ifdef" if is_one_name() => [b"defined ", operand].concat(),
+            b"ifndef" if is_one_name() => [b"!defined ", operand].concat(),
+            b"else" => b"1".to_vec(),
             b"endif" => return,
             // An empty condition is never certain. Nor is `#elifdef`, which older compilers skip.
-            _ => [b"", b""],
+            _ => Vec::new(),
         };
-        let start = self.conditions.len();
-        condition.iter().for_each(|part| self.conditions.extend_from_slice(part));
-        self.all.push(Branch {
-            parent: Some(self.current),
-            previous: self.ended,
-            condition: start..self.conditions.len(),
-            ..Branch::default()
-        });
-        self.current = self.all.len() - 1;
+        let parent = Some(self.current);
+        self.current = self.all.len();
+        self.all.push(Branch { parent, previous: self.ended, condition, ..Branch::default() });
     }
 
-    pub fn enter_all(&self) -> Vec<Reach> {
-        vec![Reach::ANYWHERE; self.all.len()]
+    /// The work of judging every condition once.
+    pub fn size(&self) -> usize {
+        self.all.iter().map(|branch| branch.condition.len() + 1).sum()
     }
 
-    /// Widens `known` to all that a compiler may reach, given what is certain of each condition.
-    pub fn reach(
-        &self,
-        known: &[Reach],
-        mut truth: impl FnMut(&[u8]) -> Result<Option<bool>, BypassReason>,
-    ) -> Result<Vec<Reach>, BypassReason> {
+    /// Which branches a compiler may enter, given what is certain of each one's condition.
+    pub fn maybe_entered(&self, truth: impl Fn(&[u8]) -> Option<bool>) -> Vec<bool> {
         if self.doubtful {
-            return Ok(self.enter_all());
+            return vec![true; self.all.len()];
         }
-        let mut reach = known.to_vec();
-        for (index, branch) in self.all.iter().enumerate() {
-            let Some(parent) = branch.parent else {
-                reach[index] = Reach::ANYWHERE;
-                continue;
-            };
-            let is_tested = match branch.previous {
-                Some(previous) => reach[previous].passed_over,
-                None => reach[parent].entered,
-            };
-            let here = &mut reach[index];
-            if is_tested && !(here.entered && here.passed_over) {
-                let truth = truth(&self.conditions[branch.condition.clone()])?;
-                here.entered |= truth != Some(false);
-                here.passed_over |= truth != Some(true);
-            }
-        }
-        Ok(reach)
+        self.entered(true, |_, condition| truth(condition))
     }
 
     /// Which branches every compiler enters, given what is certain of each one's condition.
     pub fn surely_entered(&self, truth: impl Fn(usize, &[u8]) -> Option<bool>) -> Vec<bool> {
+        self.entered(false, truth)
+    }
+
+    fn entered(&self, if_unsure: bool, truth: impl Fn(usize, &[u8]) -> Option<bool>) -> Vec<bool> {
         let mut entered = vec![false; self.all.len()];
+        // A branch is passed over if its condition is false, and those before it too.
         let mut passed_over = entered.clone();
-        // The outermost lines of the first reading. Not every compiler has the later readings.
-        entered[0] = true;
         for (index, branch) in self.all.iter().enumerate() {
-            let is_tested = match (branch.previous, branch.parent) {
-                (Some(previous), _) => passed_over[previous],
-                (None, Some(parent)) => entered[parent],
-                (None, None) => false,
+            let Some(parent) = branch.parent else {
+                // Only the first reading of a text is one that every compiler has.
+                entered[index] = index == 0 || if_unsure;
+                continue;
             };
-            if is_tested {
-                let truth = truth(index, &self.conditions[branch.condition.clone()]);
-                entered[index] = truth == Some(true);
-                passed_over[index] = truth == Some(false);
+            if branch.previous.map_or(entered[parent], |previous| passed_over[previous]) {
+                let truth = truth(index, &branch.condition);
+                entered[index] = truth.unwrap_or(if_unsure);
+                passed_over[index] = truth.map_or(if_unsure, |holds| !holds);
             }
         }
         entered

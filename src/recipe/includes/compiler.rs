@@ -1,9 +1,13 @@
 //! What a driver's compiler brings to every build, beside the caller's source and options.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
+use super::flags::Flags;
 use super::own_cache::BlindSpot;
+use crate::base::outcome::BypassReason;
 use crate::recipe::Options;
+use crate::sys::headers;
 
 /// One driver's compiler. The default adds no options, and looks only where it is told to.
 #[derive(Clone, Debug, Default)]
@@ -53,11 +57,28 @@ impl Search {
     /// That of a driver which nobody has traced.
     pub const UNKNOWN: Self = Self { own_headers: &[], is_unknown: true, ..Self::CLANG };
 
-    /// Each of the directories as it is written, and as an absolute path.
-    pub(super) fn directories_from(self, working: Option<&Path>) -> Vec<(&'static str, PathBuf)> {
+    /// A compiler that includes a header of its own by name may find one of the program's instead.
+    pub(super) fn refuse_replaced_own_headers(
+        &self,
+        readings: &[Flags],
+        working: Option<&Path>,
+    ) -> Result<(), BypassReason> {
         let working = working.unwrap_or(Path::new(""));
-        let paths = self.directories.iter().map(|&written| (written, working.join(written)));
-        paths.filter(|(_, path)| path.is_absolute()).collect()
+        for name in self.preincluded {
+            let named = readings.iter().flat_map(|flags| &flags.search);
+            let mut directories: BTreeSet<_> = named.map(|it| headers::path(it)).collect();
+            directories.insert(Path::new(""));
+            // A driver that has the header as a file finds that before it comes to these.
+            if !self.carries(name.as_bytes()) {
+                directories.extend(self.directories.iter().map(Path::new));
+            }
+            let mut paths = directories.iter().map(|directory| working.join(directory).join(name));
+            if let Some(path) = paths.find(|path| !matches!(headers::open(path), Ok(None))) {
+                let why = format!("the driver may read {} for a header of its own", path.display());
+                return Err(BypassReason::UncertainInclude(why));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn carries(&self, name: &[u8]) -> bool {

@@ -23,25 +23,19 @@ const OPENCL_VERSION: &[u8] = b"__OPENCL_VERSION__";
 const MAX_NESTING: usize = 32;
 
 /// What is known of macros, from the branches entered so far.
-#[derive(Clone, Copy)]
-pub struct Knowledge<'a> {
-    pub macros: &'a Macros,
+#[derive(Default)]
+pub struct Knowledge {
+    pub macros: Macros,
     /// The caller's options are certain to reach the compiler. The driver's may replace them.
     pub options_hold: bool,
     /// An include may lead to one of the driver's own headers, which may define anything.
     pub unseen_headers: bool,
     /// The driver may define any name, and not only those that look like a driver's.
     pub is_unknown_driver: bool,
-    /// What the closest look knows besides.
-    pub language: Option<Language>,
-}
-
-/// What a program is compiled as.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Language {
-    C,
+    /// The program is taken to be compiled as OpenCL, with the options as they are given.
+    pub knows_language: bool,
     /// Some option may ask for C++ for OpenCL.
-    MaybeCpp,
+    pub may_be_cpp: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,9 +59,9 @@ impl Value {
     }
 }
 
-impl Knowledge<'_> {
+impl Knowledge {
     /// Whether `condition` holds, if that is certain.
-    pub fn truth(self, condition: &[u8]) -> Option<bool> {
+    pub fn truth(&self, condition: &[u8]) -> Option<bool> {
         let mut parser = Parser { knowledge: self, rest: condition };
         let value = parser.either(0)?;
         match next_token(parser.rest, 0) {
@@ -76,29 +70,30 @@ impl Knowledge<'_> {
         }
     }
 
-    fn may_be_anything(self, name: &[u8]) -> bool {
+    fn may_be_anything(&self, name: &[u8]) -> bool {
         self.unseen_headers || self.macros.has_obscure_names || !name.is_ascii()
     }
 
-    fn a_driver_could_define(self, name: &[u8]) -> bool {
+    fn a_driver_could_define(&self, name: &[u8]) -> bool {
         self.is_unknown_driver || words::a_driver_could_define(name)
     }
 
     /// Whether the compiler defines `name`, if the language settles that.
-    fn is_built_in(self, name: &[u8]) -> Option<bool> {
+    fn is_built_in(&self, name: &[u8]) -> Option<bool> {
         if self.macros.meanings(name).is_some() {
             return None;
         }
-        match (name, self.language) {
-            (OPENCL_VERSION, _) => Some(true),
-            (b"__OPENCL_C_VERSION__", Some(Language::C)) => Some(true),
-            (b"__cplusplus", Some(Language::C)) => Some(false),
-            (_, Some(_)) if words::marks_another_language(name) => Some(false),
+        match name {
+            OPENCL_VERSION => Some(true),
+            _ if !self.knows_language => None,
+            b"__OPENCL_C_VERSION__" if !self.may_be_cpp => Some(true),
+            b"__cplusplus" if !self.may_be_cpp => Some(false),
+            _ if words::marks_another_language(name) => Some(false),
             _ => None,
         }
     }
 
-    fn is_defined(self, name: &[u8]) -> Option<bool> {
+    fn is_defined(&self, name: &[u8]) -> Option<bool> {
         if let Some(is_defined) = self.is_built_in(name) {
             return Some(is_defined);
         }
@@ -108,7 +103,7 @@ impl Knowledge<'_> {
         let meanings = self.macros.meanings(name);
         let is_given = self.options_hold && meanings.is_some_and(Meanings::is_always_defined);
         if self.a_driver_could_define(name) {
-            return (is_given && self.language.is_some()).then_some(true);
+            return (is_given && self.knows_language).then_some(true);
         }
         match meanings {
             None => Some(false),
@@ -119,7 +114,7 @@ impl Knowledge<'_> {
     }
 
     /// Gives nothing if `name` may stand for more than one number.
-    fn value(self, name: &[u8]) -> Option<Value> {
+    fn value(&self, name: &[u8]) -> Option<Value> {
         match self.is_built_in(name) {
             Some(true) => return Some(Value::NotZero),
             Some(false) => return Some(Value::Number(0)),
@@ -153,7 +148,7 @@ impl Knowledge<'_> {
 
 /// Each rule gives nothing for text that is outside the grammar.
 struct Parser<'a> {
-    knowledge: Knowledge<'a>,
+    knowledge: &'a Knowledge,
     rest: &'a [u8],
 }
 

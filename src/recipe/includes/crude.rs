@@ -13,7 +13,7 @@ use super::tokens::{is_word_byte, line_end, skip_blanks, word_end};
 
 /// What the lexer made of a text, in order of place.
 #[derive(Default)]
-pub struct Seen {
+pub struct Landmarks {
     /// The `#` of each directive whose name it was sure of.
     pub directives: Vec<usize>,
     /// The `#` of each of the other directives.
@@ -30,7 +30,7 @@ pub struct Overlooked {
 }
 
 /// The lines that could be directives, though the lexer didn't take them for any.
-pub fn directives<'a>(text: &'a [u8], seen: &'a Seen) -> impl Iterator<Item = Overlooked> {
+pub fn directives<'a>(text: &'a [u8], seen: &'a Landmarks) -> impl Iterator<Item = Overlooked> {
     let mut read = seen.directives.iter().peekable();
     let mut comments = seen.comments.iter().filter(|it| is_plain(text, it.start)).peekable();
     let mut done = 0;
@@ -56,7 +56,7 @@ pub fn directives<'a>(text: &'a [u8], seen: &'a Seen) -> impl Iterator<Item = Ov
 }
 
 /// The words of the later lines of each comment that some compiler may not take for one.
-pub fn words<'a>(text: &'a [u8], seen: &'a Seen) -> impl Iterator<Item = Overlooked> {
+pub fn words<'a>(text: &'a [u8], seen: &'a Landmarks) -> impl Iterator<Item = Overlooked> {
     let doubtful = seen.comments.iter().filter(|it| !is_plain(text, it.start));
     doubtful.map(|comment| {
         let start = line_end(text, comment.start);

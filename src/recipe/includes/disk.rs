@@ -1,95 +1,98 @@
-//! Puts directories and files into a [`Tree`], each once, and tells whether they have changed.
+//! Reads each header once, however many scans want it, and tells whether any has changed since.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::Path;
+use std::rc::Rc;
 
+use super::lexer::{self, Lexed};
 use super::limits;
-use super::texts::Texts;
-use super::tree::{Probe, Tree};
+use super::tree::{HeaderFile, Tree, TriedPath};
 use crate::base::outcome::BypassReason;
-use crate::sys::headers;
-use crate::sys::headers::{Inode, Stamp};
+use crate::sys::headers::{self, Inode, Stamp};
 
+/// A file as it was read.
+pub struct Snapshot {
+    pub file: HeaderFile,
+    pub inode: Inode,
+    pub stamp: Stamp,
+    lexed: OnceCell<Result<Rc<Lexed>, BypassReason>>,
+}
+
+impl Snapshot {
+    fn new(file: HeaderFile, inode: Inode, stamp: Stamp) -> Rc<Self> {
+        Rc::new(Self { file, inode, stamp, lexed: OnceCell::new() })
+    }
+
+    pub fn lexed(&self) -> Result<Rc<Lexed>, BypassReason> {
+        self.lexed.get_or_init(|| lexer::lex(self.file.text()).map(Rc::new)).clone()
+    }
+}
+
+/// The file system, as the scans of one program see it.
 #[derive(Default)]
 pub struct Disk {
-    directories: HashMap<Vec<u8>, (usize, Option<Inode>)>,
-    directory_inodes: HashMap<Inode, usize>,
-    probed: HashMap<Vec<u8>, Option<usize>>,
-    /// The index of each of the tree's files, and the reverse.
-    files: HashMap<Inode, usize>,
-    inodes: Vec<Inode>,
-    header_bytes: usize,
-    path_bytes: usize,
+    by_path: HashMap<Vec<u8>, Option<Rc<Snapshot>>>,
+    by_inode: HashMap<Inode, Rc<Snapshot>>,
 }
 
 impl Disk {
-    /// The index of the directory at `path`, which need not exist, and its inode if it does.
-    pub fn directory(&mut self, tree: &mut Tree, path: &Path) -> (usize, Option<Inode>) {
-        let bytes = headers::bytes(path);
-        if let Some(&known) = self.directories.get(bytes) {
-            return known;
+    /// The files as the scan that made `tree` found them, whatever has become of them since.
+    pub fn as_seen_by(tree: &Tree) -> Self {
+        let mut disk = Self::default();
+        for TriedPath { path, file, read } in &tree.tried {
+            let snapshot = |(file, (inode, stamp)): (usize, _)| {
+                Snapshot::new(tree.files[file].clone(), inode, stamp)
+            };
+            disk.by_path.insert(path.to_vec(), file.zip(*read).map(snapshot));
         }
-        let (inode, new) = (Inode::at(path), tree.directories.len());
-        let index = inode.map_or(new, |inode| *self.directory_inodes.entry(inode).or_insert(new));
-        if index == new {
-            tree.directories.push(bytes.to_vec().into());
-        }
-        self.directories.insert(bytes.to_vec(), (index, inode));
-        (index, inode)
+        disk
     }
 
-    /// The index of the file at `path`, if there is one.
-    pub fn file(
-        &mut self,
-        tree: &mut Tree,
-        texts: &mut Texts,
-        path: &Path,
-    ) -> Result<Option<usize>, BypassReason> {
-        let bytes = headers::bytes(path);
-        limits::PATH_BYTES.spend(&mut self.path_bytes, bytes.len())?;
-        if let Some(&known) = self.probed.get(bytes) {
-            return Ok(known);
+    /// The file at `path`, if there is one.
+    pub fn read(&mut self, path: &Path) -> Result<Option<Rc<Snapshot>>, BypassReason> {
+        if let Some(known) = self.by_path.get(headers::bytes(path)) {
+            return Ok(known.clone());
         }
-        let mut probe = Probe { path: bytes.to_vec().into(), file: None, read: None };
-        if let Some(header) = texts.read(path)? {
-            let new = tree.files.len();
-            let index = *self.files.entry(header.inode).or_insert(new);
-            if index == new {
-                limits::TOTAL_BYTES.spend(&mut self.header_bytes, header.file.text().len())?;
-                tree.files.push(header.file);
-                self.inodes.push(header.inode);
-            }
-            probe.file = Some(index);
-            probe.read = Some((header.inode, header.stamp));
-        }
-        let file = probe.file;
-        tree.probes.push(probe);
-        self.probed.insert(bytes.to_vec(), file);
-        Ok(file)
+        let snapshot = self.open(path)?;
+        self.by_path.insert(headers::bytes(path).to_vec(), snapshot.clone());
+        Ok(snapshot)
     }
 
-    /// The inode of the tree's file with this index.
-    pub fn inode(&self, file: usize) -> Inode {
-        self.inodes[file]
+    fn open(&mut self, path: &Path) -> Result<Option<Rc<Snapshot>>, BypassReason> {
+        let failed = |error| BypassReason::UncertainInclude(format!("{}: {error}", path.display()));
+        let Some((opened, metadata)) = headers::open(path).map_err(failed)? else {
+            return Ok(None);
+        };
+        let inode = Inode::of(&metadata);
+        if let Some(known) = self.by_inode.get(&inode) {
+            return Ok(Some(known.clone()));
+        }
+        limits::HEADER_BYTES.check(usize::try_from(metadata.len()).unwrap_or(usize::MAX))?;
+        let file = HeaderFile::new(headers::read(opened, &metadata).map_err(failed)?);
+        let snapshot = Snapshot::new(file, inode, Stamp::of(&metadata));
+        self.by_inode.insert(inode, snapshot.clone());
+        Ok(Some(snapshot))
     }
 }
 
 /// The first path that no longer leads to what `tree` holds for it.
 pub fn changed(tree: &Tree) -> Option<String> {
-    let differs = |probe: &&Probe| match (headers::open(headers::path(&probe.path)), probe.file) {
+    let differs = |tried: &&TriedPath| match (headers::open(headers::path(&tried.path)), tried.file)
+    {
         (Ok(None), None) => false,
         (_, Some(file)) if tree.files[file].is_withheld => false,
         (Ok(Some((opened, metadata))), Some(file)) => {
             // The contents show an edit that the file system's clock is too coarse for.
             let text = tree.files[file].text();
-            probe.read.is_some_and(|(_, stamp)| stamp != Stamp::of(&metadata))
+            tried.read.is_some_and(|(_, stamp)| stamp != Stamp::of(&metadata))
                 || metadata.len() != text.len() as u64
                 || !headers::read(opened, &metadata).is_ok_and(|now| now == text)
         }
         _ => true,
     };
-    if let Some(probe) = tree.probes.iter().find(differs) {
-        return Some(super::lossy(&probe.path));
+    if let Some(tried) = tree.tried.iter().find(differs) {
+        return Some(super::lossy(&tried.path));
     }
     // Headers were tried through only one path to each directory; a link may have left the others.
     let working = tree.working_directory().unwrap_or(Path::new("/"));

@@ -1,12 +1,55 @@
-//! Expands the operand of one include, given one meaning for each macro.
+//! Expands the operand of an include, once for each combination of its macros' meanings.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use indexmap::IndexMap;
+
+use super::macros::{Macros, Meanings};
 use super::tokens::{is_identifier, line_tokens};
 use super::{limits, lossy};
 use crate::base::outcome::BypassReason;
 
-type Result<T> = std::result::Result<T, BypassReason>;
+/// What an operand can expand to.
+#[derive(Default)]
+pub struct Expansions {
+    /// Header names, each with its quotes or angle brackets. More definitions only ever add names.
+    pub names: BTreeSet<Vec<u8>>,
+    /// An identifier in them that the driver may define.
+    drivers_macro: Option<String>,
+}
+
+impl Expansions {
+    /// Counts through the combinations like an odometer, adding to the count of `work`.
+    pub fn of(operand: &[u8], macros: &Macros, work: &mut usize) -> Result<Self, BypassReason> {
+        let mut all = Self::default();
+        let mut chosen = IndexMap::new();
+        for round in 1.. {
+            limits::EXPANSIONS.check(round)?;
+            let expander = Expander { macros, chosen: &mut chosen, work, active: Vec::new() };
+            all.names.extend(expander.header_name(operand)?);
+            if let Some(name) = chosen.keys().find(|name| macros.may_be_the_drivers(name)) {
+                all.drivers_macro = Some(lossy(name));
+            }
+            let count = |name: &[u8]| macros.meanings(name).map_or(1, Meanings::count);
+            let has_more = |(name, &meaning): (&Rc<[u8]>, &usize)| meaning + 1 < count(name);
+            let Some(last) = chosen.iter().rposition(has_more) else { break };
+            chosen.truncate(last + 1);
+            chosen[last] += 1;
+        }
+        Ok(all)
+    }
+
+    /// Fails if `operand` may have other names too. This can be told only once all definitions are in.
+    pub fn check(&self, operand: &[u8]) -> Result<(), BypassReason> {
+        let why = match &self.drivers_macro {
+            Some(name) => format!("depends on {name}, which the driver may define"),
+            None if self.names.is_empty() => "does not expand to a header's name".into(),
+            None => return Ok(()),
+        };
+        Err(BypassReason::UncertainInclude(format!("{} {why}", lossy(operand))))
+    }
+}
 
 #[derive(Clone)]
 struct Token {
@@ -32,7 +75,7 @@ impl Token {
     }
 }
 
-fn tokenise(text: &[u8], work: &mut usize) -> Result<Vec<Token>> {
+fn tokenise(text: &[u8], work: &mut usize) -> Result<Vec<Token>, BypassReason> {
     limits::EXPANSION_WORK.spend(work, text.len())?;
     let mut end = 0;
     let tokens = line_tokens(text, 0).map(|token| {
@@ -43,7 +86,7 @@ fn tokenise(text: &[u8], work: &mut usize) -> Result<Vec<Token>> {
 }
 
 /// One parsed `#define`.
-pub struct Macro {
+struct Macro {
     parameters: Option<Vec<Rc<[u8]>>>,
     variadic: bool,
     body: Vec<Token>,
@@ -51,7 +94,7 @@ pub struct Macro {
 
 impl Macro {
     /// Parses what follows `#define`.
-    pub fn parse(text: &[u8], work: &mut usize) -> Result<Self> {
+    fn parse(text: &[u8], work: &mut usize) -> Result<Self, BypassReason> {
         let mut tokens = tokenise(text, work)?.into_iter().skip(1).peekable();
         let (mut parameters, mut variadic) = (None, false);
         if tokens.next_if(|token| token.is("(") && !token.spaced).is_some() {
@@ -80,23 +123,19 @@ enum Pending {
     End,
 }
 
-/// Gives an identifier's meaning, adding to the count of work.
-type Meaning<'a> = dyn FnMut(&[u8], &mut usize) -> Result<Option<Macro>> + 'a;
-
-pub struct Expander<'a> {
-    meaning: &'a mut Meaning<'a>,
+/// Expands an operand once, with one meaning for each macro.
+struct Expander<'a> {
+    macros: &'a Macros,
+    /// Which of its meanings each identifier has. One that is met for the first time gets the first.
+    chosen: &'a mut IndexMap<Rc<[u8]>, usize>,
     work: &'a mut usize,
     /// The macros whose replacements are being read.
     active: Vec<Rc<[u8]>>,
 }
 
-impl<'a> Expander<'a> {
-    pub fn new(meaning: &'a mut Meaning<'a>, work: &'a mut usize) -> Self {
-        Self { meaning, work, active: Vec::new() }
-    }
-
+impl Expander<'_> {
     /// The name with its quotes or angle brackets, or nothing where a compiler would refuse it.
-    pub fn header_name(mut self, operand: &[u8]) -> Result<Option<Vec<u8>>> {
+    fn header_name(mut self, operand: &[u8]) -> Result<Option<Vec<u8>>, BypassReason> {
         let tokens = tokenise(operand, self.work)?;
         let tokens = self.expand(tokens, 0)?;
         let name = match tokens.first().map(|first| &*first.text) {
@@ -111,7 +150,7 @@ impl<'a> Expander<'a> {
         Ok(Some(name))
     }
 
-    fn expand(&mut self, tokens: Vec<Token>, depth: usize) -> Result<Vec<Token>> {
+    fn expand(&mut self, tokens: Vec<Token>, depth: usize) -> Result<Vec<Token>, BypassReason> {
         let mut input: Vec<_> = tokens.into_iter().rev().map(Pending::Token).collect();
         let mut output = Vec::new();
         // White space before a macro passes to whatever comes out next.
@@ -135,7 +174,7 @@ impl<'a> Expander<'a> {
         Ok(output)
     }
 
-    fn next(&mut self, input: &mut Vec<Pending>) -> Result<Option<Token>> {
+    fn next(&mut self, input: &mut Vec<Pending>) -> Result<Option<Token>, BypassReason> {
         loop {
             match input.pop() {
                 None => return Ok(None),
@@ -155,11 +194,16 @@ impl<'a> Expander<'a> {
         token: &Token,
         input: &mut Vec<Pending>,
         depth: usize,
-    ) -> Result<Option<Vec<Token>>> {
+    ) -> Result<Option<Vec<Token>>, BypassReason> {
         if token.painted || !is_identifier(&token.text) {
             return Ok(None);
         }
-        let Some(called) = (self.meaning)(&token.text, self.work)? else { return Ok(None) };
+        let meaning = *self.chosen.entry(token.text.clone()).or_default();
+        let meanings = self.macros.meanings(&token.text);
+        let Some(definition) = meanings.and_then(|all| all.definitions.iter().nth(meaning)) else {
+            return Ok(None);
+        };
+        let called = Macro::parse(definition, self.work)?;
         let mut arguments = Vec::new();
         if let Some(parameters) = &called.parameters {
             let following = input.iter().rev().find_map(|pending| match pending {
@@ -178,7 +222,11 @@ impl<'a> Expander<'a> {
     }
 
     /// Reads a parenthesised list. The last of `most` arguments takes all that remain.
-    fn arguments(&mut self, input: &mut Vec<Pending>, most: usize) -> Result<Vec<Vec<Token>>> {
+    fn arguments(
+        &mut self,
+        input: &mut Vec<Pending>,
+        most: usize,
+    ) -> Result<Vec<Vec<Token>>, BypassReason> {
         let (mut arguments, mut argument) = (Vec::new(), Vec::new());
         let mut nesting = 0;
         self.next(input)?;
@@ -201,7 +249,7 @@ impl<'a> Expander<'a> {
         called: &Macro,
         arguments: &[Vec<Token>],
         depth: usize,
-    ) -> Result<Vec<Token>> {
+    ) -> Result<Vec<Token>, BypassReason> {
         limits::EXPANSION_DEPTH.check(depth)?;
         let mut output: Vec<Token> = Vec::new();
         let mut body = called.body.iter().peekable();
@@ -248,7 +296,7 @@ impl<'a> Expander<'a> {
     }
 }
 
-fn paste(left: &Token, right: &Token) -> Result<Token> {
+fn paste(left: &Token, right: &Token) -> Result<Token, BypassReason> {
     if left.is(",") {
         let why = format!("compilers differ on pasting `{}` to a comma", lossy(&right.text));
         return Err(BypassReason::UncertainInclude(why));

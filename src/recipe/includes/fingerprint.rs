@@ -18,6 +18,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use indexmap::IndexSet;
+
 use super::tree::{CALLER_CHAINS, FORCED, Lookup, Tree};
 use crate::base::key::{Digest, FieldHasher};
 
@@ -36,19 +38,19 @@ pub fn fingerprint(tree: &Tree) -> Digest {
         }
     }
     let classes = classes(tree);
-    let mut writer = Writer { tree, classes: &classes, hasher, headers: Numbers::default() };
+    let mut writer = TreeHasher { tree, classes: &classes, hasher, headers: IndexSet::new() };
     for (index, lookups) in tree.roots.iter().enumerate() {
         writer.hasher.field("root", []);
         lookups.iter().for_each(|lookup| writer.lookup(lookup, index == FORCED));
     }
     let members: HashMap<_, _> = classes.iter().copied().zip(&tree.nodes).collect();
-    let mut files = Numbers::default();
+    let mut files = IndexSet::new();
     let mut written = 0;
-    while let Some(class) = writer.headers.order.get(written) {
+    while let Some(class) = writer.headers.get_index(written) {
         let node = members[class];
-        writer.hasher.field("header", tree.files[node.file].digest().0);
+        writer.hasher.field("header", tree.files[node.file].digest.0);
         if copies_differ(tree) {
-            writer.hasher.field("file", bytes([files.of(node.file)]));
+            writer.hasher.field("file", bytes([number(&mut files, node.file)]));
         }
         node.lookups.iter().for_each(|lookup| writer.lookup(lookup, false));
         written += 1;
@@ -56,20 +58,20 @@ pub fn fingerprint(tree: &Tree) -> Digest {
     writer.hasher.finish()
 }
 
-struct Writer<'a> {
+struct TreeHasher<'a> {
     tree: &'a Tree,
     classes: &'a [usize],
     hasher: FieldHasher,
-    headers: Numbers<usize>,
+    headers: IndexSet<usize>,
 }
 
-impl Writer<'_> {
+impl TreeHasher<'_> {
     fn lookup(&mut self, lookup: &Lookup, forced: bool) {
         let is_location = (forced || lookup.is_absolute()) && self.tree.paths.is_none();
         self.hasher.field("directive", bytes([lookup.directive]));
         self.hasher.field("name", if is_location { &[][..] } else { &lookup.name });
-        for Part { tag, directory, classes } in outcome(self.tree, self.classes, lookup) {
-            let headers = classes.into_iter().map(|class| self.headers.of(class));
+        for Field { tag, directory, classes } in outcome(self.tree, self.classes, lookup) {
+            let headers = classes.into_iter().map(|class| number(&mut self.headers, class));
             self.hasher.field(tag, bytes(directory.into_iter().chain(headers)));
         }
     }
@@ -77,7 +79,7 @@ impl Writer<'_> {
 
 /// One field of an outcome.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Part {
+struct Field {
     tag: &'static str,
     directory: Option<usize>,
     classes: Vec<usize>,
@@ -87,16 +89,16 @@ struct Part {
 ///
 /// Every driver tries the includer's directory first and keeps the order of the caller's `-I`. The
 /// working directory, embedded headers and the driver's own `-I` may come anywhere, or not at all.
-fn outcome(tree: &Tree, classes: &[usize], lookup: &Lookup) -> Vec<Part> {
-    let part = |tag, classes| Part { tag, directory: None, classes };
+fn outcome(tree: &Tree, classes: &[usize], lookup: &Lookup) -> Vec<Field> {
+    let field = |tag, classes| Field { tag, directory: None, classes };
     let direct = lookup.direct.map(|node| classes[node]);
-    let mut parts = Vec::from_iter(direct.map(|class| part("direct", vec![class])));
+    let mut fields = Vec::from_iter(direct.map(|class| field("direct", vec![class])));
     if is_positional(tree) {
-        parts.extend(lookup.searched.iter().map(|&(directory, node)| Part {
+        fields.extend(lookup.searched.iter().map(|&(directory, node)| Field {
             directory: Some(directory_number(tree, directory)),
-            ..part("found", vec![classes[node]])
+            ..field("found", vec![classes[node]])
         }));
-        return parts;
+        return fields;
     }
 
     let class_in = |&directory: &usize| lookup.node_in(directory).map(|node| classes[node]);
@@ -117,12 +119,12 @@ fn outcome(tree: &Tree, classes: &[usize], lookup: &Lookup) -> Vec<Part> {
         && lookup.nodes().all(|node| classes[node] == class)
         && is_certain(class)
     {
-        return vec![part("only", vec![class])];
+        return vec![field("only", vec![class])];
     }
     let working = tree.working.as_ref().and_then(class_in).filter(|&class| !is_certain(class));
-    parts.extend(working.map(|class| part("working", vec![class])));
-    parts.extend(chains.into_iter().map(|chain| part("chain", chain)));
-    parts
+    fields.extend(working.map(|class| field("working", vec![class])));
+    fields.extend(chains.into_iter().map(|chain| field("chain", chain)));
+    fields
 }
 
 /// Gives one number to nodes that can stand in for each other: those with the same text whose
@@ -132,20 +134,20 @@ fn classes(tree: &Tree) -> Vec<usize> {
     if copies_differ(tree) {
         return apart();
     }
-    let mut texts = Numbers::default();
+    let mut texts = IndexSet::new();
     let mut classes: Vec<_> =
-        tree.nodes.iter().map(|node| texts.of(tree.files[node.file].digest())).collect();
-    if texts.order.len() == classes.len() {
+        tree.nodes.iter().map(|node| number(&mut texts, tree.files[node.file].digest)).collect();
+    if texts.len() == classes.len() {
         return classes;
     }
     for _ in 0..ROUNDS {
-        let mut kinds = Numbers::default();
+        let mut kinds = IndexSet::new();
         let refined = tree.nodes.iter().zip(&classes).map(|(node, &class)| {
             let outcomes = node
                 .lookups
                 .iter()
                 .map(|lookup| (lookup.directive, &lookup.name, outcome(tree, &classes, lookup)));
-            kinds.of((class, outcomes.collect::<Vec<_>>()))
+            number(&mut kinds, (class, outcomes.collect::<Vec<_>>()))
         });
         let refined: Vec<_> = refined.collect();
         if refined == classes {
@@ -174,23 +176,7 @@ fn bytes(numbers: impl IntoIterator<Item = usize>) -> Vec<u8> {
     numbers.into_iter().flat_map(|number| (number as u64).to_le_bytes()).collect()
 }
 
-/// Numbers values in the order that they are first seen.
-struct Numbers<T> {
-    numbers: HashMap<T, usize>,
-    order: Vec<T>,
-}
-
-impl<T> Default for Numbers<T> {
-    fn default() -> Self {
-        Self { numbers: HashMap::new(), order: Vec::new() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbers<T> {
-    fn of(&mut self, value: T) -> usize {
-        *self.numbers.entry(value).or_insert_with_key(|value| {
-            self.order.push(value.clone());
-            self.order.len() - 1
-        })
-    }
+/// The number of `value` among those `seen`, which are numbered in the order that they come.
+fn number<T: Eq + Hash>(seen: &mut IndexSet<T>, value: T) -> usize {
+    seen.insert_full(value).0
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::tokens::contains;
-use super::{limits, lossy};
+use super::{Unit, limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options, Reading};
 use crate::sys::{self, headers};
@@ -58,7 +58,7 @@ const UNFOLLOWED: &[&str] = &[
 const DEBUG_INFO: &[&str] = &["debug", "line-info", "lineinfo", "profiling"];
 
 /// One reading of some options.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Flags {
     pub search: Vec<Vec<u8>>,
     pub forced: Vec<Vec<u8>>,
@@ -69,23 +69,26 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// Reads `options` in each way of [`Reading::ALL`].
-    pub fn read(
-        options: &Options,
-        working: Option<&Path>,
-    ) -> Result<[Self; Reading::ALL.len()], BypassReason> {
-        let text = options.as_bytes();
-        limits::OPTION_BYTES.check(text.len())?;
-        let readings = Reading::ALL.map(|reading| Self::parse(reading, text));
-        readings.iter().try_for_each(Self::check)?;
-        refuse_unknown_paths(options, working)?;
+    /// The caller's options in each way of [`Reading::ALL`], and then the driver's.
+    pub fn of(unit: Unit<'_>, working: Option<&Path>) -> Result<Vec<Self>, BypassReason> {
+        let mut readings = Vec::new();
+        for options in [unit.options, &unit.compiler.options] {
+            limits::OPTION_BYTES.check(options.as_bytes().len())?;
+            for reading in Reading::ALL {
+                let flags = Self::parse(reading, options.as_bytes());
+                flags.check()?;
+                readings.push(flags);
+            }
+            refuse_unknown_paths(options, working)?;
+        }
+        Self::refuse_run_on_definitions(&readings)?;
         Ok(readings)
     }
 
     /// Whether some reading has an option that puts paths in the binary.
     pub fn debug_info(readings: &[Self]) -> bool {
         readings.iter().flat_map(|flags| &flags.others).any(|word| {
-            let holds = |part: &&str| memchr::memmem::find(word, part.as_bytes()).is_some();
+            let holds = |part: &&str| contains(word, part.as_bytes());
             (word.starts_with(b"-g") && word != b"-g0")
                 || word == b"-G"
                 || DEBUG_INFO.iter().any(holds)
@@ -108,7 +111,7 @@ impl Flags {
 
     /// A compiler joins the `-D` into one text, where a comment or a continued line may run on from
     /// one into the next.
-    pub fn refuse_run_on_definitions(readings: &[Self]) -> Result<(), BypassReason> {
+    fn refuse_run_on_definitions(readings: &[Self]) -> Result<(), BypassReason> {
         let lines = || readings.iter().flat_map(|flags| &flags.macros);
         let any_closes = lines().any(|line| contains(line, b"*/"));
         let leaves_open = |line: &[u8]| {

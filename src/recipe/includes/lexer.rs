@@ -9,7 +9,7 @@ use std::rc::Rc;
 use memchr::{memchr2, memchr3};
 
 use super::branches::{Branches, Traits, is_conditional};
-use super::crude::{self, Overlooked, Seen};
+use super::crude::{self, Landmarks, Overlooked};
 use super::splice::{Spliced, has_trigraphs};
 use super::tokens::{contains, is_word_byte, line_end, next_token, skip_blanks, word_end};
 use super::words::Effect;
@@ -28,7 +28,6 @@ pub enum Use {
 }
 
 /// A directive or operator that names a file.
-#[derive(Clone, Debug)]
 pub struct Directive {
     pub usage: Use,
     /// A name with its quotes or angle brackets, or else the macros that make one.
@@ -40,7 +39,6 @@ pub struct Directive {
 }
 
 /// A `#define` or an `#undef`.
-#[derive(Clone)]
 pub struct Definition {
     /// What follows the directive's name, not yet parsed.
     pub text: Rc<[u8]>,
@@ -84,7 +82,7 @@ pub fn splicings(text: &[u8]) -> impl Iterator<Item = Spliced<'_>> {
 }
 
 /// The directive that the lexer is inside.
-struct Line {
+struct DirectiveLine {
     name: Range<usize>,
     /// Where it ends, unless a comment carries it further.
     end: usize,
@@ -96,17 +94,17 @@ struct Lexer<'a> {
     text: &'a [u8],
     /// Where `text` starts in the spliced text.
     offset: usize,
-    line: Option<Line>,
+    line: Option<DirectiveLine>,
     lexed: &'a mut Lexed,
-    seen: Seen,
+    seen: Landmarks,
 }
 
 impl<'a> Lexer<'a> {
     fn new(spliced: &'a Spliced, text: &'a [u8], offset: usize, lexed: &'a mut Lexed) -> Self {
-        Self { spliced, text, offset, line: None, lexed, seen: Seen::default() }
+        Self { spliced, text, offset, line: None, lexed, seen: Landmarks::default() }
     }
 
-    fn run(mut self) -> Result<Seen, BypassReason> {
+    fn run(mut self) -> Result<Landmarks, BypassReason> {
         let text = self.text;
         let find = |kind: usize, from: usize| {
             let found = match kind {
@@ -202,7 +200,7 @@ impl<'a> Lexer<'a> {
         }
         let start = skip_blanks(text, hash.end);
         let end = word_end(text, start);
-        self.line = Some(Line { name: start..end, end: line_end(text, end) });
+        self.line = Some(DirectiveLine { name: start..end, end: line_end(text, end) });
         let name = &text[start..end];
         if crude::odd_space(&text[end..]) == 0 {
             self.seen.directives.push(hash.start);
@@ -322,7 +320,7 @@ impl<'a> Lexer<'a> {
         Ok(end)
     }
 
-    fn finish(&mut self, line: &Line) -> Result<(), BypassReason> {
+    fn finish(&mut self, line: &DirectiveLine) -> Result<(), BypassReason> {
         let name = &self.text[line.name.clone()];
         let operand = &self.text[skip_blanks(self.text, line.name.end).min(line.end)..line.end];
         if name == b"define" || name == b"undef" {

@@ -5,6 +5,10 @@
 //! that quick look would bypass, or tie the key to a directory, does a close one rule out what
 //! no compiler can come to.
 //!
+//! `survey` chooses the look, and `scan` takes it: `lexer` picks out each text's directives, `reach`
+//! tells which of them count, `expand` gives the names that macros make, and `finder` puts the files
+//! into a `tree`. `fingerprint` hashes that, and `stage` writes it out again.
+//!
 //! Two things make a mistake safe: `crude` has the lexer read again what it may have overlooked,
 //! and `missing` keeps a program out of the cache if it needs a header that was not found.
 
@@ -14,6 +18,7 @@ mod condition;
 mod crude;
 mod disk;
 mod expand;
+mod finder;
 mod fingerprint;
 mod flags;
 mod lexer;
@@ -24,11 +29,11 @@ mod mirror;
 mod missing;
 mod own_cache;
 mod pasting;
+mod reach;
 mod scan;
 mod splice;
 mod stage;
 mod survey;
-mod texts;
 mod tokens;
 mod tree;
 mod words;
@@ -71,6 +76,13 @@ pub struct Unit<'a> {
     pub embedded: &'a [EmbeddedHeader],
 }
 
+impl<'a> Unit<'a> {
+    /// The source, and then each embedded header.
+    fn texts(self) -> impl Iterator<Item = &'a [u8]> {
+        std::iter::once(self.source).chain(self.embedded.iter().map(|header| &header.text[..]))
+    }
+}
+
 /// The headers that a program may read, with their contents, and those it seeks in vain.
 ///
 /// Clones share their contents.
@@ -85,15 +97,9 @@ pub struct Headers {
     compiler: Option<Compiler>,
 }
 
-impl From<Tree> for Headers {
-    fn from(tree: Tree) -> Self {
-        Self { tree: Arc::new(tree), missing: None, compiler: None }
-    }
-}
-
 impl From<Scanned> for Headers {
     fn from(scanned: Scanned) -> Self {
-        Self { missing: scanned.missing, ..scanned.tree.into() }
+        Self { tree: Arc::new(scanned.tree), missing: scanned.missing, compiler: None }
     }
 }
 
@@ -103,7 +109,7 @@ impl<'de> Deserialize<'de> for Headers {
         if !tree.is_sound() {
             return Err(serde::de::Error::custom("the recorded headers are inconsistent"));
         }
-        Ok(tree.into())
+        Ok(Self { tree: Arc::new(tree), ..Self::default() })
     }
 }
 
@@ -154,7 +160,8 @@ impl Headers {
     /// compiler can't come to, such as a header for the host.
     pub fn for_record(&self, unit: Unit<'_>) -> Self {
         // If nothing can be ruled out, every file may be needed.
-        survey::withhold_unreachable(&self.tree, unit).map_or_else(|_| self.clone(), Self::from)
+        let Ok(tree) = survey::withhold_unreachable(&self.tree, unit) else { return self.clone() };
+        Self { tree: Arc::new(tree), ..Self::default() }
     }
 
     /// What the key holds of the headers: their contents and which include leads to which, but
@@ -174,7 +181,7 @@ impl Headers {
             found.extend(lookup.embedded.map(|digest| ("an embedded header".into(), digest)));
             found.extend(lookup.nodes().map(|node| {
                 let file = &tree.files[tree.nodes[node].file];
-                (tree.path(node).display().to_string(), file.digest())
+                (tree.path(node).display().to_string(), file.digest)
             }));
         }
         let sought = |(name, found)| Sought { name: lossy(name), found: Vec::from_iter(found) };

@@ -6,7 +6,7 @@
 use super::Unit;
 use super::scan::Scanned;
 use super::tokens::contains;
-use super::tree::{Spelling, Tree};
+use super::tree::Tree;
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::Flag;
 use crate::sys::headers::Inode;
@@ -50,12 +50,9 @@ pub fn check(unit: Unit<'_>, scanned: &Scanned) -> Result<(), BypassReason> {
 }
 
 fn has_a_header_in_a_default_directory(unit: Unit<'_>, tree: &Tree) -> bool {
-    let has_a_header =
-        |it: &&Spelling| tree.lookups().any(|lookup| lookup.node_in(it.directory).is_some());
-    let used: Vec<_> = tree.spellings.iter().filter(has_a_header).map(|it| it.inode).collect();
-    if used.is_empty() {
-        return false;
-    }
-    let defaults = unit.compiler.search.directories_from(tree.working_directory());
-    defaults.iter().any(|(_, path)| used.contains(&Inode::at(path)))
+    let Some(working) = tree.working_directory() else { return false };
+    let is_default = |inode| {
+        unit.compiler.search.directories.iter().any(|it| Inode::at(&working.join(it)) == inode)
+    };
+    tree.spellings.iter().any(|it| tree.finds_in(it.directory) && is_default(it.inode))
 }

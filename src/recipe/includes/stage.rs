@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::disk::Disk;
 use super::fingerprint::fingerprint;
 use super::lexer::Use;
 use super::mirror::Mirror;
 use super::scan::{Look, scan};
-use super::texts::Texts;
-use super::tree::{FORCED, File, Lookup, Owner, SOURCE, Tree};
+use super::tree::{FORCED, HeaderFile, Lookup, Owner, SOURCE, Tree};
 use super::{Headers, Staged, Unit, lexer, limits, lossy};
 use crate::base::outcome::BypassReason;
 use crate::recipe::options::{Flag, Options};
@@ -62,8 +62,8 @@ fn scan_for(
     unit: Unit<'_>,
     directory: &Path,
 ) -> Result<Option<Headers>, BypassReason> {
-    let mut texts = Texts::default();
-    let mut scan = |look| scan(unit, Some(directory), look, &mut texts);
+    let mut disk = Disk::default();
+    let mut scan = |look| scan(unit, Some(directory), look, &mut disk);
     let closest = scan(Look::Closest)?;
     if fingerprint(&closest.tree) == fingerprint(&reached_part(expected, &closest.tree)) {
         return Ok(Some(closest.into()));
@@ -80,7 +80,7 @@ fn reached_part(recorded: &Tree, closest: &Tree) -> Tree {
     // The two trees number their files differently.
     let text = |tree: &Tree, owner| match owner {
         Owner::Root(root) => (Some(root), None),
-        Owner::Node(node) => (None, Some(tree.files[tree.nodes[node].file].digest())),
+        Owner::Node(node) => (None, Some(tree.files[tree.nodes[node].file].digest)),
     };
     let mut reached = HashSet::new();
     for owner in closest.owners() {
@@ -100,7 +100,7 @@ fn refusal(why: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("the program can't be built from its recorded headers: {why}"))
 }
 
-fn write_headers(tree: &Tree, files: &[File], mirror: &Mirror) -> io::Result<()> {
+fn write_headers(tree: &Tree, files: &[HeaderFile], mirror: &Mirror) -> io::Result<()> {
     let mut originals: HashMap<usize, PathBuf> = HashMap::new();
     let mut put = |node: usize, path: PathBuf| {
         let file = tree.nodes[node].file;
@@ -163,7 +163,8 @@ impl Rewriter<'_> {
         }
         by_file.retain(|&file, _| !self.recorded.files[file].is_withheld);
         for (file, mut lookups) in by_file {
-            tree.files[file] = File::new(self.rewrite(tree.files[file].text(), &mut lookups)?);
+            tree.files[file] =
+                HeaderFile::new(self.rewrite(tree.files[file].text(), &mut lookups)?);
         }
         Ok(tree)
     }

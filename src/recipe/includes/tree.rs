@@ -1,7 +1,7 @@
 //! What a scan found: the files, and where each include leads.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -9,8 +9,7 @@ use serde_bytes::ByteBuf;
 use super::limits;
 use crate::base::key::Digest;
 use crate::recipe::options::{Options, Reading};
-use crate::sys::headers;
-use crate::sys::headers::{Inode, Stamp};
+use crate::sys::headers::{self, Inode, Stamp};
 
 /// How many of [`Tree::chains`] come from the caller's options.
 pub const CALLER_CHAINS: usize = Reading::ALL.len();
@@ -34,12 +33,11 @@ pub struct Tree {
     /// The directories searched, in order: for each reading of the caller's options, and then of
     /// the driver's.
     pub chains: Vec<Vec<usize>>,
-    pub files: Vec<File>,
+    pub files: Vec<HeaderFile>,
     pub nodes: Vec<Node>,
     /// The lookups of the texts that are not on disk.
     pub roots: Vec<Vec<Lookup>>,
-    /// Every path tried.
-    pub probes: Vec<Probe>,
+    pub tried: Vec<TriedPath>,
     /// The paths as written, if they can reach the binary.
     pub paths: Option<Vec<ByteBuf>>,
     /// Whether a file differs from a copy of it.
@@ -63,41 +61,37 @@ const WITHHELD: &[u8] = b"#error no compiler was to read this header. Its SHA-25
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "Arc<ByteBuf>")]
-pub struct File {
+pub struct HeaderFile {
     text: Arc<ByteBuf>,
     #[serde(skip)]
-    digest: OnceLock<Digest>,
+    pub digest: Digest,
     /// Only the digest is the file's own.
     #[serde(skip)]
     pub is_withheld: bool,
 }
 
 /// From a record.
-impl From<Arc<ByteBuf>> for File {
+impl From<Arc<ByteBuf>> for HeaderFile {
     fn from(text: Arc<ByteBuf>) -> Self {
         let withheld = text.strip_prefix(WITHHELD).and_then(|it| hex::FromHex::from_hex(it).ok());
-        let digest = withheld.map(Digest).map(OnceLock::from).unwrap_or_default();
+        let digest = withheld.map_or_else(|| Digest::of(&text), Digest);
         Self { text, digest, is_withheld: withheld.is_some() }
     }
 }
 
-impl File {
+impl HeaderFile {
     pub fn new(text: Vec<u8>) -> Self {
-        Self { text: Arc::new(text.into()), digest: OnceLock::new(), is_withheld: false }
+        Self { digest: Digest::of(&text), text: Arc::new(text.into()), is_withheld: false }
     }
 
     /// A stand-in that has this file's digest, and a text that no compiler accepts.
     pub fn withheld(&self) -> Self {
-        let text = [WITHHELD, hex::encode(self.digest().0).as_bytes()].concat();
+        let text = [WITHHELD, hex::encode(self.digest.0).as_bytes()].concat();
         Arc::new(ByteBuf::from(text)).into()
     }
 
     pub fn text(&self) -> &[u8] {
         &self.text
-    }
-
-    pub fn digest(&self) -> Digest {
-        *self.digest.get_or_init(|| Digest::of(&self.text))
     }
 }
 
@@ -150,8 +144,9 @@ impl Lookup {
     }
 }
 
+/// A path where a header was sought, and the file there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Probe {
+pub struct TriedPath {
     pub path: ByteBuf,
     pub file: Option<usize>,
     /// The file as it was read. A record doesn't hold this.
@@ -182,6 +177,11 @@ impl Tree {
 
     pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
         self.roots.iter().chain(self.nodes.iter().map(|node| &node.lookups)).flatten()
+    }
+
+    /// Whether the search finds any header in `directory`.
+    pub fn finds_in(&self, directory: usize) -> bool {
+        self.lookups().any(|lookup| lookup.node_in(directory).is_some())
     }
 
     pub fn owners(&self) -> impl Iterator<Item = Owner> + use<> {
@@ -221,7 +221,7 @@ impl Tree {
             .chain(self.nodes.iter().map(|node| node.directory))
             .chain(self.lookups().flat_map(|lookup| &lookup.searched).map(|found| found.0));
         let mut files = (self.nodes.iter().map(|node| node.file))
-            .chain(self.probes.iter().filter_map(|probe| probe.file));
+            .chain(self.tried.iter().filter_map(|tried| tried.file));
         let longest_chain = self.chains.iter().map(Vec::len).max().unwrap_or(0);
         let places = self.lookups().map(|lookup| lookup.searched.len().max(longest_chain).max(1));
         let sizes = || self.files.iter().map(|file| file.text.len());

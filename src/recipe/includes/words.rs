@@ -1,6 +1,5 @@
 //! Built-in words that bring something other than the text into a program.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
 /// What a word brings in.
@@ -16,7 +15,7 @@ pub enum Effect {
     Pragma,
 }
 
-const WORDS: [(&str, Effect); 13] = [
+pub const BUILT_IN: [(&str, Effect); 13] = [
     ("__DATE__", Effect::Time),
     ("__TIME__", Effect::Time),
     ("__TIMESTAMP__", Effect::Time),
@@ -33,38 +32,12 @@ const WORDS: [(&str, Effect); 13] = [
 ];
 
 pub fn effect(word: &[u8]) -> Option<Effect> {
-    WORDS.iter().find(|(known, _)| known.as_bytes() == word).map(|&(_, effect)| effect)
+    BUILT_IN.iter().find(|(known, _)| known.as_bytes() == word).map(|&(_, effect)| effect)
 }
 
 /// Whether pasting more to `word` could make one of the words.
 pub fn is_beginning(word: &[u8]) -> bool {
-    WORDS.iter().any(|(known, _)| known.len() > word.len() && known.as_bytes().starts_with(word))
-}
-
-/// Whether `run` is a part of some built-in word, and not all of it.
-pub fn is_piece(run: &[u8]) -> bool {
-    static PIECES: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| {
-        let pieces = |word: &'static [u8]| (1..word.len()).flat_map(|length| word.windows(length));
-        WORDS.iter().flat_map(|(word, _)| pieces(word.as_bytes())).collect()
-    });
-    !run.is_empty() && !run.iter().any(u8::is_ascii_digit) && PIECES.contains(run)
-}
-
-/// The built-in words that can be pasted together from `pieces`.
-pub fn pasted(pieces: &HashSet<&[u8]>) -> Vec<(&'static str, Effect)> {
-    WORDS.into_iter().filter(|(word, _)| can_be_pasted(word.as_bytes(), pieces)).collect()
-}
-
-/// Whether two or more of `pieces` make `word`.
-pub fn can_be_pasted(word: &[u8], pieces: &HashSet<&[u8]>) -> bool {
-    let mut made = vec![0];
-    for end in 1..=word.len() {
-        let fits = |&start: &usize| end - start < word.len() && pieces.contains(&word[start..end]);
-        if made.iter().any(fits) {
-            made.push(end);
-        }
-    }
-    made.ends_with(&[word.len()])
+    BUILT_IN.iter().any(|(known, _)| known.len() > word.len() && known.as_bytes().starts_with(word))
 }
 
 /// The assembler's directive to read a file, if `text`, which follows a dot, goes on as one.

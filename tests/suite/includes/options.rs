@@ -83,11 +83,12 @@ fn ordinary_options_do_not_bypass() {
 }
 
 #[test]
-fn without_a_working_directory_only_absolute_paths_are_certain() {
-    let scan = |options| {
-        let program = Program::new("#include <a.h>", options, &[("i/a.h", "")]);
-        Headers::scan(program.unit(), None).map(|headers| headers.sought()[0].found.len())
+fn without_a_working_directory_only_a_program_with_no_include_is_certain() {
+    let scan = |source, options| {
+        let program = Program::new(source, options, &[("i/a.h", "")]);
+        Headers::scan(program.unit(), None).map(drop).map_err(|reason| reason.code())
     };
-    assert_eq!(scan("-I \"$ROOT/i\""), Ok(1));
-    assert_eq!(scan("-I ../i").unwrap_err().code(), "uncertain-include");
+    assert_eq!(scan("int x;", "-I ../i"), Ok(()));
+    assert_eq!(scan("#include <a.h>", "-I ../i"), Err("uncertain-include"));
+    assert_eq!(scan("", "-include a.h"), Err("uncertain-include"));
 }
