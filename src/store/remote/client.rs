@@ -1,30 +1,34 @@
 //! One HTTP exchange, bounded in time and memory, on the caller's thread.
 
-use std::io::Read;
+use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
 
-use ureq::http::{HeaderMap, StatusCode, header};
-use ureq::tls::{Certificate, PemItem, RootCerts, TlsConfig, parse_pem};
-use ureq::unversioned::transport::{ConnectProxyConnector, Connector, RustlsConnector};
-use ureq::{Agent, Proxy, ProxyProtocol};
-use url::Url;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderValue, Response};
+use percent_encoding::percent_decode_str;
+use rustls::{ClientConfig, RootCertStore};
+use url::{Origin, Position, Url};
 
-use super::forward::{self, ForwardConnector};
-use super::pace::Pace;
-use super::proxy;
-use super::resolve::Names;
-use super::socket::SocketConnector;
-use crate::base::error::{Error, Result};
+use super::connection::Connection;
+use super::pace::{Deadline, Pace};
+use super::{proxy, tls};
+use crate::base::error::Result;
+use crate::base::sync::locked;
 use crate::config::Secret;
 use crate::object::envelope;
+
+const USER_AGENT: &str = concat!("clstash/", env!("CARGO_PKG_VERSION"));
 
 const PEEK_SIZE: usize = 16 << 10;
 const MAX_PAGE_SIZE: usize = 256 << 20;
 const MAX_ERROR_SIZE: usize = 16 << 10;
 
-/// A server that refuses a body larger than this might hang up before its reason could be read.
-const ASK_FIRST_SIZE: usize = 64 << 10;
+const MAX_IDLE_CONNECTIONS: usize = 32;
+
+/// A firewall may have forgotten a connection that has been idle for longer.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Method {
@@ -37,13 +41,16 @@ pub(super) enum Method {
     Post,
 }
 
-pub(super) struct Request {
-    pub method: Method,
+pub(super) struct HttpRequest {
+    method: Method,
     pub url: Url,
     headers: Vec<(&'static str, Secret)>,
 }
 
-impl Request {
+/// Its body is cut short once it is clear that it is not what was asked for.
+pub(super) type HttpResponse = Response<Vec<u8>>;
+
+impl HttpRequest {
     pub fn new(method: Method, url: Url) -> Self {
         Self { method, url, headers: Vec::new() }
     }
@@ -52,169 +59,194 @@ impl Request {
         self.headers.push((name, value.into()));
         self
     }
-}
 
-pub(super) struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    /// Cut short once it is clear that it is not what was asked for.
-    pub body: Vec<u8>,
-}
-
-impl Reply {
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
+    /// Its head, for a body of `length` bytes, as it goes to the server or to a `forwarder`.
+    fn head(&self, length: usize, forwarder: Option<&Url>) -> io::Result<String> {
+        let host = &self.url[Position::BeforeHost..Position::AfterPort];
+        let mut target = self.url[Position::BeforePath..Position::AfterQuery].to_owned();
+        let mut headers = format!("host: {host}\r\nuser-agent: {USER_AGENT}\r\naccept: */*\r\n");
+        if let Some(proxy) = forwarder {
+            target = format!("http://{host}{target}");
+            headers += &proxy_authorization(proxy);
+            // An object is replaced when it is finished or signed, and a listing grows.
+            headers += "cache-control: no-cache\r\n";
+        }
+        for (name, value) in &self.headers {
+            // A line break in it would start another header.
+            if HeaderValue::from_str(value.expose()).is_err() {
+                return Err(io::Error::other("a token can't be sent"));
+            }
+            headers += &format!("{name}: {}\r\n", value.expose());
+        }
+        let (method, last_header) = match self.method {
+            Method::Get | Method::Document => ("GET", String::new()),
+            Method::Peek => ("GET", format!("range: bytes=0-{}\r\n", PEEK_SIZE - 1)),
+            Method::Put => ("PUT", format!("content-length: {length}\r\n")),
+            Method::Post => ("POST", format!("content-length: {length}\r\n")),
+        };
+        Ok(format!("{method} {target} HTTP/1.1\r\n{headers}{last_header}"))
     }
 }
 
+/// The user and password in `url`, if it has any, as the value of a header.
+pub(super) fn basic_credentials(url: &Url) -> Option<String> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    Some(format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)))))
+}
+
+/// A line for a request's head, or nothing.
+fn proxy_authorization(proxy: &Url) -> String {
+    basic_credentials(proxy).map_or(String::new(), |it| format!("proxy-authorization: {it}\r\n"))
+}
+
 pub(super) struct Client {
-    tls: bool,
     /// A wrong proxy variable is a fault of each exchange: it was not set for clstash's sake.
-    proxy: Result<Option<Proxy>, String>,
-    roots: Option<RootCerts>,
+    proxy: Result<Option<Url>, String>,
+    roots: Option<RootCertStore>,
     /// Made on first use, since a process that hits locally needs no certificates.
-    agent: OnceLock<Agent>,
+    tls: OnceLock<Arc<ClientConfig>>,
+    idle: Mutex<Vec<IdleConnection>>,
+    /// A forked child must not speak on its parent's connections, nor wait for its parent's locks.
     process: u32,
+}
+
+struct IdleConnection {
+    connection: Connection,
+    server: Origin,
+    since: Instant,
 }
 
 impl Client {
     /// A client for the server of `url`, through the proxy that the variables name for it.
     pub fn new(url: &Url, ca_file: Option<&Path>) -> Result<Self> {
-        let roots = ca_file.map(read_roots).transpose()?;
-        Ok(Self { roots, proxy: proxy::for_url(url), ..Self::direct(url) })
+        let roots = ca_file.map(tls::read_roots).transpose()?;
+        Ok(Self { roots, proxy: proxy::for_url(url), ..Self::direct() })
     }
 
     /// A client that uses no proxy.
-    pub fn direct(url: &Url) -> Self {
+    pub fn direct() -> Self {
         Self {
-            tls: url.scheme() == "https",
             proxy: Ok(None),
             roots: None,
-            agent: OnceLock::new(),
+            tls: OnceLock::new(),
+            idle: Mutex::default(),
             process: std::process::id(),
         }
     }
 
-    fn new_agent(&self, proxy: Option<Proxy>) -> Agent {
-        let mut tls = TlsConfig::builder().unversioned_rustls_crypto_provider(cryptography());
-        if self.tls || proxy.as_ref().is_some_and(|it| it.protocol() == ProxyProtocol::Https) {
-            tls = tls.root_certs(self.roots.clone().unwrap_or_else(system_roots));
-        }
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .max_idle_connections(32)
-            .max_idle_connections_per_host(32)
-            // The service closes idle connections, and one must not be reused just then.
-            .max_idle_age(std::time::Duration::from_secs(4))
-            .user_agent(concat!("clstash/", env!("CARGO_PKG_VERSION")))
-            .proxy(proxy.filter(|_| self.tls))
-            .tls_config(tls.build());
-        let connector = ().chain(ConnectProxyConnector::default());
-        let connector = connector.chain(SocketConnector).chain(RustlsConnector::default());
-        Agent::with_parts(config.build(), connector.chain(ForwardConnector), Names::default())
-    }
-
     /// An error says what went wrong in words that hold no secret.
-    pub fn send(&self, request: &Request, body: &[u8], pace: Pace) -> Result<Reply, String> {
-        let proxy = self.proxy.clone()?;
-        let forwarder = if self.tls { None } else { proxy.clone() };
-        // A forked child must not speak on its parent's connections.
-        let agent = match std::process::id() == self.process {
-            true => self.agent.get_or_init(|| self.new_agent(proxy)).clone(),
-            false => self.new_agent(proxy),
-        };
-        pace.start();
-        exchange(&agent, request, body, forwarder.as_ref()).map_err(|error| match &self.proxy {
-            Ok(Some(proxy)) => format!("{}, through the proxy {}", describe(error), proxy.host()),
-            _ => describe(error),
+    pub fn send(
+        &self,
+        request: &HttpRequest,
+        body: &[u8],
+        pace: Pace,
+    ) -> Result<HttpResponse, String> {
+        let proxy = self.proxy.as_ref()?.as_ref();
+        self.exchange(request, body, proxy, Deadline::start(pace)).map_err(|error| {
+            let mut text = error.to_string();
+            if text.contains("UnknownIssuer") {
+                text += "; for a private authority, set CLSTASH_CA_FILE";
+            }
+            if let Some(host) = proxy.and_then(Url::host) {
+                text += &format!(", through the proxy {host}");
+            }
+            text
         })
     }
-}
 
-/// `forwarder` is the proxy for a request without TLS. One with TLS goes through the agent's tunnel.
-fn exchange(
-    agent: &Agent,
-    request: &Request,
-    body: &[u8],
-    forwarder: Option<&Proxy>,
-) -> Result<Reply, ureq::Error> {
-    let mut head = forward::begin(&request.url, forwarder);
-    for (name, value) in &request.headers {
-        head = head.header(*name, value.expose());
-    }
-    if body.len() > ASK_FIRST_SIZE {
-        head = head.header(header::EXPECT, "100-continue");
-    }
-    let response = match request.method {
-        Method::Put => agent.run(head.method("PUT").body(body)?),
-        Method::Post => agent.run(head.method("POST").body(body)?),
-        Method::Peek => {
-            agent.run(head.header(header::RANGE, format!("bytes=0-{}", PEEK_SIZE - 1)).body(())?)
+    fn exchange(
+        &self,
+        request: &HttpRequest,
+        body: &[u8],
+        proxy: Option<&Url>,
+        deadline: Deadline,
+    ) -> io::Result<HttpResponse> {
+        let url = &request.url;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(io::Error::other("its URL is not http:// or https://"));
         }
-        Method::Get | Method::Document => agent.run(head.body(())?),
-    };
-    let (head, body) = response?.into_parts();
-    let wants_more = |so_far: &[u8]| match request.method {
-        Method::Get if head.status.is_success() => envelope::may_continue(so_far),
-        Method::Peek if head.status.is_success() => so_far.len() <= PEEK_SIZE,
-        Method::Document if head.status.is_success() => so_far.len() <= MAX_PAGE_SIZE,
-        _ => so_far.len() <= MAX_ERROR_SIZE,
-    };
-    let (mut reader, mut body) = (body.into_reader(), Vec::new());
-    while wants_more(&body) && reader.by_ref().take(32 << 10).read_to_end(&mut body)? > 0 {}
-    Ok(Reply { status: head.status, headers: head.headers, body })
-}
+        // Most proxies grant tunnels only to port 443. So they forward plain HTTP, as for curl.
+        let head = request.head(body.len(), proxy.filter(|_| url.scheme() == "http"))?;
+        let send = |mut connection: Connection| -> io::Result<_> {
+            *connection.deadline() = deadline;
+            Ok((connection.send(&head, body)?, connection))
+        };
+        let (response, connection) = match self.take_idle(url).map(send) {
+            Some(Ok(answered)) => answered,
+            Some(Err(error)) if error.kind() == ErrorKind::TimedOut => return Err(error),
+            // The server or the application may have closed it meanwhile.
+            Some(Err(_)) | None => send(self.connect(url, proxy, deadline)?)?,
+        };
+        let wants_more = |so_far: &[u8]| match (request.method, response.status().is_success()) {
+            (Method::Get, true) => envelope::may_continue(so_far),
+            (Method::Peek, true) => so_far.len() <= PEEK_SIZE,
+            (Method::Document, true) => so_far.len() <= MAX_PAGE_SIZE,
+            _ => so_far.len() <= MAX_ERROR_SIZE,
+        };
+        let (body, reusable) = connection.read_body(&response, &wants_more)?;
+        if let (Some(connection), Some(mut idle)) = (reusable, self.idle())
+            && idle.len() < MAX_IDLE_CONNECTIONS
+        {
+            idle.push(IdleConnection { connection, server: url.origin(), since: Instant::now() });
+        }
+        Ok(response.map(|()| body))
+    }
 
-/// Some of ureq's messages quote the URL or what the server sent.
-fn describe(error: ureq::Error) -> String {
-    use ureq::Error::*;
-    let text = match error {
-        Timeout(ureq::Timeout::Resolve) => return "timed out looking up its name".to_owned(),
-        Timeout(_) => return "timed out".to_owned(),
-        Io(error) => error.to_string(),
-        Rustls(_) | Tls(_) | HostNotFound | ConnectionFailed => error.to_string(),
-        ConnectProxyFailed(_) | InvalidProxyUrl => "no tunnel was granted".to_owned(),
-        BadUri(_) | Http(_) => "its URL or a token can't be sent".to_owned(),
-        _ => "its answer is not valid HTTP".to_owned(),
-    };
-    match text.contains("UnknownIssuer") {
-        true => format!("{text}; for a private authority, set CLSTASH_CA_FILE"),
-        false => text,
+    fn idle(&self) -> Option<MutexGuard<'_, Vec<IdleConnection>>> {
+        (std::process::id() == self.process).then(|| locked(&self.idle))
+    }
+
+    fn take_idle(&self, url: &Url) -> Option<Connection> {
+        let mut idle = self.idle()?;
+        // A bucket's host changes with its region.
+        idle.retain(|it| it.since.elapsed() < MAX_IDLE_TIME && it.server == url.origin());
+        Some(idle.pop()?.connection)
+    }
+
+    fn connect(
+        &self,
+        url: &Url,
+        proxy: Option<&Url>,
+        deadline: Deadline,
+    ) -> io::Result<Connection> {
+        let peer = proxy.unwrap_or(url);
+        let mut connection = Connection::open(peer, deadline)?;
+        if peer.scheme() == "https" {
+            connection = connection.encrypt(peer, self.tls_config())?;
+        }
+        if let (Some(proxy), "https") = (proxy, url.scheme()) {
+            let server =
+                format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(443));
+            let credentials = proxy_authorization(proxy);
+            let head = format!("CONNECT {server} HTTP/1.1\r\nhost: {server}\r\n{credentials}");
+            if !connection.send(&head, &[])?.status().is_success() {
+                return Err(io::Error::other("no tunnel was granted"));
+            }
+            connection = connection.encrypt(url, self.tls_config())?;
+        }
+        Ok(connection)
+    }
+
+    fn tls_config(&self) -> Arc<ClientConfig> {
+        let make = || tls::client_config(self.roots.clone());
+        if std::process::id() == self.process { self.tls.get_or_init(make).clone() } else { make() }
     }
 }
 
-/// For TLS on both sides. The process's default provider is the application's to choose.
-pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    #[allow(deprecated, reason = "the alternative adds a large C library to every application")]
-    Arc::new(rustls::crypto::ring::default_provider())
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn read_roots(path: &Path) -> Result<RootCerts> {
-    let invalid = |why| Error::invalid(format_args!("the CA file {}", path.display()), why);
-    let (pem, _) =
-        crate::sys::read_regular(path, 16 << 20).map_err(|it| invalid(it.to_string()))?;
-    let roots = parse_pem(crate::base::text::without_bom(&pem)).map_while(Result::ok);
-    let roots = roots.filter_map(|item| match item {
-        PemItem::Certificate(certificate) => Some(certificate),
-        _ => None,
-    });
-    match roots.collect::<Vec<_>>() {
-        roots if roots.is_empty() => Err(invalid("it holds no PEM certificate".to_owned())),
-        roots => Ok(roots.into()),
+    #[test]
+    fn a_misspelt_scheme_or_a_line_break_in_a_token_sends_nothing() {
+        let refusal = |url: &str, token: &str| {
+            let request = HttpRequest::new(Method::Get, url.parse().unwrap()).header("a", token);
+            Client::direct().send(&request, &[], Pace::fixed(Duration::from_secs(1))).unwrap_err()
+        };
+        assert_eq!(refusal("htps://127.0.0.1:0", "t"), "its URL is not http:// or https://");
+        assert_eq!(refusal("http://127.0.0.1:0", "t\r\nb: c"), "a token can't be sent");
     }
-}
-
-/// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or the system's, or in a bare container Mozilla's.
-fn system_roots() -> RootCerts {
-    // The variables, and on Windows some of the system's roots, are the user's to change.
-    if crate::sys::is_elevated() {
-        return RootCerts::WebPki;
-    }
-    let found = rustls_native_certs::load_native_certs().certs;
-    let chosen = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|it| std::env::var_os(it).is_some());
-    if found.is_empty() && !chosen {
-        return RootCerts::WebPki;
-    }
-    found.iter().map(|der| Certificate::from_der(der).to_owned()).into()
 }

@@ -2,26 +2,25 @@
 
 mod aws;
 mod client;
-mod forward;
-mod http;
+mod connection;
 mod pace;
 mod paced;
 mod proxy;
-mod resolve;
-mod retry;
 mod s3;
 mod socket;
+mod tls;
+mod web;
 
 use std::fmt;
 use std::time::Duration;
 
-pub use client::cryptography;
-pub use http::is_token;
 pub use pace::Pace;
 pub use paced::Paced;
+pub use tls::cryptography;
 use url::Url;
+pub use web::is_token;
 
-use self::client::{Client, Method, Reply, Request};
+use self::client::{Client, HttpRequest, HttpResponse, Method};
 use crate::base::error::{Error, Result};
 use crate::base::key::Key;
 use crate::config::Config;
@@ -36,25 +35,28 @@ struct Page {
     next: Option<String>,
 }
 
+/// What a request is for.
+#[derive(Clone, Copy)]
+enum Target<'a> {
+    Object(Method, ObjectId),
+    /// A listing's first page, or the one that [`Page::next`] names.
+    Page(Kind, Option<&'a str>),
+    /// A listing that has no object but this one.
+    ListingOf(ObjectId),
+}
+
 /// How one kind of server is asked.
 trait Dialect: Send + Sync {
     /// Where requests go.
     fn server(&self) -> Url;
 
     /// Signing a request may mean fetching keys, which keeps to `pace`.
-    fn object(&self, method: Method, id: ObjectId, pace: Pace) -> Result<Request, String>;
-
-    fn page(&self, kind: Kind, from: Option<&str>, pace: Pace) -> Result<Request, String>;
-
-    /// A listing that has no object but `id`, if the server can make one.
-    fn listing_of(&self, _: ObjectId, _: Pace) -> Result<Request, String> {
-        Err("this kind of server can't list one object".to_owned())
-    }
+    fn request(&self, target: Target, pace: Pace) -> Result<HttpRequest, String>;
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page>;
 
-    /// Whether `reply` says that what was asked for is not there, in a store that is.
-    fn is_absent(&self, reply: &Reply) -> bool;
+    /// Whether `response` says that what was asked for is not there, in a store that is.
+    fn is_absent(&self, response: &HttpResponse) -> bool;
 
     /// Whether the next request would first fetch keys to sign with.
     fn has_to_fetch_keys(&self) -> bool {
@@ -62,12 +64,12 @@ trait Dialect: Send + Sync {
     }
 
     /// Learns what it can from a refusal. Says whether the request may succeed if it is made anew.
-    fn adapt_to(&self, _: &Reply) -> bool {
+    fn adapt_to(&self, _: &HttpResponse) -> bool {
         false
     }
 
-    /// What `reply` gives as its reason, and what to do about it. Never a secret.
-    fn explain(&self, reply: &Reply) -> Option<String>;
+    /// What `response` gives as its reason, and what to do about it. Never a secret.
+    fn explain(&self, response: &HttpResponse) -> Option<String>;
 }
 
 /// A store on another machine. Nothing is sent until it is used.
@@ -90,9 +92,9 @@ impl Remote {
         let url = Url::parse(text.expose()).map_err(|why| invalid(&why))?;
         let mut ca_file = config.ca_file.clone();
         let dialect: Box<dyn Dialect> = match url.scheme() {
-            "http" | "https" => Box::new(http::Http::new(&url, config.token.as_ref())?),
+            "http" | "https" => Box::new(web::WebServer::new(&url, config.token.as_ref())?),
             "s3" if url.has_host() => {
-                let aws = aws::Settings::from_env(ca_file)?;
+                let aws = aws::AwsSettings::from_env(ca_file)?;
                 ca_file = aws.ca_file.clone();
                 Box::new(s3::S3::new(&url, aws)?)
             }
@@ -111,7 +113,7 @@ impl Remote {
 
     /// As [`Paced::check`], with the time that a build gives it.
     pub fn check(&self, timeout: Duration) -> Result<Option<String>> {
-        self.at(Pace { wait: timeout, bytes_per_second: u32::MAX, at_most: timeout }).check()
+        self.at(Pace::fixed(timeout)).check()
     }
 
     /// The store, with each exchange held to `pace`.

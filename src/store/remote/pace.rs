@@ -1,12 +1,9 @@
 //! One deadline for a whole exchange, from the name lookup to the last byte, that moves back as
-//! bytes do. ureq's own limits are for single steps or are fixed, so they either let a server drip
-//! for ever or cut off a large entry.
+//! bytes do. A limit for each step would let a server drip for ever, and a fixed one would cut off a
+//! large entry.
 
-use std::cell::Cell;
+use std::io;
 use std::time::{Duration, Instant};
-
-use ureq::unversioned::transport::NextTimeout;
-use ureq::{Error, Timeout};
 
 /// How long an exchange may take.
 #[derive(Clone, Copy, Debug)]
@@ -20,44 +17,47 @@ pub struct Pace {
 }
 
 impl Pace {
-    /// The time that moving `bytes` earns.
-    fn earned(self, bytes: usize) -> Duration {
-        Duration::from_secs(bytes as u64) / self.bytes_per_second
+    /// Exactly `time`, however many bytes move.
+    pub(super) fn fixed(time: Duration) -> Self {
+        Self { wait: time, bytes_per_second: u32::MAX, at_most: time }
     }
 
     /// What is left for the next of several exchanges, of which the first began at `started`.
     pub(super) fn left_since(self, started: Instant) -> Self {
         Self { wait: self.wait.saturating_sub(started.elapsed()), ..self }
     }
-
-    /// Holds this thread's exchanges to this pace, counted from now.
-    pub(super) fn start(self) {
-        EXCHANGE.set(Some(Exchange { pace: self, started: Instant::now(), moved: 0 }));
-    }
 }
 
+/// When an exchange that has begun must end.
 #[derive(Clone, Copy)]
-struct Exchange {
+pub(super) struct Deadline {
     pace: Pace,
     started: Instant,
-    moved: usize,
+    moved: u64,
+    last_moved: Instant,
 }
 
-// A pooled connection outlives its exchange, and ureq runs an exchange on the caller's thread.
-thread_local!(static EXCHANGE: Cell<Option<Exchange>> = const { Cell::new(None) });
-
-/// `timeout`, cut to what this thread's exchange has left.
-pub(super) fn limit(timeout: NextTimeout) -> Result<NextTimeout, Error> {
-    let Some(Exchange { pace, started, moved }) = EXCHANGE.get() else { return Ok(timeout) };
-    let allowed = (pace.wait + pace.earned(moved)).min(pace.at_most);
-    match allowed.saturating_sub(started.elapsed()).min(pace.wait) {
-        Duration::ZERO => Err(Error::Timeout(Timeout::Global)),
-        left if *timeout.after < left => Ok(timeout),
-        left => Ok(NextTimeout { after: left.into(), reason: Timeout::Global, ..timeout }),
+impl Deadline {
+    pub fn start(pace: Pace) -> Self {
+        let now = Instant::now();
+        Self { pace, started: now, moved: 0, last_moved: now }
     }
-}
 
-/// Notes that this thread's exchange has moved so many more bytes.
-pub(super) fn count(bytes: usize) {
-    EXCHANGE.set(EXCHANGE.get().map(|it| Exchange { moved: it.moved + bytes, ..it }));
+    /// Notes that so many more bytes have moved.
+    pub fn extend(&mut self, bytes: usize) {
+        self.moved += bytes as u64;
+        self.last_moved = Instant::now();
+    }
+
+    /// How long the next step may take. Fails once that is nothing.
+    pub fn left(&self) -> io::Result<Duration> {
+        let earned = Duration::from_secs(self.moved) / self.pace.bytes_per_second;
+        let allowed = (self.pace.wait + earned).min(self.pace.at_most);
+        let in_all = allowed.saturating_sub(self.started.elapsed());
+        let in_silence = self.pace.wait.saturating_sub(self.last_moved.elapsed());
+        match in_all.min(in_silence) {
+            Duration::ZERO => Err(io::ErrorKind::TimedOut.into()),
+            left => Ok(left),
+        }
+    }
 }

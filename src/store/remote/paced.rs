@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use super::client::{Method, Reply, Request};
-use super::{Pace, Page, Remote, retry, s3};
+use super::client::{HttpResponse, Method};
+use super::connection::header;
+use super::{Pace, Page, Remote, Target, s3};
 use crate::base::error::{Error, Result};
 use crate::base::key::{Digest, Key};
 use crate::base::log;
@@ -21,27 +22,8 @@ const MAX_LISTED: usize = 10_000_000;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(400);
 
-/// Makes a request, signed as of now. Whatever it must fetch for that keeps to the pace.
-type Prepare<'a> = &'a dyn Fn(Pace) -> Result<Request, String>;
-
-/// What a server says when it is asked for something.
-enum Answer {
-    Found(Vec<u8>),
-    Absent,
-    /// S3 says this of an absent key too, to those who may not list the whole bucket.
-    Denied(Error),
-}
-
-impl Answer {
-    /// What was found. A denial is an error.
-    fn strictly(self) -> Result<Option<Vec<u8>>> {
-        match self {
-            Self::Found(body) => Ok(Some(body)),
-            Self::Absent => Ok(None),
-            Self::Denied(error) => Err(error),
-        }
-    }
-}
+/// A server that asks for a longer pause than this is taken to be down.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// A [`Remote`] whose exchanges have a time limit.
 #[derive(Clone, Copy)]
@@ -70,100 +52,97 @@ impl<'a> Paced<'a> {
     }
 
     /// One try. It is sent twice if the first answer shows how to do better, as with a region.
-    fn try_once(&self, prepare: Prepare, body: &[u8]) -> Result<Reply, String> {
+    fn try_once(&self, target: Target, body: &[u8]) -> Result<HttpResponse, String> {
         let started = Instant::now();
         let send = || {
-            let request = prepare(self.pace.left_since(started))?;
+            let request = self.remote.dialect.request(target, self.pace.left_since(started))?;
             self.remote.client.send(&request, body, self.pace.left_since(started))
         };
-        let reply = send()?;
-        if !reply.status.is_success() && self.remote.dialect.adapt_to(&reply) {
+        let response = send()?;
+        if !response.status().is_success() && self.remote.dialect.adapt_to(&response) {
             return send();
         }
-        Ok(reply)
+        Ok(response)
     }
 
-    /// The last try's result.
-    fn exchange(&self, prepare: Prepare, body: &[u8]) -> Result<Reply, String> {
+    /// The last try's response.
+    fn exchange(&self, target: Target, body: &[u8]) -> Result<HttpResponse> {
         let mut pauses = pauses(FIRST_PAUSE, Duration::MAX).take(self.retries);
         loop {
             let started = Instant::now();
-            let result = self.try_once(prepare, body);
+            let result = self.try_once(target, body);
             let least_pause = match &result {
-                Ok(reply) => retry::least_pause(reply),
+                Ok(response) => least_pause(response),
                 // What has already timed out once is not waited for again.
                 Err(_) => (started.elapsed() < self.pace.wait).then_some(Duration::ZERO),
             };
             match least_pause.zip(pauses.next()) {
                 Some((least, more)) => std::thread::sleep(least + more),
-                None => return result,
+                None => return result.map_err(|why| self.fault(target, why)),
             }
         }
     }
 
-    fn fault(&self, doing: &str, problem: impl fmt::Display) -> Error {
-        Error::store(self.remote, format!("can't {doing}: {problem}"))
+    fn fault(&self, target: Target, problem: impl fmt::Display) -> Error {
+        let action = match target {
+            Target::Object(Method::Put, _) => "write".to_owned(),
+            Target::Object(..) => "read".to_owned(),
+            Target::Page(kind, _) => format!("list {}", kind.directory()),
+            Target::ListingOf(id) => format!("list {id}"),
+        };
+        Error::store(self.remote, format!("can't {action}: {problem}"))
     }
 
-    fn refusal(&self, doing: &str, reply: &Reply) -> Error {
-        match self.remote.dialect.explain(reply) {
-            Some(reason) => self.fault(doing, format!("it answered {} ({reason})", reply.status)),
-            None => self.fault(doing, format!("it answered {}", reply.status)),
+    fn refusal(&self, target: Target, response: &HttpResponse) -> Error {
+        let status = response.status();
+        match self.remote.dialect.explain(response) {
+            Some(reason) => self.fault(target, format!("it answered {status} ({reason})")),
+            None => self.fault(target, format!("it answered {status}")),
         }
     }
 
-    fn ask(&self, doing: &str, prepare: Prepare) -> Result<Answer> {
-        let reply = self.exchange(prepare, &[]).map_err(|why| self.fault(doing, why))?;
-        if reply.status.is_success() {
-            Ok(Answer::Found(reply.body))
-        } else if self.remote.dialect.is_absent(&reply) {
-            Ok(Answer::Absent)
-        } else if s3::is_access_denied(&reply) {
-            Ok(Answer::Denied(self.refusal(doing, &reply)))
+    /// What was asked for, unless it is absent. A denial is an error.
+    fn found(&self, target: Target, response: HttpResponse) -> Result<Option<Vec<u8>>> {
+        if response.status().is_success() {
+            Ok(Some(response.into_body()))
+        } else if self.remote.dialect.is_absent(&response) {
+            Ok(None)
         } else {
-            Err(self.refusal(doing, &reply))
+            Err(self.refusal(target, &response))
         }
-    }
-
-    fn ask_for(&self, method: Method, id: ObjectId) -> Result<Answer> {
-        self.ask("read", &|pace| self.remote.dialect.object(method, id, pace))
     }
 
     fn read(&self, method: Method, id: ObjectId) -> Result<Option<Vec<u8>>> {
-        match self.ask_for(method, id)? {
-            Answer::Denied(error) if !self.reads_listed => {
-                log::debug(format_args!("taken as a miss: {error}"));
-                Ok(None)
-            }
-            answer => answer.strictly(),
+        let target = Target::Object(method, id);
+        let response = self.exchange(target, &[])?;
+        if s3::is_access_denied(&response) && !self.reads_listed {
+            log::debug(format_args!("taken as a miss: {}", self.refusal(target, &response)));
+            return Ok(None);
         }
+        self.found(target, response)
     }
 
     /// The copy that a write would replace. A denial counts as absence only if a listing agrees.
     fn read_before_write(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
-        let answer = self.ask_for(Method::Get, id)?;
-        if let Answer::Denied(_) = answer {
-            let listing = self.page(id.kind, &|pace| self.remote.dialect.listing_of(id, pace));
-            if matches!(listing, Ok(Some(page)) if page.objects.is_empty() && page.next.is_none()) {
-                return Ok(None);
-            }
+        let target = Target::Object(Method::Get, id);
+        let response = self.exchange(target, &[])?;
+        if s3::is_access_denied(&response)
+            && let Ok(Some(page)) = self.page(id.kind, Target::ListingOf(id))
+            && page.objects.is_empty()
+            && page.next.is_none()
+        {
+            return Ok(None);
         }
-        answer.strictly()
+        self.found(target, response)
     }
 
     /// One page of a listing, unless the server has no such directory.
-    fn page(&self, kind: Kind, prepare: Prepare) -> Result<Option<Page>> {
-        let doing = format!("list {}", kind.directory());
-        let Some(body) = self.ask(&doing, prepare)?.strictly()? else { return Ok(None) };
+    fn page(&self, kind: Kind, target: Target) -> Result<Option<Page>> {
+        let Some(body) = self.found(target, self.exchange(target, &[])?)? else { return Ok(None) };
         match self.remote.dialect.parse_page(kind, &String::from_utf8_lossy(&body)) {
             Some(page) => Ok(Some(page)),
-            None => Err(self.fault(&doing, "its answer is not a listing")),
+            None => Err(self.fault(target, "its answer is not a listing")),
         }
-    }
-
-    fn page_from(&self, kind: Kind, from: Option<&str>) -> Result<Page> {
-        let page = self.page(kind, &|pace| self.remote.dialect.page(kind, from, pace))?;
-        Ok(page.unwrap_or_default())
     }
 
     /// The start of an object, which for most entries holds their [`Meta`](crate::entry::Meta).
@@ -173,13 +152,16 @@ impl<'a> Paced<'a> {
 
     /// Fails if builds can't read from it. Where that can't be told, says why not.
     pub fn check(&self) -> Result<Option<String>> {
-        let absent = ObjectId::entry(Key(Digest::default()));
-        let Answer::Denied(denial) = self.ask_for(Method::Peek, absent)? else { return Ok(None) };
-        let Ok(page) = self.page_from(Kind::Entry, None) else {
+        let absent = Target::Object(Method::Peek, ObjectId::entry(Key(Digest::default())));
+        let response = self.exchange(absent, &[])?;
+        if !s3::is_access_denied(&response) {
+            return self.found(absent, response).map(|_| None);
+        }
+        let Ok(page) = self.page(Kind::Entry, Target::Page(Kind::Entry, None)) else {
             let doubt = "It can't be listed either, so a denial looks like a miss";
-            return Ok(Some(format!("{denial}. {doubt}")));
+            return Ok(Some(format!("{}. {doubt}", self.refusal(absent, &response))));
         };
-        if let Some((key, _)) = page.objects.first() {
+        if let Some((key, _)) = page.unwrap_or_default().objects.first() {
             self.for_listed().peek(ObjectId::entry(*key))?;
         }
         Ok(None)
@@ -188,28 +170,27 @@ impl<'a> Paced<'a> {
     /// Sends an object that `trust` has [released](Trust::release), unless the remote's copy should
     /// stay. A profile is [joined](merge::union) with the remote's. Says whether it was sent.
     pub fn offer(&self, trust: &Trust, id: ObjectId, new: &[u8], on_tie: OnTie) -> Result<bool> {
-        let Some(old) = self.read_before_write(id)? else {
-            return self.put(id, new).map(|()| true);
-        };
+        let send = |bytes| self.put(id, bytes).map(|()| true);
+        let Some(old) = self.read_before_write(id)? else { return send(new) };
         let claims_signer = envelope::may_continue(&old) && signing::signer(&old).is_some();
-        let send = match Trust::default().admit(id, old) {
-            Ok(old) => {
-                let both = merge::union(trust, id, new, &old);
-                if let Some(Ok(both)) = both.map(|both| trust.release(id, both, false))
-                    && merge::winner(trust, id, &both, &old).replaces(OnTie::Replace)
-                {
-                    return self.put(id, &both).map(|()| true);
-                }
-                merge::winner(trust, id, new, &old).replaces(on_tie)
-            }
-            Err(MissReason::NewerFormat(_)) => false,
+        let old = match Trust::default().admit(id, old) {
+            Ok(old) => old,
+            Err(MissReason::NewerFormat(_)) => return Ok(false),
             // It may be the read that went wrong, and not the signed copy.
             Err(MissReason::Damaged(why)) if claims_signer && signing::signer(new).is_none() => {
-                return Err(self.fault("write", format!("the signed copy of {id} stays: {why}")));
+                let problem = format!("the signed copy of {id} stays: {why}");
+                return Err(self.fault(Target::Object(Method::Put, id), problem));
             }
-            Err(_) => true,
+            Err(_) => return send(new),
         };
-        if send { self.put(id, new).map(|()| true) } else { Ok(false) }
+        let both = merge::union(trust, id, new, &old);
+        match &both.and_then(|both| trust.release(id, both, false).ok()) {
+            Some(both) if merge::winner(trust, id, both, &old).replaces(OnTie::Replace) => {
+                send(both)
+            }
+            _ if merge::winner(trust, id, new, &old).replaces(on_tie) => send(new),
+            _ => Ok(false),
+        }
     }
 }
 
@@ -219,27 +200,65 @@ impl Store for Paced<'_> {
     }
 
     fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<()> {
-        let prepare = |pace| self.remote.dialect.object(Method::Put, id, pace);
-        let reply = self.exchange(&prepare, bytes).map_err(|why| self.fault("write", why))?;
-        if reply.status.is_success() { Ok(()) } else { Err(self.refusal("write", &reply)) }
+        let target = Target::Object(Method::Put, id);
+        let response = self.exchange(target, bytes)?;
+        if response.status().is_success() { Ok(()) } else { Err(self.refusal(target, &response)) }
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {
-        let doing = format!("list {}", kind.directory());
         let mut objects = Vec::new();
         let mut from = None::<String>;
         let mut seen = BTreeSet::new();
         loop {
-            let page = self.page_from(kind, from.as_deref())?;
-            let object =
-                |(key, size)| Object { id: ObjectId { kind, key }, size, used: UNIX_EPOCH };
-            objects.extend(page.objects.into_iter().map(object));
+            let target = Target::Page(kind, from.as_deref());
+            let page = self.page(kind, target)?.unwrap_or_default();
+            for (key, size) in page.objects {
+                objects.push(Object { id: ObjectId { kind, key }, size, used: UNIX_EPOCH });
+            }
             let Some(next) = page.next else { return Ok(objects) };
             let too_many = objects.len().max(seen.len() * 100) > MAX_LISTED;
             if too_many || !seen.insert(Digest::of(next.as_bytes())) {
-                return Err(self.fault(&doing, "its listing has no end"));
+                return Err(self.fault(target, "its listing has no end"));
             }
             from = Some(next);
         }
+    }
+}
+
+/// The least wait before the request that got `response` is sent again, if that could help.
+fn least_pause(response: &HttpResponse) -> Option<Duration> {
+    if !matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=504) {
+        return None;
+    }
+    let asked = header(response, "retry-after").and_then(parse_retry_after).unwrap_or_default();
+    (asked <= LONGEST_PAUSE).then_some(asked)
+}
+
+/// `Retry-After` holds seconds or a date.
+fn parse_retry_after(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+    jiff::Timestamp::now().duration_until(date).try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pause(status: u16, retry_after: &str) -> Option<Duration> {
+        let response = http::Response::builder().status(status).header("Retry-After", retry_after);
+        least_pause(&response.body(Vec::new()).unwrap())
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_within_reason() {
+        assert_eq!(pause(429, "7"), Some(Duration::from_secs(7)));
+        assert_eq!(pause(503, "Sun, 06 Nov 1994 08:49:37 GMT"), Some(Duration::ZERO));
+        assert_eq!(pause(503, "soon"), Some(Duration::ZERO));
+        assert_eq!(pause(503, "Tue, 31 Dec 2999 23:59:59 GMT"), None);
+        assert_eq!(pause(503, "3600"), None);
+        assert_eq!(pause(403, "1"), None);
     }
 }

@@ -3,11 +3,10 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use ureq::{Proxy, ProxyProtocol};
 use url::{Host, Url};
 
 /// The proxy for `url`, if any. An error never quotes the variable, which may hold a password.
-pub(super) fn for_url(url: &Url) -> Result<Option<Proxy>, String> {
+pub(super) fn for_url(url: &Url) -> Result<Option<Url>, String> {
     let exceptions = variable("no_proxy").map(|(_, list)| list).unwrap_or_default();
     if crate::sys::is_elevated() || is_loopback(url) || is_excepted(url, &exceptions) {
         return Ok(None);
@@ -34,15 +33,15 @@ fn variable(lower_case: &str) -> Option<(String, String)> {
     })
 }
 
-fn parse(text: &str) -> Option<Proxy> {
-    let proxy = Proxy::new(text).ok()?;
-    match proxy.protocol() {
-        ProxyProtocol::Http if proxy.uri().port().is_none() => {
-            Proxy::new(&format!("http://{}:1080", proxy.uri().authority()?)).ok()
-        }
-        ProxyProtocol::Http | ProxyProtocol::Https => Some(proxy),
-        _ => None,
+fn parse(text: &str) -> Option<Url> {
+    let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+    let mut proxy = Url::parse(&format!("{scheme}://{rest}")).ok()?;
+    // A URL forgets a port that is its scheme's default, so this asks under a scheme that has none.
+    let has_port = Url::parse(&format!("proxy://{rest}")).ok()?.port().is_some();
+    if proxy.scheme() == "http" && !has_port {
+        proxy.set_port(Some(1080)).ok()?;
     }
+    matches!(proxy.scheme(), "http" | "https").then_some(proxy)
 }
 
 fn address(url: &Url) -> Option<IpAddr> {
@@ -95,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_proxy_needs_no_scheme_or_port() {
-        let port = |text| parse(text).map(|proxy| proxy.port());
+        let port = |text| parse(text).and_then(|proxy| proxy.port_or_known_default());
         assert_eq!(port("me:p%40ss@proxy.test"), Some(1080));
         assert_eq!(port("http://proxy.test:80/"), Some(80));
         assert_eq!(port("https://proxy.test"), Some(443));

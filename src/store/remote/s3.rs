@@ -3,18 +3,19 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use http::StatusCode;
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Bucket, S3Action, UrlStyle};
-use ureq::http::StatusCode;
 use url::Url;
 
 use super::aws::{self, Credentials, error_code};
-use super::client::{Method, Reply, Request};
-use super::{Dialect, Pace, Page};
+use super::client::{HttpRequest, HttpResponse, Method};
+use super::connection::header;
+use super::{Dialect, Pace, Page, Target};
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::sync::locked;
-use crate::object::{Kind, ObjectId};
+use crate::object::Kind;
 
 /// How long a request's signature holds. It allows for a clock that is somewhat behind.
 const VALID_FOR: Duration = Duration::from_secs(900);
@@ -24,7 +25,7 @@ const AWS_NAMESPACE: &str = "http://s3.amazonaws.com/doc/2006-03-01/";
 const GOOGLE_NAMESPACE: &str = "http://doc.s3.amazonaws.com/2006-03-01";
 
 pub(super) struct S3 {
-    place: Place,
+    address: BucketAddress,
     /// Replaced if the server says that it is in another region.
     bucket: Mutex<Bucket>,
     /// Ends in `v1/`.
@@ -33,13 +34,13 @@ pub(super) struct S3 {
 }
 
 /// All that says where a bucket is, but for its region.
-struct Place {
+struct BucketAddress {
     name: String,
     endpoint: Option<String>,
     style: UrlStyle,
 }
 
-impl Place {
+impl BucketAddress {
     fn bucket_in(&self, region: &str) -> Option<Bucket> {
         let endpoint = self.endpoint.clone().unwrap_or_else(|| aws::public_endpoint("s3", region));
         Bucket::new(endpoint.parse().ok()?, self.style, self.name.clone(), region.to_owned()).ok()
@@ -47,7 +48,7 @@ impl Place {
 }
 
 impl S3 {
-    pub fn new(url: &Url, aws: aws::Settings) -> Result<Self> {
+    pub fn new(url: &Url, aws: aws::AwsSettings) -> Result<Self> {
         let name = url.host_str().unwrap_or_default().to_owned();
         if !url.username().is_empty() || url.port().is_some() || url.query().is_some() {
             let problem = "an s3:// URL has a bucket and a prefix only; the rest goes in \
@@ -60,14 +61,14 @@ impl S3 {
             true => UrlStyle::VirtualHost,
             false => UrlStyle::Path,
         };
-        let place = Place { name, endpoint: aws.endpoint, style };
-        let bucket = place.bucket_in(&aws.region).ok_or_else(|| {
+        let address = BucketAddress { name, endpoint: aws.endpoint, style };
+        let bucket = address.bucket_in(&aws.region).ok_or_else(|| {
             let problem = "with the region and the bucket, it makes no http(s):// URL";
             Error::invalid("AWS_ENDPOINT_URL", problem)
         })?;
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8_lossy();
         let prefix = format!("{}/v1/", path.trim_matches('/')).trim_start_matches('/').to_owned();
-        Ok(Self { place, bucket: Mutex::new(bucket), prefix, credentials: aws.credentials })
+        Ok(Self { address, bucket: Mutex::new(bucket), prefix, credentials: aws.credentials })
     }
 
     fn bucket(&self) -> Bucket {
@@ -77,36 +78,27 @@ impl S3 {
     fn directory(&self, kind: Kind) -> String {
         format!("{}{}/", self.prefix, kind.directory())
     }
-
-    fn listing(&self, prefix: String, from: Option<&str>, pace: Pace) -> Result<Request, String> {
-        let keys = self.credentials.keys(pace)?;
-        let bucket = self.bucket();
-        let mut action = bucket.list_objects_v2(keys.as_ref());
-        action.with_prefix(prefix);
-        if let Some(from) = from {
-            action.with_continuation_token(from);
-        }
-        Ok(Request::new(Method::Document, action.sign(VALID_FOR)))
-    }
 }
 
-/// Whether `reply` is how S3 hides from those who may not list a bucket that a key is not there.
-pub(super) fn is_access_denied(reply: &Reply) -> bool {
-    reply.status == StatusCode::FORBIDDEN && error_code(&reply.body) == Some("AccessDenied")
+/// Whether `response` is how S3 hides from those who may not list a bucket that a key is not there.
+pub(super) fn is_access_denied(response: &HttpResponse) -> bool {
+    response.status() == StatusCode::FORBIDDEN
+        && error_code(response.body()) == Some("AccessDenied")
 }
 
-/// The bucket's region, if `reply` turns a request away for being meant for another.
-fn right_region(reply: &Reply) -> Option<&str> {
+/// The bucket's region, if `response` turns a request away for being meant for another.
+fn right_region(response: &HttpResponse) -> Option<&str> {
     const CODES: [&str; 3] = [
         "AuthorizationHeaderMalformed",
         "AuthorizationQueryParametersError",
         "IllegalLocationConstraintException",
     ];
-    let has_code = error_code(&reply.body).is_some_and(|code| CODES.contains(&code));
-    if !has_code && !reply.status.is_redirection() {
+    let has_code = error_code(response.body()).is_some_and(|code| CODES.contains(&code));
+    if !has_code && !response.status().is_redirection() {
         return None;
     }
-    let named = reply.header("x-amz-bucket-region").or_else(|| aws::element(&reply.body, "Region"));
+    let named =
+        header(response, "x-amz-bucket-region").or_else(|| aws::element(response.body(), "Region"));
     // It becomes part of a host's name.
     let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     named.filter(|region| (1..40).contains(&region.len()) && region.bytes().all(is_plain))
@@ -117,22 +109,29 @@ impl Dialect for S3 {
         self.bucket().base_url().clone()
     }
 
-    fn object(&self, method: Method, id: ObjectId, pace: Pace) -> Result<Request, String> {
+    fn request(&self, target: Target, pace: Pace) -> Result<HttpRequest, String> {
         let keys = self.credentials.keys(pace)?;
-        let name = format!("{}{id}", self.prefix);
-        let url = match method {
-            Method::Put => self.bucket().put_object(keys.as_ref(), &name).sign(VALID_FOR),
-            _ => self.bucket().get_object(keys.as_ref(), &name).sign(VALID_FOR),
+        let bucket = self.bucket();
+        let list = |prefix: String, from: Option<&str>| {
+            let mut action = bucket.list_objects_v2(keys.as_ref());
+            action.with_prefix(prefix);
+            if let Some(from) = from {
+                action.with_continuation_token(from.to_owned());
+            }
+            HttpRequest::new(Method::Document, action.sign(VALID_FOR))
         };
-        Ok(Request::new(method, url))
-    }
-
-    fn page(&self, kind: Kind, from: Option<&str>, pace: Pace) -> Result<Request, String> {
-        self.listing(self.directory(kind), from, pace)
-    }
-
-    fn listing_of(&self, id: ObjectId, pace: Pace) -> Result<Request, String> {
-        self.listing(format!("{}{id}", self.prefix), None, pace)
+        Ok(match target {
+            Target::Object(method, id) => {
+                let name = format!("{}{id}", self.prefix);
+                let url = match method {
+                    Method::Put => bucket.put_object(keys.as_ref(), &name).sign(VALID_FOR),
+                    _ => bucket.get_object(keys.as_ref(), &name).sign(VALID_FOR),
+                };
+                HttpRequest::new(method, url)
+            }
+            Target::Page(kind, from) => list(self.directory(kind), from),
+            Target::ListingOf(id) => list(format!("{}{id}", self.prefix), None),
+        })
     }
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page> {
@@ -145,19 +144,20 @@ impl Dialect for S3 {
         Some(Page { objects: objects.collect(), next: page.next_continuation_token })
     }
 
-    fn is_absent(&self, reply: &Reply) -> bool {
-        reply.status == StatusCode::NOT_FOUND && error_code(&reply.body) != Some("NoSuchBucket")
+    fn is_absent(&self, response: &HttpResponse) -> bool {
+        response.status() == StatusCode::NOT_FOUND
+            && error_code(response.body()) != Some("NoSuchBucket")
     }
 
     fn has_to_fetch_keys(&self) -> bool {
         self.credentials.are_to_be_fetched()
     }
 
-    fn adapt_to(&self, reply: &Reply) -> bool {
-        if error_code(&reply.body) == Some("ExpiredToken") {
+    fn adapt_to(&self, response: &HttpResponse) -> bool {
+        if error_code(response.body()) == Some("ExpiredToken") {
             return self.credentials.discard();
         }
-        let Some(bucket) = right_region(reply).and_then(|it| self.place.bucket_in(it)) else {
+        let Some(bucket) = right_region(response).and_then(|it| self.address.bucket_in(it)) else {
             return false;
         };
         let region = bucket.region();
@@ -166,14 +166,14 @@ impl Dialect for S3 {
         true
     }
 
-    fn explain(&self, reply: &Reply) -> Option<String> {
-        if let Some(region) = right_region(reply) {
+    fn explain(&self, response: &HttpResponse) -> Option<String> {
+        if let Some(region) = right_region(response) {
             return Some(format!(
                 "the bucket is in {region}; set AWS_REGION to that, and AWS_ENDPOINT_URL, if it is \
                  set, to that region's"
             ));
         }
-        let code = error_code(&reply.body)?;
+        let code = error_code(response.body())?;
         let advice = match (code, &self.credentials) {
             ("AccessDenied", Credentials::Anonymous(why)) => why,
             ("AccessDenied", _) => {

@@ -1,119 +1,113 @@
-//! TCP connections that keep to the [pace](super::pace). TLS goes on top, so its handshake does too.
-//!
-//! An idle connection is kept for the next build. ureq's own would go on using its descriptor after
-//! the application had closed it.
+//! A TCP connection that keeps to a [`Deadline`]. TLS goes on top, so its handshake does too.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::mpsc;
+use std::time::Duration;
 
-use ureq::Error;
-use ureq::unversioned::transport::{
-    Buffers, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, Transport,
-};
+use url::Url;
 
-use super::pace;
+use super::pace::Deadline;
 use crate::sys::Retained;
 
-/// The system takes no timeout of zero.
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(1);
+/// A longer write would hide from the deadline how fast bytes move.
+const LONGEST_WRITE: usize = 64 << 10;
 
-#[derive(Debug)]
-pub(super) struct SocketConnector;
-
-impl<Tunnel: Transport> Connector<Tunnel> for SocketConnector {
-    type Out = Either<Tunnel, Socket>;
-
-    fn connect(
-        &self,
-        details: &ConnectionDetails,
-        tunnel: Option<Tunnel>,
-    ) -> Result<Option<Self::Out>, Error> {
-        if let Some(tunnel) = tunnel {
-            return Ok(Some(Either::A(tunnel)));
-        }
-        let stream = connect(details)?;
-        stream.set_nodelay(true)?;
-        let config = details.config;
-        let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
-        Ok(Some(Either::B(Socket { stream: Retained::new(stream)?, buffers })))
-    }
-}
-
-/// Tries each address. One that is silent leaves half the time to those after it.
-fn connect(details: &ConnectionDetails) -> Result<TcpStream, Error> {
-    let mut failure = Error::HostNotFound;
-    for (index, address) in details.addrs.iter().enumerate() {
-        let timeout = pace::limit(details.timeout)?;
-        let is_last = index + 1 == details.addrs.len();
-        let share = if is_last { *timeout.after } else { *timeout.after / 2 };
-        match TcpStream::connect_timeout(address, share.max(SHORTEST_TIMEOUT)) {
-            Ok(stream) => return Ok(stream),
-            Err(error) => failure = translate(error, timeout),
-        }
-    }
-    Err(failure)
-}
-
-fn translate(error: io::Error, timeout: NextTimeout) -> Error {
-    match error.kind() {
-        ErrorKind::TimedOut | ErrorKind::WouldBlock => Error::Timeout(timeout.reason),
-        _ => error.into(),
-    }
-}
-
-#[derive(Debug)]
+/// It may be kept for the next build, by when the application may have closed its descriptor.
 pub(super) struct Socket {
     stream: Retained<TcpStream>,
-    buffers: LazyBuffers,
+    pub deadline: Deadline,
 }
 
 impl Socket {
-    /// Whether the server has neither hung up nor sent anything unasked.
-    fn is_idle(&self) -> io::Result<bool> {
-        let stream = self.stream.get()?;
-        stream.set_nonblocking(true)?;
-        let waiting = stream.peek(&mut [0]);
-        stream.set_nonblocking(false)?;
-        Ok(waiting.is_err_and(|error| error.kind() == ErrorKind::WouldBlock))
+    /// Tries each address of `server`. One that is silent leaves half the time to those after it.
+    pub fn connect(server: &Url, deadline: Deadline) -> io::Result<Self> {
+        let addresses = resolve(server, deadline.left()?)?;
+        let (last, others) = addresses.split_last().ok_or(ErrorKind::NotFound)?;
+        let try_briefly = |address| TcpStream::connect_timeout(address, deadline.left()? / 2);
+        let stream = match others.iter().flat_map(try_briefly).next() {
+            Some(stream) => stream,
+            None => TcpStream::connect_timeout(last, deadline.left()?)?,
+        };
+        stream.set_nodelay(true)?;
+        Ok(Self { stream: Retained::new(stream)?, deadline })
+    }
+
+    /// Runs one read or write, which is given the time that is left.
+    fn transfer(
+        &mut self,
+        mut step: impl FnMut(&TcpStream, Duration) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        loop {
+            match step(self.stream.get()?, self.deadline.left()?) {
+                Ok(count) => {
+                    self.deadline.extend(count);
+                    return Ok(count);
+                }
+                // A signal has come, or the time has run out. The deadline says which.
+                Err(why)
+                    if matches!(why.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+                Err(why) if why.kind() == ErrorKind::TimedOut => return Err(why.kind().into()),
+                Err(why) => return Err(why),
+            }
+        }
     }
 }
 
-impl Transport for Socket {
-    fn buffers(&mut self) -> &mut dyn Buffers {
-        &mut self.buffers
+impl Read for Socket {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.transfer(|mut stream, left| {
+            stream.set_read_timeout(Some(left))?;
+            stream.read(buffer)
+        })
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.transfer(|mut stream, left| {
+            stream.set_write_timeout(Some(left))?;
+            stream.write(&bytes[..bytes.len().min(LONGEST_WRITE)])
+        })
     }
 
-    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        let timeout = pace::limit(timeout)?;
-        let mut stream = self.stream.get()?;
-        stream.set_write_timeout(Some(SHORTEST_TIMEOUT.max(*timeout.after)))?;
-        let output = &self.buffers.output()[..amount];
-        stream.write_all(output).map_err(|error| translate(error, timeout))?;
-        pace::count(amount);
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
 
-    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
-        let timeout = pace::limit(timeout)?;
-        let mut stream = self.stream.get()?;
-        let started = Instant::now();
-        let amount = loop {
-            let left = timeout.after.checked_sub(started.elapsed());
-            let left = left.ok_or(Error::Timeout(timeout.reason))?;
-            stream.set_read_timeout(Some(left.max(SHORTEST_TIMEOUT)))?;
-            match stream.read(self.buffers.input_append_buf()) {
-                // The application has had a signal.
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                read => break read.map_err(|error| translate(error, timeout))?,
-            }
-        };
-        self.buffers.input_appended(amount);
-        pace::count(amount);
-        Ok(amount > 0)
+fn resolve(server: &Url, patience: Duration) -> io::Result<Vec<SocketAddr>> {
+    if server.domain().is_none() {
+        return server.socket_addrs(|| None);
     }
+    let server = server.clone();
+    within(patience, move || server.socket_addrs(|| None))?
+}
 
-    fn is_open(&mut self) -> bool {
-        self.is_idle().unwrap_or(false)
+/// The system's lookup can't be interrupted, so it gets a thread. That has ended on return, unless
+/// the lookup outlasts `patience`; then it ends when the system gives up.
+fn within<T: Send + 'static>(
+    patience: Duration,
+    lookup: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    let (sender, receiver) = mpsc::channel();
+    let thread = std::thread::Builder::new().spawn(move || drop(sender.send(lookup())))?;
+    let Ok(found) = receiver.recv_timeout(patience) else {
+        return Err(io::Error::new(ErrorKind::TimedOut, "timed out looking up its name"));
+    };
+    let _ = thread.join();
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lookup_that_hangs_is_not_waited_for() {
+        let (release, hang) = mpsc::channel::<()>();
+        let found = within(Duration::from_millis(10), move || hang.recv());
+        assert_eq!(found.unwrap_err().kind(), ErrorKind::TimedOut);
+        drop(release);
     }
 }

@@ -5,6 +5,8 @@ use std::net::TcpStream;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use clstash::testing::store::Store;
+use clstash::testing::store::remote::{Pace, Remote};
 use clstash::{Cache, MissReason, Outcome, Tier};
 
 use super::mock::{Mock, reply};
@@ -175,14 +177,11 @@ fn asking_a_remote_leaves_no_thread() {
     let server = mock(|it| it.write_all(b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n"));
     let sandbox = sandbox.env("CLSTASH_REMOTE", server.url.replace("127.0.0.1", "localhost"));
     sandbox.process(|| {
-        use clstash::testing::store::Store;
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let before = threads();
-        let remote =
-            clstash::testing::store::remote::Remote::new(&clstash::Config::from_env().unwrap());
+        let remote = Remote::new(&clstash::Config::from_env().unwrap());
         let wait = Duration::from_secs(60);
-        let pace =
-            clstash::testing::store::remote::Pace { wait, bytes_per_second: 1, at_most: wait };
+        let pace = Pace { wait, bytes_per_second: 1, at_most: wait };
         let remote = remote.unwrap().unwrap();
         assert_eq!(remote.at(pace).get(entry("a", 1).id).unwrap(), None);
         wait_until("the lookup's thread has left the table", || threads() == before);
@@ -195,4 +194,42 @@ fn a_listing_without_end_is_an_error() {
     let server = mock(|it| it.write_all(&[OK, br#"{"objects": [], "next": "again"}"#].concat()));
     let ran = sandbox.node("node").env("CLSTASH_REMOTE", server.url).clstash("cache pull").exits(1);
     assert_has(&ran.stderr, "its listing has no end");
+}
+
+#[test]
+fn an_answer_is_read_however_it_is_framed() {
+    let sandbox = Sandbox::new();
+    let object = entry("a", 100_000);
+    let (first, rest) = object.bytes.split_at(70_000);
+    let chunk =
+        |bytes: &[u8]| [format!("{:x};n=1\r\n", bytes.len()).as_bytes(), bytes, b"\r\n"].concat();
+    let chunked = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: Chunked\r\n\r\n";
+    let sized = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", object.bytes.len());
+    let hints = b"HTTP/1.1 103 Early Hints\r\n\r\n";
+    let cases = [
+        ([chunked, &chunk(first)[..], &chunk(rest), b"0\r\nTrailer: 1\r\n\r\n"].concat(), None),
+        ([hints, sized.as_bytes(), &object.bytes].concat(), None),
+        ([b"HTTP/1.0 200 OK\r\n\r\n", &object.bytes[..]].concat(), None),
+        ([sized.as_bytes(), first].concat(), Some("its answer broke off")),
+        ([chunked, &chunk(first)[..]].concat(), Some("it closed the connection")),
+        ([chunked, &b"zz\r\n"[..]].concat(), Some("not valid HTTP")),
+        (hints.repeat(100), Some("not valid HTTP")),
+    ];
+    for (answer, problem) in cases {
+        // It hangs up without saying so, which makes each second read begin on a dead connection.
+        let server = Mock::answering(move |_| answer.clone());
+        let mut config = sandbox.cache().config().clone();
+        config.remote = Some(server.url.as_str().into());
+        let remote = Remote::new(&config).unwrap().unwrap();
+        let wait = Duration::from_secs(60);
+        let store = remote.at(Pace { wait, bytes_per_second: 1, at_most: wait });
+        for _ in 0..2 {
+            match problem {
+                None => assert!(store.get(object.id).unwrap().unwrap() == object.bytes),
+                Some(problem) => {
+                    assert_has(&store.get(object.id).unwrap_err().to_string(), problem)
+                }
+            }
+        }
+    }
 }

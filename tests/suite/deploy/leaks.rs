@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use clstash::{Cache, Config, MissReason, Outcome, Tier};
 
 use super::mock::{Mock, reply};
+use super::proxies::knowing_the_host;
 use super::servers::{Server, TOKEN};
 use crate::common::fake::{self, Fake};
 use crate::common::{Run, Sandbox, assert_has};
@@ -106,4 +107,54 @@ fn the_files_token_is_sent_only_to_the_files_server() {
     }
     let given = node.env("CLSTASH_TOKEN", "another").env("CLSTASH_REMOTE", &other.url);
     assert_has(&given.clstash(pull).exits(1).stderr, "it answered 402");
+}
+
+/// An application's logger for the `log` crate, which prints everything.
+struct Printer;
+
+impl log::Log for Printer {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        eprintln!("{}", record.args());
+    }
+
+    fn flush(&self) {}
+}
+
+#[test]
+fn no_part_of_an_exchange_reaches_the_applications_logger() {
+    fake::act(|cache, _| {
+        log::set_logger(&Printer).unwrap();
+        log::set_max_level(log::LevelFilter::Trace);
+        log::trace!("listening");
+        assert_eq!(Fake::default().build(cache, "k"), Outcome::Miss(MissReason::Absent));
+    });
+    let agent = Mock::answering(|_| {
+        reply("200 OK", r#"{"AccessKeyId": "id", "SecretAccessKey": "secret", "Token": "session"}"#)
+    });
+    // It is a web server, a bucket and a proxy, and turns away a request that lacks its secret.
+    let server = Mock::answering(|asked| {
+        let headers = ["authorization", "proxy-authorization"].map(|name| asked.header(name));
+        match headers != [None, None] || asked.line.contains("X-Amz-Security-Token=session") {
+            true => reply("404 Not Found", ""),
+            false => reply("401 Unauthorized", ""),
+        }
+    });
+    let by_name = server.url.replace("127.0.0.1", super::proxies::HOST);
+    let proxy = server.url.replace("://", "://me:password@");
+    let with_token = [("CLSTASH_REMOTE", &*server.url), ("CLSTASH_TOKEN", "token")];
+    let with_proxy = [("CLSTASH_REMOTE", &*by_name), ("http_proxy", &proxy)];
+    let with_keys = [("CLSTASH_REMOTE", "s3://fleet"), ("AWS_ENDPOINT_URL", &server.url)];
+
+    let sandbox = Sandbox::new()
+        .env("CLSTASH_MODE", "read-only")
+        .env("CLSTASH_REMOTE_TIMEOUT", "60s")
+        .env("AWS_CONTAINER_CREDENTIALS_FULL_URI", &agent.url);
+    let logged = [with_token, with_proxy, with_keys]
+        .map(|variables| knowing_the_host(&sandbox, sandbox.actor("").envs(variables)).ok().stderr);
+    // A dump in rows could split a secret, so nothing at all may be logged.
+    assert_eq!(logged, ["listening\n"; 3]);
 }

@@ -9,7 +9,7 @@ use super::servers::{Server, certificates};
 use crate::common::fake::unshare_flags;
 use crate::common::{Run, Sandbox, assert_has};
 
-const HOST: &str = "cache.fleet.test";
+pub const HOST: &str = "cache.fleet.test";
 
 /// `inner`, in a mount namespace where [`HOST`] is this machine.
 pub fn knowing_the_host(sandbox: &Sandbox, inner: &Command) -> Command {

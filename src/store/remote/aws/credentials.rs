@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use rusty_s3::Credentials as Keys;
 
-use super::profile::{Profile, Section, variable};
-use super::sources::{Issued, Source};
+use super::profile::{AwsProfile, IniSection, variable};
+use super::sources::{self, Issued, KeySource};
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::sync::locked;
@@ -32,13 +32,17 @@ pub(in crate::store::remote) enum Credentials {
     /// Requests are not signed, for this reason.
     Anonymous(&'static str),
     Fixed(Keys),
-    Temporary(Box<Temporary>),
+    Temporary(KeySource, Held),
 }
 
 impl Credentials {
     /// The first that the variables or the profile name, in the order of AWS's tools. Nothing is
     /// fetched yet.
-    pub(super) fn chosen(profile: &Profile, region: &str, ca_file: Option<&Path>) -> Result<Self> {
+    pub(super) fn chosen(
+        profile: &AwsProfile,
+        region: &str,
+        ca_file: Option<&Path>,
+    ) -> Result<Self> {
         let has = |name| profile.get(name).is_some();
         if let Some(keys) = fixed_keys(KEY_NAMES.map(variable))? {
             return Ok(Self::Fixed(keys));
@@ -46,15 +50,15 @@ impl Credentials {
         // Any other source would be another identity than the role.
         let assumes_role = has("role_arn") && (has("source_profile") || has("credential_source"));
         if assumes_role {
-            return Ok(Source::process(profile).map_or(UNSUPPORTED, Self::fetched_from));
+            return Ok(sources::process(profile).map_or(UNSUPPORTED, Self::fetched_from));
         }
-        if let Some(source) = Source::web_identity(profile, region, ca_file) {
+        if let Some(source) = sources::web_identity(profile, region, ca_file) {
             return Ok(Self::fetched_from(source));
         }
         if let Some(keys) = keys_in(&profile.in_credentials_file)? {
             return Ok(Self::Fixed(keys));
         }
-        if let Some(source) = Source::process(profile) {
+        if let Some(source) = sources::process(profile) {
             return Ok(Self::fetched_from(source));
         }
         if let Some(keys) = keys_in(&profile.in_config_file)? {
@@ -63,12 +67,12 @@ impl Credentials {
         if has("role_arn") || has("sso_session") || has("sso_start_url") {
             return Ok(UNSUPPORTED);
         }
-        let source = Source::container().or_else(|| Source::instance(profile));
+        let source = sources::container().or_else(|| sources::instance(profile));
         Ok(source.map_or(NOT_FOUND, Self::fetched_from))
     }
 
-    fn fetched_from(source: Source) -> Self {
-        Self::Temporary(Box::new(Temporary { source, held: Held::default() }))
+    fn fetched_from(source: KeySource) -> Self {
+        Self::Temporary(source, Held::default())
     }
 
     /// The keys to sign with now. Fetching them keeps to `pace`.
@@ -76,26 +80,24 @@ impl Credentials {
         match self {
             Self::Anonymous(_) => Ok(None),
             Self::Fixed(keys) => Ok(Some(keys.clone())),
-            Self::Temporary(temporary) => {
-                temporary.held.at(SystemTime::now(), || temporary.source.fetch(pace)).map(Some)
-            }
+            Self::Temporary(fetch, held) => held.at(SystemTime::now(), || fetch(pace)).map(Some),
         }
     }
 
     /// Whether keys would have to be fetched for the first time.
     pub fn are_to_be_fetched(&self) -> bool {
-        matches!(self, Self::Temporary(temporary) if locked(&temporary.held.0).is_none())
+        matches!(self, Self::Temporary(_, held) if locked(&held.0).is_none())
     }
 
     /// Drops keys that the server calls expired. Says whether new ones can be had.
     pub fn discard(&self) -> bool {
-        let Self::Temporary(temporary) = self else { return false };
-        *locked(&temporary.held.0) = None;
+        let Self::Temporary(_, held) = self else { return false };
+        *locked(&held.0) = None;
         true
     }
 }
 
-fn keys_in(section: &Section) -> Result<Option<Keys>> {
+fn keys_in(section: &IniSection) -> Result<Option<Keys>> {
     fixed_keys(KEY_NAMES.map(|name| section.get(&name.to_lowercase()).cloned()))
 }
 
@@ -111,14 +113,9 @@ fn fixed_keys(parts: [Option<String>; 3]) -> Result<Option<Keys>> {
     }
 }
 
-pub(in crate::store::remote) struct Temporary {
-    source: Source,
-    held: Held,
-}
-
 /// The keys last issued. The lock is never held during a fetch, which a `fork` could interrupt.
 #[derive(Default)]
-struct Held(Mutex<Option<Lease>>);
+pub(in crate::store::remote) struct Held(Mutex<Option<Lease>>);
 
 struct Lease {
     issued: Issued,

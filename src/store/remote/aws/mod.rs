@@ -7,11 +7,11 @@ mod sources;
 use std::path::PathBuf;
 
 pub(super) use credentials::Credentials;
-use profile::Profile;
+use profile::AwsProfile;
 
 use crate::base::error::{Error, Result};
 
-pub(super) struct Settings {
+pub(super) struct AwsSettings {
     pub credentials: Credentials,
     pub region: String,
     pub endpoint: Option<String>,
@@ -20,14 +20,14 @@ pub(super) struct Settings {
     pub ca_file: Option<PathBuf>,
 }
 
-impl Settings {
+impl AwsSettings {
     /// `ca_file`, if there is one, overrides AWS's setting.
     pub fn from_env(ca_file: Option<PathBuf>) -> Result<Self> {
         if crate::sys::is_elevated() {
             let problem = "an elevated process can't trust AWS's variables and files; use https://";
             return Err(Error::invalid("CLSTASH_REMOTE", problem));
         }
-        let profile = Profile::chosen()?;
+        let profile = AwsProfile::chosen()?;
         let region = profile.under(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region");
         let region = region.unwrap_or_else(|| "us-east-1".to_owned());
         let ca_bundle = profile.under(&["AWS_CA_BUNDLE"], "ca_bundle").map(PathBuf::from);

@@ -12,23 +12,23 @@ use crate::base::text::without_bom;
 const MAX_FILE_SIZE: u64 = 4 << 20;
 
 /// One section of a file. A setting that is nested below `s3 =` has a name like `s3.endpoint_url`.
-pub(super) type Section = BTreeMap<String, String>;
+pub(super) type IniSection = BTreeMap<String, String>;
 
 /// A file's sections, by title.
-type Sections = BTreeMap<String, Section>;
+type IniFile = BTreeMap<String, IniSection>;
 
 pub(super) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
 }
 
-pub(super) struct Profile {
-    pub in_config_file: Section,
-    pub in_credentials_file: Section,
+pub(super) struct AwsProfile {
+    pub in_config_file: IniSection,
+    pub in_credentials_file: IniSection,
     /// The `[services NAME]` that it names.
-    services: Section,
+    services: IniSection,
 }
 
-impl Profile {
+impl AwsProfile {
     /// The one that `AWS_PROFILE` names, or the default one.
     pub fn chosen() -> Result<Self> {
         let name = variable("AWS_PROFILE").or_else(|| variable("AWS_DEFAULT_PROFILE"));
@@ -38,7 +38,7 @@ impl Profile {
             .map_err(|problem| Error::invalid("AWS_PROFILE", problem))
     }
 
-    fn named(name: &str, config: &Sections, credentials: &Sections) -> Result<Self, String> {
+    fn named(name: &str, config: &IniFile, credentials: &IniFile) -> Result<Self, String> {
         let mut in_config_file = titled(config, "profile", name);
         let in_credentials_file = credentials.get(name);
         if name == "default" {
@@ -52,7 +52,7 @@ impl Profile {
         let mut profile = Self {
             in_config_file: in_config_file.cloned().unwrap_or_default(),
             in_credentials_file: in_credentials_file.cloned().unwrap_or_default(),
-            services: Section::new(),
+            services: IniSection::new(),
         };
         if let Some(name) = profile.get("services") {
             let absent = || format!("AWS's configuration file has no [services {name}]");
@@ -92,21 +92,21 @@ impl Profile {
 }
 
 /// The section `[KIND NAME]`. The name may be in quotes.
-fn titled<'a>(sections: &'a Sections, kind: &str, name: &str) -> Option<&'a Section> {
+fn titled<'a>(sections: &'a IniFile, kind: &str, name: &str) -> Option<&'a IniSection> {
     let is_wanted = |title: &str| shlex::split(title).is_some_and(|words| words == [kind, name]);
     sections.iter().find(|(title, _)| is_wanted(title)).map(|(_, section)| section)
 }
 
 /// Reads the file that `setting` names, or else `~/.aws/NAME`. One that is there must be readable,
 /// since without it requests could go to another server.
-fn read(setting: &str, name: &str) -> Result<Sections> {
+fn read(setting: &str, name: &str) -> Result<IniFile> {
     let given = env::var_os(setting).filter(|it| !it.is_empty());
     let mut path = given.map_or_else(|| PathBuf::from("~/.aws").join(name), PathBuf::from);
     if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), env::home_dir()) {
         path = home.join(rest);
     }
     if !path.is_file() {
-        return Ok(Sections::new());
+        return Ok(IniFile::new());
     }
     let (bytes, _) = crate::sys::read_regular(&path, MAX_FILE_SIZE)
         .map_err(|why| Error::invalid(path.display(), why))?;
@@ -114,13 +114,13 @@ fn read(setting: &str, name: &str) -> Result<Sections> {
         .map_err(|why| Error::invalid(path.display(), why))
 }
 
-fn parse(text: &str) -> Result<Sections, String> {
+fn parse(text: &str) -> Result<IniFile, String> {
     let mut syntax = IniDefault::default();
     syntax.default_section = String::new();
     syntax.case_sensitive = true;
     syntax.multiline = true;
     syntax.enable_inline_comments = false;
-    let mut sections = Sections::new();
+    let mut sections = IniFile::new();
     for (title, settings) in Ini::new_from_defaults(syntax).read(text.to_owned())? {
         let section = sections.entry(title).or_default();
         // In order, so that two spellings of one name give every process the same value.
@@ -131,7 +131,7 @@ fn parse(text: &str) -> Result<Sections, String> {
     Ok(sections)
 }
 
-fn add(section: &mut Section, name: &str, value: &str) {
+fn add(section: &mut IniSection, name: &str, value: &str) {
     if value.starts_with(['\r', '\n']) {
         for (nested, value) in value.lines().filter_map(|line| line.split_once('=')) {
             add(section, &format!("{name}.{}", nested.trim()), value.trim());
@@ -145,8 +145,8 @@ fn add(section: &mut Section, name: &str, value: &str) {
 mod tests {
     use super::*;
 
-    fn profile(name: &str, config: &str) -> Result<Profile, String> {
-        Profile::named(name, &parse(config).unwrap(), &Sections::new())
+    fn profile(name: &str, config: &str) -> Result<AwsProfile, String> {
+        AwsProfile::named(name, &parse(config).unwrap(), &IniFile::new())
     }
 
     #[test]

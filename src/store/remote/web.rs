@@ -1,18 +1,17 @@
 //! `clstash serve`, or any server that takes GET and PUT.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
+use http::StatusCode;
 use serde::Deserialize;
-use ureq::http::StatusCode;
 use url::Url;
 
-use super::client::{Method, Reply, Request};
-use super::{Dialect, Pace, Page};
+use super::client::{HttpRequest, HttpResponse, Method, basic_credentials};
+use super::connection::header;
+use super::{Dialect, Pace, Page, Target};
 use crate::base::error::{Error, Result};
 use crate::config::Secret;
-use crate::object::{Kind, ObjectId};
+use crate::object::Kind;
 
-pub(super) struct Http {
+pub(super) struct WebServer {
     /// Without credentials, but with any query, which is sent with each request.
     base: Url,
     authorization: Option<Secret>,
@@ -22,12 +21,12 @@ pub(super) struct Http {
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Listing {
-    Nginx(Vec<Line>),
-    Service { objects: Vec<Line>, next: Option<String> },
+    Nginx(Vec<ListingRow>),
+    Service { objects: Vec<ListingRow>, next: Option<String> },
 }
 
 #[derive(Deserialize)]
-struct Line {
+struct ListingRow {
     #[serde(alias = "name")]
     key: String,
     #[serde(default)]
@@ -39,7 +38,7 @@ pub fn is_token(text: &str) -> bool {
     !text.trim().is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
-impl Http {
+impl WebServer {
     pub fn new(base: &Url, token: Option<&Secret>) -> Result<Self> {
         if token.is_some_and(|it| !is_token(it.expose())) {
             return Err(Error::invalid(
@@ -47,46 +46,36 @@ impl Http {
                 "it must be printable ASCII, and not blank",
             ));
         }
-        let authorization = match (base.username(), base.password()) {
-            ("", None) => token.map(|token| format!("Bearer {}", token.expose())),
-            // ureq would send these still percent-encoded.
-            (user, password) => {
-                let pair = format!("{user}:{}", password.unwrap_or_default());
-                let pair = Vec::from_iter(percent_decode_str(&pair));
-                Some(format!("Basic {}", BASE64_STANDARD.encode(pair)))
-            }
-        };
+        let bearer = token.map(|token| format!("Bearer {}", token.expose()));
+        let authorization = basic_credentials(base).or(bearer);
         let mut base = base.clone();
         base.set_fragment(None);
         let _ = base.set_password(None).and(base.set_username(""));
         Ok(Self { base, authorization: authorization.map(Secret::from) })
     }
-
-    fn request(&self, method: Method, path: &str) -> Request {
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
-        match &self.authorization {
-            Some(value) => Request::new(method, url).header("authorization", value.clone()),
-            None => Request::new(method, url),
-        }
-    }
 }
 
-impl Dialect for Http {
+impl Dialect for WebServer {
     fn server(&self) -> Url {
         self.base.clone()
     }
 
-    fn object(&self, method: Method, id: ObjectId, _: Pace) -> Result<Request, String> {
-        Ok(self.request(method, &id.to_string()))
-    }
-
-    fn page(&self, kind: Kind, from: Option<&str>, _: Pace) -> Result<Request, String> {
-        let mut request = self.request(Method::Document, &format!("{}/", kind.directory()));
-        if let Some(from) = from {
-            request.url.query_pairs_mut().append_pair("after", from);
+    fn request(&self, target: Target, _: Pace) -> Result<HttpRequest, String> {
+        let (method, path) = match target {
+            Target::Object(method, id) => (method, id.to_string()),
+            Target::Page(kind, _) => (Method::Document, format!("{}/", kind.directory())),
+            Target::ListingOf(_) => return Err("only S3 can list one object".to_owned()),
+        };
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
+        if let Target::Page(_, Some(after)) = target {
+            url.query_pairs_mut().append_pair("after", after);
         }
-        Ok(request)
+        let request = HttpRequest::new(method, url);
+        Ok(match &self.authorization {
+            Some(value) => request.header("authorization", value.clone()),
+            None => request,
+        })
     }
 
     fn parse_page(&self, _: Kind, body: &str) -> Option<Page> {
@@ -99,20 +88,20 @@ impl Dialect for Http {
         Some(Page { objects: objects.collect(), next })
     }
 
-    fn is_absent(&self, reply: &Reply) -> bool {
-        reply.status == StatusCode::NOT_FOUND
+    fn is_absent(&self, response: &HttpResponse) -> bool {
+        response.status() == StatusCode::NOT_FOUND
     }
 
-    fn explain(&self, reply: &Reply) -> Option<String> {
+    fn explain(&self, response: &HttpResponse) -> Option<String> {
         // Other servers' error pages may quote the request, credentials and all.
-        let own = reply.header("server") == Some("clstash");
-        let text = String::from_utf8_lossy(&reply.body);
+        let own = header(response, "server") == Some("clstash");
+        let text = String::from_utf8_lossy(response.body());
         let credentials = self.authorization.as_ref().and_then(|it| it.expose().split_once(' '));
         let secrets = [credentials.map(|(_scheme, secret)| secret), self.base.query()];
         if own && !secrets.iter().flatten().any(|secret| text.contains(secret)) {
             return Some(text.chars().filter(|it| !it.is_control()).take(300).collect());
         }
-        let advice = match reply.status.as_u16() {
+        let advice = match response.status().as_u16() {
             300..=399 => "redirects are not followed; give the final URL",
             401 => "check CLSTASH_TOKEN, or the URL's password",
             403 => "check CLSTASH_TOKEN; to be listed, nginx needs `autoindex on`",
