@@ -5,8 +5,6 @@
 //! however slowly, restores the timeout and the first pause.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -28,150 +26,95 @@ const TIMEOUTS_IN_FIRST_PAUSE: u32 = 15;
 /// Before jitter, which makes a pause up to twice as long.
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
-/// A length of time that threads share without a lock, which would not survive `fork`.
-#[derive(Default)]
-struct SharedTime(AtomicU64);
-
-impl SharedTime {
-    fn nanos(time: Duration) -> u64 {
-        time.as_nanos().try_into().unwrap_or(u64::MAX)
-    }
-
-    fn get(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Relaxed))
-    }
-
-    fn set(&self, time: Duration) {
-        self.0.store(Self::nanos(time), Relaxed);
-    }
-
-    fn add(&self, time: Duration) {
-        self.0.fetch_add(Self::nanos(time), Relaxed);
-    }
-
-    /// Gives what it was before.
-    fn raise_to(&self, time: Duration) -> Duration {
-        Duration::from_nanos(self.0.fetch_max(Self::nanos(time), Relaxed))
-    }
-}
-
 /// A time in which something is not tried. Each is twice as long as the last.
+#[derive(Default)]
 pub(super) struct Pause {
-    first: Duration,
-    since: Instant,
-    /// Counted from `since`.
-    until: SharedTime,
-    taken: AtomicU32,
+    until: Option<Instant>,
+    taken: usize,
 }
 
 impl Pause {
-    pub fn new(timeout: Duration) -> Self {
-        Self {
-            first: timeout * TIMEOUTS_IN_FIRST_PAUSE,
-            since: Instant::now(),
-            until: SharedTime::default(),
-            taken: AtomicU32::new(0),
-        }
-    }
-
     pub fn is_on(&self) -> bool {
-        self.since.elapsed() < self.until.get()
+        self.until.is_some_and(|until| Instant::now() < until)
     }
 
-    /// Starts the next pause, unless another thread just has.
-    pub fn start(&self) {
-        if self.is_on() {
-            return;
+    /// Starts the next pause for a remote with this `timeout`, unless another thread just has.
+    pub fn start(&mut self, timeout: Duration) {
+        if !self.is_on() {
+            let mut lengths = retry::pauses(timeout * TIMEOUTS_IN_FIRST_PAUSE, LONGEST_PAUSE);
+            self.until = lengths.nth(self.taken).map(|length| Instant::now() + length);
+            self.taken += 1;
         }
-        let mut lengths = retry::pauses(self.first, LONGEST_PAUSE);
-        let length = lengths.nth(self.taken.fetch_add(1, Relaxed) as usize);
-        self.until.set(self.since.elapsed() + length.unwrap_or(LONGEST_PAUSE));
     }
 
     /// Makes the next pause as short as the first.
-    pub fn reset(&self) {
-        self.taken.store(0, Relaxed);
+    pub fn reset(&mut self) {
+        self.taken = 0;
     }
 }
 
 /// One remote's account.
+#[derive(Default)]
 pub(super) struct TimeBudget {
     timeout: Duration,
-    since: Instant,
-    spent: SharedTime,
-    /// Threads that wait side by side spend the time once. Counted from `since`.
-    counted_until: SharedTime,
-    failures: AtomicU32,
+    spent: Duration,
+    /// Threads that wait side by side spend the time once.
+    counted_until: Option<Instant>,
+    failures: u32,
     pause: Pause,
-    /// What started the pause. Never waited for.
-    cause: Mutex<String>,
+    /// What started the pause.
+    cause: String,
 }
 
 impl TimeBudget {
     /// This process's account for the remote of this name.
-    pub fn of(remote: String, timeout: Duration) -> Arc<Self> {
-        static ALL: Mutex<BTreeMap<(String, Duration), Arc<TimeBudget>>> =
-            Mutex::new(BTreeMap::new());
-        let mut all = locked(&ALL);
-        all.entry((remote, timeout)).or_insert_with(|| Arc::new(Self::new(timeout))).clone()
+    pub fn of(remote: String, timeout: Duration) -> Arc<Mutex<Self>> {
+        type Accounts = BTreeMap<(String, Duration), Arc<Mutex<TimeBudget>>>;
+        static ALL: Mutex<Accounts> = Mutex::new(BTreeMap::new());
+        let new = || Arc::new(Mutex::new(Self::new(timeout)));
+        locked(&ALL).entry((remote, timeout)).or_insert_with(new).clone()
     }
 
-    fn new(timeout: Duration) -> Self {
-        Self {
-            timeout,
-            since: Instant::now(),
-            spent: SharedTime::default(),
-            counted_until: SharedTime::default(),
-            failures: AtomicU32::new(0),
-            pause: Pause::new(timeout),
-            cause: Mutex::default(),
-        }
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, ..Self::default() }
     }
 
     fn left(&self) -> Duration {
-        self.timeout.saturating_sub(self.spent.get())
+        self.timeout.saturating_sub(self.spent)
     }
 
-    /// Why the remote is not asked just now, if it isn't.
-    pub fn paused_for(&self) -> Option<String> {
-        self.pause.is_on().then(|| match self.cause.try_lock() {
-            Ok(cause) => cause.clone(),
-            Err(_) => "the remote failed a moment ago".to_owned(),
-        })
-    }
-
-    /// The time limit for an exchange that starts now.
-    pub fn pace(&self) -> Pace {
+    /// The time limit for an exchange that starts now, or why there is to be none.
+    pub fn pace(&self) -> Result<Pace, String> {
+        if self.pause.is_on() {
+            return Err(self.cause.clone());
+        }
         let at_most = self.timeout * TIMEOUTS_FOR_ONE_OBJECT;
-        Pace { wait: self.left(), bytes_per_second: BYTES_PER_SECOND, at_most }
+        Ok(Pace { wait: self.left(), bytes_per_second: BYTES_PER_SECOND, at_most })
     }
 
     /// Books an exchange that went well.
-    pub fn served(&self) {
-        self.spent.set(Duration::ZERO);
-        self.failures.store(0, Relaxed);
+    pub fn served(&mut self) {
+        self.spent = Duration::ZERO;
+        self.failures = 0;
         self.pause.reset();
     }
 
     /// Books an exchange that was in vain, though the remote may serve the next.
-    pub fn wasted(&self, started: Instant, why: String) {
-        let now = self.since.elapsed();
-        let from = started.duration_since(self.since).max(self.counted_until.raise_to(now));
-        self.spent.add(now.saturating_sub(from));
+    pub fn wasted(&mut self, started: Instant, why: String) {
+        self.spent += started.max(self.counted_until.unwrap_or(started)).elapsed();
+        self.counted_until = Some(Instant::now());
         // What is left of a timeout that was nearly spent would do for no exchange.
-        if self.left() <= self.timeout / 20 || self.failures.load(Relaxed) >= FAILURES {
-            if let Ok(mut cause) = self.cause.try_lock() {
-                *cause = why;
-            }
-            self.pause.start();
+        if self.left() <= self.timeout / 20 || self.failures >= FAILURES {
+            self.cause = why;
+            self.pause.start(self.timeout);
             // The first exchange after the pause has a whole timeout.
-            self.spent.set(Duration::ZERO);
+            self.spent = Duration::ZERO;
         }
     }
 
     /// Books an exchange that failed.
-    pub fn failed(&self, started: Instant, why: String) {
-        self.failures.fetch_add(1, Relaxed);
+    pub fn failed(&mut self, started: Instant, why: String) {
+        self.failures += 1;
         self.wasted(started, why);
     }
 }
@@ -185,40 +128,41 @@ mod tests {
     #[test]
     fn threads_that_wait_side_by_side_spend_the_time_once() {
         let started = Instant::now() - SECOND * 50;
-        let budget = TimeBudget { since: started, ..TimeBudget::new(SECOND * 100) };
+        let mut budget = TimeBudget::new(SECOND * 100);
         (0..16).for_each(|_| budget.wasted(started, String::new()));
-        assert!((SECOND * 20..=SECOND * 50).contains(&budget.left()));
-        assert_eq!(budget.paused_for(), None);
+        assert!((SECOND * 20..=SECOND * 50).contains(&budget.pace().unwrap().wait));
         budget.served();
         assert_eq!(budget.left(), SECOND * 100);
     }
 
     #[test]
     fn quick_failures_start_a_pause_only_in_a_row() {
-        let budget = TimeBudget::new(SECOND * 100);
+        let mut budget = TimeBudget::new(SECOND * 100);
         for _ in 0..10 {
             budget.failed(Instant::now(), String::new());
             budget.served();
         }
         for number in 1..=FAILURES {
-            assert_eq!(budget.paused_for(), None);
+            assert!(budget.pace().is_ok());
             budget.failed(Instant::now(), number.to_string());
         }
-        assert_eq!(budget.paused_for().unwrap(), "3");
+        assert_eq!(budget.pace().unwrap_err(), "3");
     }
 
     #[test]
     fn pauses_double_up_to_a_limit_until_the_remote_serves() {
-        let pause = Pause::new(SECOND * 2);
-        let assert_next_is = |seconds: u32| {
-            pause.until.set(Duration::ZERO);
-            pause.start();
-            pause.start();
-            let most = pause.since.elapsed() + SECOND * seconds * 2;
-            assert!((SECOND * seconds..=most).contains(&pause.until.get()), "{seconds}");
+        let assert_next_is = |pause: &mut Pause, seconds: u32| {
+            let least = Instant::now() + SECOND * seconds;
+            pause.start(SECOND * 2);
+            pause.start(SECOND * 2);
+            let most = Instant::now() + SECOND * seconds * 2;
+            assert!((least..=most).contains(&pause.until.take().unwrap()), "{seconds}");
         };
-        [30, 60, 120, 240, 480, 600, 600].into_iter().for_each(assert_next_is);
+        let mut pause = Pause::default();
+        for seconds in [30, 60, 120, 240, 480, 600, 600] {
+            assert_next_is(&mut pause, seconds);
+        }
         pause.reset();
-        assert_next_is(30);
+        assert_next_is(&mut pause, 30);
     }
 }

@@ -14,6 +14,7 @@ use std::thread;
 
 use super::Tiers;
 use crate::base::key::Key;
+use crate::base::log;
 use crate::base::outcome::{MissReason, Tier};
 use crate::base::sync::locked_soon;
 use crate::object::ObjectId;
@@ -83,7 +84,7 @@ impl Tiers {
         let (Some(remote), Some(app)) = (&self.remote, &self.app) else { return self.fetch(key) };
         let has_asked = &self.fetched_ahead.has_asked_for_profile;
         if self.profiled(recipe).is_some()
-            || remote.verdict().is_some()
+            || remote.is_paused()
             || has_asked.swap(true, Ordering::Relaxed)
         {
             return self.fetch(key);
@@ -140,10 +141,10 @@ impl Tiers {
         }
     }
 
-    /// Writes an extra through to the remote, if that is wanted.
+    /// Writes through to the remote, if that is wanted, what only saves time and so is worth no warning.
     pub(super) fn write_extra(&self, id: ObjectId, stored: &[u8]) {
-        if let Some(remote) = &self.remote {
-            remote.write_extra(&self.trust, id, stored);
+        if let Some(Err(why)) = self.remote.as_ref().map(|it| it.write(&self.trust, id, stored)) {
+            log::debug(format_args!("{id} is not written: {why}"));
         }
     }
 

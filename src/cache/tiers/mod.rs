@@ -2,12 +2,11 @@
 
 #[cfg(feature = "remote")]
 mod budget;
-#[cfg(feature = "remote")]
 mod fetch_ahead;
 mod profile;
 mod read_only;
 mod recipes;
-#[cfg(feature = "remote")]
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
 mod startup;
 
@@ -39,9 +38,7 @@ pub struct Tiers {
     memory: Memory<Arc<Entry>>,
     local: Option<(Arc<Root>, Box<dyn LocalStore>)>,
     read_only: Vec<Arc<dyn LocalStore>>,
-    #[cfg(feature = "remote")]
     remote: Option<remote::RemoteTier>,
-    #[cfg(feature = "remote")]
     fetched_ahead: fetch_ahead::FetchedAhead,
     pub(super) handed_out: HandedOut,
     app: Option<profile::App>,
@@ -68,9 +65,7 @@ impl Tiers {
             memory,
             local,
             read_only: Vec::new(),
-            #[cfg(feature = "remote")]
             remote: remote::RemoteTier::new(&config)?,
-            #[cfg(feature = "remote")]
             fetched_ahead: Default::default(),
             handed_out: HandedOut::default(),
             app: profile::App::new(&config)?,
@@ -116,10 +111,7 @@ impl Tiers {
 
     /// Whether this process has given up on the remote.
     pub fn remote_is_given_up(&self) -> bool {
-        #[cfg(feature = "remote")]
-        return self.remote.as_ref().is_some_and(|remote| remote.verdict().is_some());
-        #[cfg(not(feature = "remote"))]
-        false
+        self.remote.as_ref().is_some_and(|remote| remote.is_paused())
     }
 
     pub(super) fn fault(&self) -> Option<&str> {
@@ -161,7 +153,6 @@ impl Tiers {
     }
 
     /// The remote's entry for `key`. Every reason but its absence is worth a warning.
-    #[cfg(feature = "remote")]
     fn fetch(&self, key: Key) -> Result<Arc<Entry>, MissReason> {
         let remote = self.remote.as_ref().ok_or(MissReason::Absent)?;
         let stored =
@@ -171,11 +162,6 @@ impl Tiers {
                 _ => drop(self.warn(format_args!("at the remote, {why}"))),
             })?;
         self.open_entry(key, stored)
-    }
-
-    #[cfg(not(feature = "remote"))]
-    fn fetch(&self, _: Key) -> Result<Arc<Entry>, MissReason> {
-        Err(MissReason::Absent)
     }
 
     /// The first sound entry for `key`, or else the most telling reason why there is none. The
@@ -322,7 +308,6 @@ impl Tiers {
         let marked = marked.map_err(|why| why.to_string())?;
         let bytes = marked.as_deref().unwrap_or(bytes);
         let stored = self.put_local(id, bytes);
-        #[cfg(feature = "remote")]
         if let Some(Err(why)) = self.remote.as_ref().map(|it| it.write(&self.trust, id, bytes)) {
             self.warn(why);
         }
@@ -358,20 +343,4 @@ impl Tiers {
             }
         }
     }
-}
-
-#[cfg(not(feature = "remote"))]
-impl Tiers {
-    pub(super) fn find_and_fetch_ahead(
-        &self,
-        key: Key,
-        recipe: Key,
-        _: &crate::recipe::identity::Identity,
-    ) -> Result<(Arc<Entry>, Tier), MissReason> {
-        self.find(key, recipe)
-    }
-
-    pub(super) fn fetch_recipes(&self, _: &[Key]) {}
-
-    fn write_extra(&self, _: ObjectId, _: &[u8]) {}
 }

@@ -112,7 +112,6 @@ impl Tiers {
     }
 
     /// Takes in a profile that was admitted from the remote, and keeps it for later runs.
-    #[cfg(feature = "remote")]
     pub(super) fn adopt_profile(&self, app: &App, admitted: &[u8]) {
         let Ok(profile) = Profile::open(app.id, admitted) else { return };
         let new = app.learn(profile);
@@ -122,7 +121,6 @@ impl Tiers {
     }
 
     /// What the profile says of the program whose recipe has this key.
-    #[cfg(feature = "remote")]
     pub(super) fn profiled(&self, recipe: Key) -> Option<Built> {
         self.app.as_ref()?.state()?.known.get(recipe).copied()
     }

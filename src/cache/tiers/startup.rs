@@ -18,19 +18,9 @@ impl Tiers {
                 return Some(startup);
             }
         }
-        self.fetch_startup(id)
-    }
-
-    #[cfg(feature = "remote")]
-    fn fetch_startup(&self, id: ObjectId) -> Option<Startup> {
         let admitted = self.remote.as_ref()?.fetch(&self.trust, id).ok()?;
         let _ = self.put_local(id, &admitted);
         Startup::open(id, &admitted).ok()
-    }
-
-    #[cfg(not(feature = "remote"))]
-    fn fetch_startup(&self, _: ObjectId) -> Option<Startup> {
-        None
     }
 
     /// Stores what the driver has made here, unless that is past the limits.
