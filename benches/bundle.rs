@@ -15,7 +15,7 @@ use std::time::Instant;
 
 use clstash::testing::object::ObjectId;
 use clstash::testing::object::entry::Entry;
-use clstash::testing::store::bundle::{BundleStore, Packing, Writer};
+use clstash::testing::store::bundle::{BundleStore, BundleWriter, Packing};
 use clstash::testing::store::{self, LocalStore, Root};
 use clstash::{Config, Size, StoreKind};
 
@@ -56,8 +56,8 @@ fn get(path: &Path, id: ObjectId) -> Fallible<()> {
 fn fill(dir: &Path, copies: &mut Copies, count: usize) -> Fallible<(Vec<ObjectId>, Size)> {
     let cache = open(&dir.join(SOURCES[0]))?;
     let create = |name| File::create(dir.join(name)).map(BufWriter::new);
-    let mut plain = Writer::new(create(SOURCES[1])?, Packing::Plain);
-    let mut packed = Writer::new(create(SOURCES[2])?, Packing::Zstd);
+    let mut plain = BundleWriter::new(create(SOURCES[1])?, Packing::Plain);
+    let mut packed = BundleWriter::new(create(SOURCES[2])?, Packing::Zstd);
     let mut ids = Vec::new();
     let mut size = 0;
     for _ in 0..count {

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::units::Size;
-use crate::cli::transfer::{CopyOutcome, Intake, Outgoing, Progress, Tally, refusal};
+use crate::cli::transfer::{CopyOutcome, Intake, Outgoing, Progress, Tally, reason};
 use crate::object::{Kind, merge};
 use crate::recipe::identity::Identity;
-use crate::store::bundle::{MAX_OBJECTS, Packing, Reader, Source, Writer};
+use crate::store::bundle::{self, BundleBytes, BundleWriter, MAX_OBJECTS, Packing};
 
 /// Writes the bundle `path`, compressed unless its name ends in `.tar`. A failure leaves any file
 /// that was there as it was.
@@ -33,7 +33,7 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
 
     let is_plain = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("tar"));
     let packing = if is_plain { Packing::Plain } else { Packing::Zstd };
-    let mut writer = Writer::new(BufWriter::new(file.as_file_mut()), packing);
+    let mut writer = BundleWriter::new(BufWriter::new(file.as_file_mut()), packing);
     let mut tally = Tally::default();
     for (done, &id) in ids.iter().enumerate() {
         let outcome = match from.prepare(id)? {
@@ -57,32 +57,33 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
 
 /// A bundle that has been read once and found whole.
 pub struct Bundle {
-    reader: Reader,
+    source: BundleBytes,
+    limit: Size,
     objects: usize,
 }
 
 impl Bundle {
     /// Verifies the bundle in `file`, whose objects may come to `limit` in all.
     pub fn open(file: File, name: &Path, limit: Size) -> Result<Self> {
-        let reader = Reader::new(Source::file(file, name)?, limit);
-        let objects = reader.verify()?.len();
-        Ok(Self { reader, objects })
+        let source = BundleBytes::file(file, name)?;
+        let objects = bundle::verify(&source, limit)?.len();
+        Ok(Self { source, limit, objects })
     }
 
     /// Merges it into a cache. Also gives the device of each entry that the cache has as a result.
     pub fn import(&self, into: Intake, progress: Progress) -> Result<(Tally, Vec<Identity>)> {
         let (mut tally, mut devices, mut done) = (Tally::default(), Vec::new(), 0);
         // The file may have changed since, so everything is verified again.
-        self.reader.for_each(|id, bytes| {
+        bundle::for_each(&self.source, self.limit, |id, _, bytes| {
             let outcome = match into.trust.admit(id, bytes) {
                 Ok(new) => {
-                    let outcome = into.take(id, &new)?;
+                    let outcome = into.merge(id, &new)?;
                     if id.kind == Kind::Entry && !matches!(outcome, CopyOutcome::Refused(_)) {
                         devices.extend(merge::meta(&new).map(|meta| meta.description.identity));
                     }
                     outcome
                 }
-                Err(why) => refusal(why),
+                Err(why) => CopyOutcome::Refused(reason(why)),
             };
             tally.add(id, outcome);
             done += 1;

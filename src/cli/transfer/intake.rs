@@ -1,7 +1,7 @@
 //! Merges objects from elsewhere into a cache.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::{CopyOutcome, Tally};
 use crate::base::error::Result;
@@ -44,7 +44,7 @@ impl<'a> Intake<'a> {
     }
 
     /// Stores an object that was [admitted](Trust::admit), unless the cache's own copy is as good.
-    pub(crate) fn take(&self, id: ObjectId, new: &[u8]) -> Result<CopyOutcome> {
+    pub(crate) fn merge(&self, id: ObjectId, new: &[u8]) -> Result<CopyOutcome> {
         match self.usable(id)? {
             Err(MissReason::NewerFormat(format)) => {
                 let why = Rejection::Newer(format);
@@ -74,24 +74,16 @@ impl<'a> Intake<'a> {
     /// Adds to `tally` whatever the size limit has already pushed out again.
     pub(crate) fn finish(self, tally: &mut Tally) -> Result<()> {
         let there: BTreeSet<_> = self.store.list_all()?.into_iter().map(|it| it.id).collect();
-        for id in self.kept.into_inner().unwrap_or_else(PoisonError::into_inner).difference(&there)
-        {
-            tally.add(
-                *id,
-                CopyOutcome::refused("the cache has no room for it; raise CLSTASH_MAX_SIZE"),
-            );
+        for &id in locked(&self.kept).difference(&there) {
+            let why = "the cache has no room for it; raise CLSTASH_MAX_SIZE";
+            tally.add(id, CopyOutcome::refused(why));
         }
         tally.refused.sort();
         Ok(())
     }
 }
 
-/// What becomes of an object from elsewhere that was not admitted.
-pub(crate) fn refusal(why: MissReason) -> CopyOutcome {
-    CopyOutcome::Refused(reason(why))
-}
-
-/// Why it was not, in words that suit a recipe too.
+/// Why an object from elsewhere was not admitted, in words that suit a recipe too.
 pub(crate) fn reason(why: MissReason) -> String {
     match why {
         MissReason::Untrusted(why) | MissReason::Damaged(why) => why,

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 pub use intake::Intake;
-pub(crate) use intake::{reason, refusal};
+pub(crate) use intake::reason;
 pub use outgoing::Outgoing;
 use serde::Serialize;
 
@@ -169,28 +169,25 @@ impl CopyOutcome {
 
 impl Tally {
     pub(crate) fn add(&mut self, id: ObjectId, outcome: CopyOutcome) {
-        if id.kind.is_extra() {
-            return self.add_extra(id, outcome);
-        }
-        match outcome {
-            CopyOutcome::Copied(size) => {
-                *if id.kind == Kind::Entry { &mut self.entries } else { &mut self.recipes } += 1;
+        match (outcome, id.kind) {
+            (CopyOutcome::Copied(size), Kind::Entry) => {
+                self.entries += 1;
                 self.bytes += size as u64;
             }
-            CopyOutcome::Present => self.present += 1,
-            CopyOutcome::PassedOver => {}
-            CopyOutcome::Refused(reason) => {
-                self.refused.push(Refusal { object: id.to_string(), reason })
+            (CopyOutcome::Copied(size), Kind::Recipe) => {
+                self.recipes += 1;
+                self.bytes += size as u64;
             }
-        }
-    }
-
-    fn add_extra(&mut self, id: ObjectId, outcome: CopyOutcome) {
-        match outcome {
-            CopyOutcome::Copied(_) if id.kind == Kind::Profile => self.profiles += 1,
-            CopyOutcome::Copied(_) => self.startup_files += 1,
-            CopyOutcome::Refused(reason) => log::warn(format_args!("{id} is left out: {reason}")),
-            _ => {}
+            (CopyOutcome::Copied(_), Kind::Profile) => self.profiles += 1,
+            (CopyOutcome::Copied(_), Kind::Startup) => self.startup_files += 1,
+            (CopyOutcome::Refused(reason), kind) if kind.is_extra() => {
+                log::warn(format_args!("{id} is left out: {reason}"));
+            }
+            (CopyOutcome::Refused(reason), _) => {
+                self.refused.push(Refusal { object: id.to_string(), reason });
+            }
+            (CopyOutcome::Present, kind) if !kind.is_extra() => self.present += 1,
+            (CopyOutcome::Present | CopyOutcome::PassedOver, _) => {}
         }
     }
 }

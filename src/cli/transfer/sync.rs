@@ -6,13 +6,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::apps::Apps;
-use super::{CopyOutcome, Filter, Intake, Outgoing, Progress, Tally, refusal};
+use super::{CopyOutcome, Filter, Intake, Outgoing, Progress, Tally, reason};
 use crate::base::error::Result;
 use crate::base::sync::locked;
 use crate::object::merge::OnTie;
 use crate::object::{Kind, ObjectId};
+use crate::store::Store;
 use crate::store::remote::{Pace, Paced, Remote};
-use crate::store::{Object, Store};
 
 /// Someone asked for this copy and is watching it, so a slow remote is waited for.
 const LEAST_WAIT: Duration = Duration::from_secs(15);
@@ -22,7 +22,7 @@ const BYTES_PER_SECOND: u32 = 16 << 10;
 const PEEK_ABOVE: u64 = 32 << 10;
 
 /// How a push or a pull is run.
-pub struct Link<'a> {
+pub struct Transfer<'a> {
     /// The remote.
     pub remote: &'a Remote,
     /// The configured timeout. One shorter than 15 seconds counts as that.
@@ -42,17 +42,17 @@ pub fn patiently(remote: &Remote, timeout: Duration) -> Paced<'_> {
     remote.at(pace).retrying(2)
 }
 
-impl Link<'_> {
+impl Transfer<'_> {
     fn paced(&self) -> Paced<'_> {
         patiently(self.remote, self.timeout)
     }
 
     fn list(&self, kinds: impl Iterator<Item = Kind>) -> Result<BTreeMap<ObjectId, u64>> {
-        let mut objects = Vec::new();
+        let mut sizes = BTreeMap::new();
         for kind in kinds {
-            objects.extend(self.paced().list(kind)?);
+            sizes.extend(self.paced().list(kind)?.iter().map(|object| (object.id, object.size)));
         }
-        Ok(objects.into_iter().map(|Object { id, size, .. }| (id, size)).collect())
+        Ok(sizes)
     }
 
     /// Sends what the remote lacks, or has only unfinished, unsigned or under another key.
@@ -87,7 +87,6 @@ impl Link<'_> {
         let listed = self.list(filter.kinds())?;
         let remote = self.paced().for_listed();
         let apps = Apps::read(&[&self.paced()], &filter.apps)?;
-        let takes = |id: ObjectId, bytes: &[u8]| filter.takes(&apps, id, bytes);
         let mut ids = Vec::from_iter(listed.keys().copied());
         ids.retain(|id| match id.kind {
             Kind::Recipe => apps.build(id.key),
@@ -95,30 +94,31 @@ impl Link<'_> {
             _ => true,
         });
         let mut tally = self.for_each(&ids, |id| {
-            // Two full profiles have much the same size.
-            let compare = self.compare || id.kind == Kind::Profile;
-            let (size, own) = (listed[&id], into.usable(id)?.ok());
-            match &own {
-                Some(own) if !takes(id, own) => return Ok(CopyOutcome::PassedOver),
-                Some(own) if own.len() as u64 == size && !compare => {
-                    return into.keep(id).map(|()| CopyOutcome::Present);
-                }
-                None if id.kind == Kind::Entry
-                    && filter.is_narrow()
-                    && size > PEEK_ABOVE
-                    && remote.peek(id)?.is_none_or(|start| !takes(id, &start)) =>
-                {
+            let is_wanted = |bytes: &[u8]| filter.takes(&apps, id, bytes);
+            let size = listed[&id];
+            let own = into.usable(id)?.ok();
+            if let Some(own) = &own {
+                if !is_wanted(own) {
                     return Ok(CopyOutcome::PassedOver);
                 }
-                _ => {}
+                // Two full profiles have much the same size.
+                if own.len() as u64 == size && !self.compare && id.kind != Kind::Profile {
+                    return into.keep(id).map(|()| CopyOutcome::Present);
+                }
+            } else if id.kind == Kind::Entry
+                && filter.is_narrow()
+                && size > PEEK_ABOVE
+                && !remote.peek(id)?.is_some_and(|start| is_wanted(&start))
+            {
+                return Ok(CopyOutcome::PassedOver);
             }
-            match remote.get(id)?.filter(|bytes| takes(id, bytes)) {
-                None => Ok(CopyOutcome::PassedOver),
-                Some(bytes) => match into.trust.admit(id, bytes) {
-                    Ok(new) => into.take(id, &new),
-                    Err(_) if own.is_some() => into.keep(id).map(|()| CopyOutcome::Present),
-                    Err(why) => Ok(refusal(why)),
-                },
+            let Some(bytes) = remote.get(id)?.filter(|bytes| is_wanted(bytes)) else {
+                return Ok(CopyOutcome::PassedOver);
+            };
+            match into.trust.admit(id, bytes) {
+                Ok(new) => into.merge(id, &new),
+                Err(_) if own.is_some() => into.keep(id).map(|()| CopyOutcome::Present),
+                Err(why) => Ok(CopyOutcome::Refused(reason(why))),
             }
         })?;
         into.finish(&mut tally)?;

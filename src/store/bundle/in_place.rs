@@ -1,16 +1,15 @@
 //! A bundle as a store that is only read.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::UNIX_EPOCH;
 
-use super::index::{Index, Place};
+use super::index::{self, Extent};
 use super::source::EMBEDDED;
-use super::{Reader, Source};
+use super::{BundleBytes, reader};
 use crate::base::error::{Error, IoContext, Result};
 use crate::base::outcome::MissReason;
 use crate::base::sync::locked;
@@ -25,31 +24,21 @@ use crate::store::{Hold, LocalStore, Object, Root, Store};
 /// Its objects come from elsewhere, so unlike other stores it [admits](Trust::admit) each that it
 /// gives. What it gives is what an import would have stored.
 pub struct BundleStore {
-    origin: Container,
+    /// What messages call it.
+    name: String,
+    open: Box<dyn Fn() -> Result<BundleBytes> + Send + Sync>,
     trust: Trust,
     limit: Size,
     /// A fault is kept too, since finding it may have taken a read of the whole.
-    opened: Mutex<Option<Result<Arc<Opened>, String>>>,
+    opened: Mutex<Option<Result<Arc<OpenBundle>, String>>>,
 }
 
-enum Container {
-    /// The file, and the rule for who may be able to write it, if there is one.
-    File(PathBuf, Option<Root>),
-    Embedded(&'static [u8]),
-}
-
-struct Opened {
-    source: Source,
-    places: Places,
+struct OpenBundle {
+    source: BundleBytes,
+    extents: BTreeMap<ObjectId, Extent>,
     /// Where the last read ended. Without it, reading every object of a bundle that is one frame
     /// would unpack that once for each.
     cursor: Mutex<Option<Cursor>>,
-}
-
-enum Places {
-    Indexed(Index),
-    /// Found by reading a bundle that has no index.
-    Scanned(BTreeMap<ObjectId, Place>),
 }
 
 struct Cursor {
@@ -66,36 +55,52 @@ impl BundleStore {
         let guard = config.trusted_keys.is_empty().then(|| Root::read_only(path, config));
         // The application may change directory later.
         let path = std::path::absolute(path).at("open", path)?;
-        Self::new(Container::File(path, guard), config)
+        Self::new(path.display().to_string(), config, move || {
+            let file = File::open(&path).at("open", &path)?;
+            if let Some(guard) = &guard {
+                guard.check_trusted(&path, &file.metadata().at("open", &path)?)?;
+            }
+            BundleBytes::file(file, &path)
+        })
     }
 
     /// A bundle that is part of the executable. Fails only if a key file is wrong.
     pub fn embedded(bytes: &'static [u8], config: &Config) -> Result<Self> {
-        Self::new(Container::Embedded(bytes), config)
+        Self::new(EMBEDDED.to_owned(), config, move || BundleBytes::embedded(bytes))
     }
 
-    fn new(origin: Container, config: &Config) -> Result<Self> {
+    fn new(
+        name: String,
+        config: &Config,
+        open: impl Fn() -> Result<BundleBytes> + Send + Sync + 'static,
+    ) -> Result<Self> {
         let trust = Trust::new(config)?;
-        Ok(Self { origin, trust, limit: config.max_size, opened: Mutex::default() })
+        Ok(Self {
+            name,
+            open: Box::new(open),
+            trust,
+            limit: config.max_size,
+            opened: Mutex::default(),
+        })
     }
 
     /// Reads all of it, and fails unless it is sound.
     pub fn verify(&self) -> Result<()> {
-        Reader::new(self.origin.open()?, self.limit).verify().map(drop)
+        reader::verify(&(self.open)()?, self.limit).map(drop)
     }
 
-    fn opened(&self) -> Result<Arc<Opened>> {
+    fn opened(&self) -> Result<Arc<OpenBundle>> {
         let mut opened = locked(&self.opened);
         if matches!(&*opened, Some(Ok(open)) if open.source.is_closed()) {
             *opened = None;
         }
-        let open = || Opened::new(self.origin.open()?, self.limit).map(Arc::new);
+        let open = || OpenBundle::new((self.open)()?, self.limit).map(Arc::new);
         let opened = opened.get_or_insert_with(|| open().map_err(problem_of));
-        opened.clone().map_err(|problem| Error::store(&self.origin, problem))
+        opened.clone().map_err(|problem| Error::store(&self.name, problem))
     }
 
     fn only_read(&self) -> Error {
-        Error::store(&self.origin, "a bundle is only read")
+        Error::store(&self.name, "a bundle is only read")
     }
 }
 
@@ -108,54 +113,16 @@ fn problem_of(error: Error) -> String {
     }
 }
 
-impl Container {
-    fn open(&self) -> Result<Source> {
-        match self {
-            Self::Embedded(bytes) => Source::embedded(bytes),
-            Self::File(path, guard) => {
-                let file = File::open(path).at("open", path)?;
-                if let Some(guard) = guard {
-                    guard.check_trusted(path, &file.metadata().at("open", path)?)?;
-                }
-                Source::file(file, path)
-            }
-        }
-    }
-}
-
-impl fmt::Display for Container {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path, _) => path.display().fmt(f),
-            Self::Embedded(_) => f.write_str(EMBEDDED),
-        }
-    }
-}
-
-impl Opened {
-    fn new(source: Source, limit: Size) -> Result<Self> {
-        let places = match Index::of(&source, limit)? {
-            Some(index) => Places::Indexed(index),
-            None => Places::Scanned(Reader::new(source.clone(), limit).verify()?),
+impl OpenBundle {
+    fn new(source: BundleBytes, limit: Size) -> Result<Self> {
+        let extents = match index::read(&source, limit)? {
+            Some(index) => index.extents,
+            None => reader::verify(&source, limit)?,
         };
-        Ok(Self { source, places, cursor: Mutex::default() })
+        Ok(Self { source, extents, cursor: Mutex::default() })
     }
 
-    fn find(&self, id: ObjectId) -> Result<Option<Place>> {
-        match &self.places {
-            Places::Indexed(index) => index.find(id),
-            Places::Scanned(places) => Ok(places.get(&id).copied()),
-        }
-    }
-
-    fn all(&self) -> Result<Vec<(ObjectId, Place)>> {
-        match &self.places {
-            Places::Indexed(index) => index.all(),
-            Places::Scanned(places) => Ok(Vec::from_iter(places.clone())),
-        }
-    }
-
-    fn read(&self, Place { frame, skip, size }: Place) -> Result<Vec<u8>> {
+    fn read(&self, Extent { frame, skip, size }: Extent) -> Result<Vec<u8>> {
         let source = &self.source;
         if !source.is_compressed() {
             return source.read(frame + skip..frame + skip + size);
@@ -184,12 +151,12 @@ impl Cursor {
 impl Store for BundleStore {
     fn get(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
         let opened = self.opened()?;
-        let Some(place) = opened.find(id)? else { return Ok(None) };
-        match self.trust.admit(id, opened.read(place)?) {
+        let Some(&extent) = opened.extents.get(&id) else { return Ok(None) };
+        match self.trust.admit(id, opened.read(extent)?) {
             Ok(bytes) => Ok(Some(bytes)),
             // As a reason for a miss, this would keep the program out of the cache directory.
-            Err(newer @ MissReason::NewerFormat(_)) => Err(Error::store(&self.origin, newer)),
-            Err(reason) => Err(Error::Unfit { store: self.origin.to_string(), reason }),
+            Err(newer @ MissReason::NewerFormat(_)) => Err(Error::store(&self.name, newer)),
+            Err(reason) => Err(Error::Unfit { store: self.name.clone(), reason }),
         }
     }
 
@@ -198,8 +165,11 @@ impl Store for BundleStore {
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {
-        let of_kind = self.opened()?.all()?.into_iter().filter(|(id, _)| id.kind == kind);
-        Ok(of_kind.map(|(id, place)| Object { id, size: place.size, used: UNIX_EPOCH }).collect())
+        let opened = self.opened()?;
+        let of_kind = opened.extents.iter().filter(|(id, _)| id.kind == kind);
+        Ok(of_kind
+            .map(|(&id, extent)| Object { id, size: extent.size, used: UNIX_EPOCH })
+            .collect())
     }
 }
 

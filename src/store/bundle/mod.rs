@@ -20,9 +20,9 @@ mod source;
 mod writer;
 
 pub use self::in_place::BundleStore;
-pub use self::reader::Reader;
-pub use self::source::Source;
-pub use self::writer::{Packing, Writer};
+pub use self::reader::{for_each, verify};
+pub use self::source::BundleBytes;
+pub use self::writer::{BundleWriter, Packing};
 
 /// The most objects in a bundle.
 pub const MAX_OBJECTS: usize = 1_000_000;

@@ -20,39 +20,39 @@ pub(super) const EMBEDDED: &str = "the embedded bundle";
 
 /// A bundle's bytes. Any number of threads can read them at once.
 #[derive(Clone)]
-pub struct Source {
+pub struct BundleBytes {
     name: Arc<str>,
-    bytes: Bytes,
+    bytes: Backing,
     length: u64,
     is_compressed: bool,
 }
 
 #[derive(Clone)]
-enum Bytes {
+enum Backing {
     File(Arc<Retained<File>>),
     Static(&'static [u8]),
 }
 
 /// Reads one range of a source.
-struct Section {
-    source: Source,
+struct RangeReader {
+    source: BundleBytes,
     left: Range<u64>,
 }
 
-impl Source {
+impl BundleBytes {
     /// The bundle in `file`, which messages call `path`.
     pub fn file(file: File, path: &Path) -> Result<Self> {
         let length = file.metadata().at("read", path)?.len();
         let file = Retained::new(file).at("read", path)?;
-        Self::new(&path.display().to_string(), Bytes::File(file.into()), length)
+        Self::new(&path.display().to_string(), Backing::File(file.into()), length)
     }
 
     /// A bundle that is part of the executable.
     pub fn embedded(bytes: &'static [u8]) -> Result<Self> {
-        Self::new(EMBEDDED, Bytes::Static(bytes), bytes.len() as u64)
+        Self::new(EMBEDDED, Backing::Static(bytes), bytes.len() as u64)
     }
 
-    fn new(name: &str, bytes: Bytes, length: u64) -> Result<Self> {
+    fn new(name: &str, bytes: Backing, length: u64) -> Result<Self> {
         let source = Self { name: name.into(), bytes, length, is_compressed: false };
         let start = source.read(0..length.min(super::BLOCK))?;
         let is_compressed = start.starts_with(ZSTD_MAGIC);
@@ -75,13 +75,13 @@ impl Source {
 
     /// Whether the application has closed its file.
     pub(super) fn is_closed(&self) -> bool {
-        matches!(&self.bytes, Bytes::File(file) if file.get().is_err())
+        matches!(&self.bytes, Backing::File(file) if file.get().is_err())
     }
 
     fn fill(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         match &self.bytes {
-            Bytes::File(file) => sys::read_at(file.get()?, buffer, offset),
-            Bytes::Static(bytes) => {
+            Backing::File(file) => sys::read_at(file.get()?, buffer, offset),
+            Backing::Static(bytes) => {
                 let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..));
                 rest.unwrap_or_default().read_exact(buffer)
             }
@@ -97,7 +97,7 @@ impl Source {
 
     /// What the bytes in `range` unpack to. If they are compressed, it must start at a frame.
     pub(super) fn unpack(&self, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
-        let section = Section { source: self.clone(), left: range };
+        let section = RangeReader { source: self.clone(), left: range };
         if !self.is_compressed {
             return Ok(Box::new(section));
         }
@@ -135,7 +135,7 @@ impl Source {
     }
 }
 
-impl Read for Section {
+impl Read for RangeReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = self.left.end.saturating_sub(self.left.start);
         let count = left.min(buffer.len() as u64);

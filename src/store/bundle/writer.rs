@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::index::{self, Place};
+use super::index::{self, Extent};
 use super::{BLOCK, FRAME, SUMS};
 use crate::base::key::Digest;
 use crate::object::ObjectId;
@@ -19,8 +19,8 @@ pub enum Packing {
     Zstd,
 }
 
-/// A bundle that is being written. It is whole after [`Writer::finish`].
-pub struct Writer<W> {
+/// A bundle that is being written. It is whole after [`BundleWriter::finish`].
+pub struct BundleWriter<W> {
     output: W,
     packing: Packing,
     /// How much `output` has been given.
@@ -29,22 +29,22 @@ pub struct Writer<W> {
     frame: Vec<u8>,
     /// `SHA256SUMS` so far.
     sums: String,
-    places: BTreeMap<ObjectId, Place>,
+    extents: BTreeMap<ObjectId, Extent>,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> BundleWriter<W> {
     /// Starts a bundle in `output`.
     pub fn new(output: W, packing: Packing) -> Self {
         let sums = String::new();
-        Self { output, packing, written: 0, frame: Vec::new(), sums, places: BTreeMap::new() }
+        Self { output, packing, written: 0, frame: Vec::new(), sums, extents: BTreeMap::new() }
     }
 
     /// Adds an object.
     pub fn add(&mut self, id: ObjectId, bytes: &[u8]) -> io::Result<()> {
         let name = format!("v1/{id}");
         self.sums.push_str(&format!("{}  {name}\n", Digest::of(bytes)));
-        let place = self.append(&name, bytes)?;
-        self.places.insert(id, place);
+        let extent = self.append(&name, bytes)?;
+        self.extents.insert(id, extent);
         Ok(())
     }
 
@@ -54,11 +54,11 @@ impl<W: Write> Writer<W> {
         self.append(SUMS, sums.as_bytes())?;
         self.append_zeros(2 * BLOCK);
         self.end_frame()?;
-        index::write(&mut self.output, self.written, &self.places)?;
+        index::write(&mut self.output, self.written, &self.extents)?;
         Ok(self.output)
     }
 
-    fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Place> {
+    fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Extent> {
         let size = bytes.len() as u64;
         if !self.frame.is_empty() && self.frame.len() as u64 + size > FRAME {
             self.end_frame()?;
@@ -72,10 +72,10 @@ impl<W: Write> Writer<W> {
         header.set_mtime(0);
         header.set_cksum();
         self.frame.extend(header.as_bytes());
-        let place = Place { frame: self.written, skip: self.frame.len() as u64, size };
+        let extent = Extent { frame: self.written, skip: self.frame.len() as u64, size };
         self.frame.extend(bytes);
         self.append_zeros(size.next_multiple_of(BLOCK) - size);
-        Ok(place)
+        Ok(extent)
     }
 
     fn append_zeros(&mut self, count: u64) {

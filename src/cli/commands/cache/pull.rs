@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::transfer::{self, Choice, Linking};
+use super::transfer::{self, Choice, TransferFlags};
 use crate::base::error::Result;
 use crate::cli::catalogue::fit::fits;
 use crate::cli::commands::output::err;
@@ -30,14 +30,14 @@ pub struct Args {
     #[arg(long)]
     pin: bool,
     #[command(flatten)]
-    linking: Linking,
+    flags: TransferFlags,
 }
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
         let (root, store) = settings::writable(&cache)?;
-        let tally = self.linking.with(&cache, "pulling", |link| {
+        let tally = self.flags.with(&cache, "pulling", |transfer| {
             let mut filter = self.choice.filter(self.binaries_only)?;
             if filter.devices.is_none() {
                 let machine = transfer::machine().inspect_err(|_| {
@@ -45,7 +45,7 @@ impl Args {
                 })?;
                 filter.devices = Some(Box::new(move |it| fits(it, &machine)));
             }
-            link.pull(&filter, Intake::new(root, store, cache.trust(), self.pin)?)
+            transfer.pull(&filter, Intake::new(root, store, cache.trust(), self.pin)?)
         })?;
         transfer::restore_startup_files(&cache);
         if tally.entries + tally.present + tally.refused.len() == 0 {

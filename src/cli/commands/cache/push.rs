@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::transfer::{self, Linking, Sending};
+use super::transfer::{self, Sending, TransferFlags};
 use crate::base::error::Result;
 use crate::cli::commands::settings::Settings;
 
@@ -18,14 +18,15 @@ pub struct Args {
     #[command(flatten)]
     sending: Sending,
     #[command(flatten)]
-    linking: Linking,
+    flags: TransferFlags,
 }
 
 impl Args {
     pub fn run(self, settings: &Settings) -> Result<ExitCode> {
         let cache = settings.cache()?;
-        let tally = (self.linking)
-            .with(&cache, "pushing", |link| self.sending.with(&cache, |from| link.push(from)))?;
+        let tally = (self.flags).with(&cache, "pushing", |transfer| {
+            self.sending.with(&cache, |from| transfer.push(from))
+        })?;
         Ok(transfer::report(settings, "pushed", &tally, &[]))
     }
 }

@@ -12,7 +12,7 @@ use crate::cli::catalogue::fit::fits;
 use crate::cli::commands::output::{err, out};
 use crate::cli::commands::settings::Settings;
 use crate::cli::commands::{left, output, progress, settings};
-use crate::cli::transfer::sync::Link;
+use crate::cli::transfer::sync::Transfer;
 use crate::cli::transfer::{Filter, Outgoing, Tally};
 use crate::opencl::{DeviceInfo, Selector};
 use crate::recipe::identity::Identity;
@@ -91,7 +91,7 @@ impl Sending {
 }
 
 #[derive(clap::Args)]
-pub struct Linking {
+pub struct TransferFlags {
     /// How many objects to copy at once
     #[arg(long, short, value_name = "N", default_value = "8")]
     jobs: NonZero<usize>,
@@ -100,18 +100,18 @@ pub struct Linking {
     compare: bool,
 }
 
-impl Linking {
+impl TransferFlags {
     pub fn with(
         self,
         cache: &Cache,
         doing: &'static str,
-        copy: impl FnOnce(&Link) -> Result<Tally>,
+        copy: impl FnOnce(&Transfer) -> Result<Tally>,
     ) -> Result<Tally> {
         let problem = "there is no remote; set this, or give --remote";
         let remote = Remote::new(cache.config())?;
         let remote = &remote.ok_or_else(|| Error::invalid("CLSTASH_REMOTE", problem))?;
         let (timeout, Self { jobs, compare }) = (cache.config().remote_timeout, self);
-        with_bar(doing, |progress| copy(&Link { remote, timeout, jobs, compare, progress }))
+        with_bar(doing, |progress| copy(&Transfer { remote, timeout, jobs, compare, progress }))
     }
 }
 
