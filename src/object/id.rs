@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::key::{Digest, Key};
+use crate::base::key::{Digest, Key, ParseKeyError};
 
 /// The largest entry or recipe.
 pub const MAX_OBJECT_SIZE: u64 = 512 << 20;
@@ -26,8 +26,7 @@ impl Kind {
     /// Every kind.
     pub const ALL: [Self; 4] = [Self::Entry, Self::Recipe, Self::Profile, Self::Startup];
 
-    /// Whether it only saves time. Earlier releases and their services don't know such kinds, so no
-    /// command fails for one that can't be copied.
+    /// Whether it only saves time. No command fails for such an object that can't be copied.
     pub fn is_extra(self) -> bool {
         !matches!(self, Self::Entry | Self::Recipe)
     }
@@ -40,6 +39,10 @@ impl Kind {
             Self::Profile => "profiles",
             Self::Startup => "startup",
         }
+    }
+
+    pub(crate) fn from_directory(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.directory() == name)
     }
 
     pub(crate) fn from_byte(byte: u8) -> Option<Self> {
@@ -86,11 +89,11 @@ impl fmt::Display for ObjectId {
 }
 
 impl std::str::FromStr for ObjectId {
-    type Err = crate::base::key::ParseKeyError;
+    type Err = ParseKeyError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (directory, key) = text.split_once('/').ok_or(crate::base::key::ParseKeyError)?;
-        let kind = Kind::ALL.into_iter().find(|kind| kind.directory() == directory);
-        Ok(Self { kind: kind.ok_or(crate::base::key::ParseKeyError)?, key: key.parse()? })
+        let (directory, key) = text.split_once('/').ok_or(ParseKeyError)?;
+        let kind = Kind::from_directory(directory).ok_or(ParseKeyError)?;
+        Ok(Self { kind, key: key.parse()? })
     }
 }

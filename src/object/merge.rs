@@ -64,7 +64,7 @@ pub fn winner(trust: &Trust, id: ObjectId, new: &[u8], old: &[u8]) -> Winner {
     if new_signer.is_none() && old_signer.is_some() {
         return Winner::Old;
     }
-    if let (Some(new), Some(old)) = (Progress::of(id, new), Progress::of(id, old)) {
+    if let (Some(new), Some(old)) = (Coverage::of(id, new), Coverage::of(id, old)) {
         if new.is_beyond(&old) {
             return Winner::New;
         }
@@ -107,13 +107,13 @@ pub fn meta(entry: &[u8]) -> Option<Meta> {
 
 /// How much work a copy saves whoever loads it.
 #[derive(Default, PartialEq)]
-struct Progress {
+struct Coverage {
     rank: u8,
     launches: BTreeSet<Launch>,
     programs: BTreeSet<Key>,
 }
 
-impl Progress {
+impl Coverage {
     fn of(id: ObjectId, bytes: &[u8]) -> Option<Self> {
         match id.kind {
             Kind::Entry => meta(bytes).map(Self::of_entry),

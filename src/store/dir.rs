@@ -11,7 +11,7 @@ use super::ledger::{self, Ledger, Record};
 use super::lock::FileLock;
 use super::{
     Durability, Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, ServedStore,
-    Store, Totals, on_disk,
+    Store, Usage, on_disk,
 };
 use crate::base::error::{Error, IoContext, Result, if_present};
 use crate::base::key::{Digest, Key};
@@ -224,12 +224,12 @@ impl ServedStore for DirStore {
         Ok(objects.take(length).collect())
     }
 
-    fn totals(&self) -> Result<Totals> {
-        let mut totals = Totals::default();
+    fn usage(&self) -> Result<Usage> {
+        let mut usage = Usage::default();
         for object in self.list_all()? {
-            totals.add(object.id.kind, object.size);
+            usage.add(object.id.kind, object.size);
         }
-        Ok(totals)
+        Ok(usage)
     }
 
     fn check(&self) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::base::units::{Size, parse_duration};
 use crate::cli::commands::output::out;
 use crate::cli::commands::settings::Settings;
 use crate::cli::service;
-use crate::cli::service::Options;
+use crate::cli::service::ServiceOptions;
 use crate::config::{Config, Secret, StoreKind};
 
 const EXAMPLES: &str = "\
@@ -57,7 +57,7 @@ impl Args {
             made = Some(service::new_token()?);
             config.token.clone_from(&made);
         }
-        let options = Options {
+        let options = ServiceOptions {
             listen: self.listen,
             tls: self.tls_cert.zip(self.tls_key),
             max_body: self.max_body,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hyper::StatusCode;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::reply::{Refusal, busy};
+use super::reply::HttpError;
 use crate::object::MAX_OBJECT_SIZE;
 
 const TOTAL: u64 = 48 << 20;
@@ -17,37 +18,37 @@ const LARGEST_SHARE: u64 = TOTAL / 4;
 /// ...unless it is so large that a few such would exhaust the machine.
 const HUGE_BYTES_PER_BYTE: u64 = MAX_OBJECT_SIZE.div_ceil(TOTAL);
 
-pub(super) struct Budget(Arc<Semaphore>);
+pub(super) struct MemoryBudget(Arc<Semaphore>);
 
-/// Room for one body, until dropped.
-pub(super) struct Room(#[expect(dead_code, reason = "kept for its drop")] OwnedSemaphorePermit);
-
-struct Counted(Bytes, #[expect(dead_code, reason = "kept for its drop")] Room);
-
-impl Budget {
+impl MemoryBudget {
     pub fn new() -> Self {
         Self(Arc::new(Semaphore::new(TOTAL as usize)))
     }
 
     /// Waits for room for `size` bytes, for as long as `timeout`.
-    pub async fn room(&self, size: u64, timeout: Duration) -> Result<Room, Refusal> {
+    pub async fn reserve(
+        &self,
+        size: u64,
+        timeout: Duration,
+    ) -> Result<OwnedSemaphorePermit, HttpError> {
         let share = size.min(LARGEST_SHARE).max(size / HUGE_BYTES_PER_BYTE).min(TOTAL);
-        match tokio::time::timeout(timeout, self.0.clone().acquire_many_owned(share as u32)).await {
-            Ok(Ok(permit)) => Ok(Room(permit)),
-            _ => Err(busy()),
-        }
+        let room = tokio::time::timeout(timeout, self.0.clone().acquire_many_owned(share as u32));
+        let Ok(Ok(room)) = room.await else {
+            let why = "too many large transfers are under way";
+            return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, why));
+        };
+        Ok(room)
     }
 }
 
-impl Room {
-    /// `bytes`, which keep this room until they have been sent.
-    pub fn holding(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(Counted(bytes, self))
-    }
+/// A body that keeps its room, if it needed any, until it has been sent.
+pub(super) struct Reserved {
+    pub bytes: Bytes,
+    pub _room: Option<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for Reserved {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 }

@@ -8,7 +8,6 @@ mod routes;
 mod slow;
 mod storage;
 mod tls;
-mod uses;
 
 use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -32,13 +31,10 @@ use self::routes::Service;
 use self::storage::Storage;
 use crate::base::error::{Error, Result};
 use crate::base::log;
+use crate::base::sync::locked;
 use crate::base::units::Size;
 use crate::config::Config;
 use crate::sys;
-
-/// How many reads use the disk at once. More would only take the processors from each other.
-const READS_PER_CORE: usize = 2;
-const MOST_READS: usize = 16;
 
 /// Open files that connections leave to the store, which needs one for each open database.
 const SPARE_FILES: u64 = 128;
@@ -51,14 +47,11 @@ const MAX_HEAD_SIZE: usize = 16 << 10;
 /// What a connection may buffer of a request.
 const MAX_BUFFER_SIZE: usize = 64 << 10;
 
-/// How often the store is told what has been read.
-const USES_INTERVAL: Duration = Duration::from_secs(2);
-
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nserver: clstash\r\n\
     connection: close\r\nretry-after: 1\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
 
 /// What the service takes besides a [`Config`].
-pub struct Options {
+pub struct ServiceOptions {
     /// `HOST:PORT`, or a port on loopback.
     pub listen: String,
     /// The files of the certificate chain and its key.
@@ -72,7 +65,11 @@ pub struct Options {
 }
 
 /// Serves until SIGTERM or Ctrl-C. `ready` is given the URL and the directory once it listens.
-pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) -> Result<()> {
+pub fn run(
+    config: &Config,
+    options: &ServiceOptions,
+    ready: impl FnOnce(&str, &Path),
+) -> Result<()> {
     if let Some(level) = config.log {
         log::print(level);
     }
@@ -88,34 +85,28 @@ pub fn run(config: &Config, options: &Options, ready: impl FnOnce(&str, &Path)) 
     }
     sys::share_one_heap();
     let max_connections = allow_connections(options.max_connections);
-    let storage = Storage::open(config)?;
+    let service = Arc::new(Service::new(Storage::open(config)?, tokens, options));
 
     let cannot = |why| Error::store(address, format!("can't listen: {why}"));
-    let other_work = tokio::runtime::Builder::new_current_thread().build().map_err(cannot)?;
-    let service = Arc::new(Service::new(storage, tokens, other_work.handle().clone(), options));
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let reads = MOST_READS.min(cores * READS_PER_CORE);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.enable_all().max_blocking_threads(reads).build().map_err(cannot)?;
+    let runtime = tokio::runtime::Runtime::new().map_err(cannot)?;
     let served = runtime.block_on(async {
         let listener = TcpListener::bind(address).await?;
         socket2::SockRef::from(&listener).listen(BACKLOG)?;
         let stop = sys::termination()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
-        ready(&format!("{scheme}://{}", listener.local_addr()?), service.storage.dir());
+        ready(&format!("{scheme}://{}", listener.local_addr()?), service.storage.root.dir());
         let connections = GracefulShutdown::new();
         tokio::select! {
             () = stop => {}
-            () = record_uses(&service) => {}
+            () = service.keep_recording_uses() => {}
             () = accept(&listener, tls, &service, &connections, max_connections) => {}
         }
         drop(listener);
         let _ = tokio::time::timeout(options.timeout, connections.shutdown()).await;
         Ok(())
     });
-    drop(runtime);
     // This waits for writes that have begun.
-    drop(other_work);
+    drop(runtime);
     service.storage.record_uses();
     served.map_err(cannot)
 }
@@ -131,13 +122,6 @@ fn allow_connections(wanted: NonZero<u16>) -> usize {
         ));
     }
     allowed as usize
-}
-
-async fn record_uses(service: &Arc<Service>) {
-    loop {
-        tokio::time::sleep(USES_INTERVAL).await;
-        service.record_uses().await;
-    }
 }
 
 fn address(text: &str) -> Result<SocketAddr> {
@@ -168,7 +152,7 @@ async fn accept(
             }
         };
         let Ok(place) = places.clone().try_acquire_owned() else {
-            service.metrics.refused_connections.add(1);
+            locked(&service.metrics).refused_connections += 1;
             if tls.is_none() {
                 turn_away(stream);
             }
@@ -177,7 +161,7 @@ async fn accept(
         let (tls, service, watcher) = (tls.clone(), service.clone(), connections.watcher());
         tokio::spawn(async move {
             let _ = stream.set_nodelay(true);
-            service.metrics.connections.add(1);
+            locked(&service.metrics).connections += 1;
             let stream = slow::Watched::new(stream, service.timeout);
             match tls {
                 None => converse(stream, &service, watcher).await,
@@ -188,7 +172,7 @@ async fn accept(
                     }
                 }
             }
-            service.metrics.connections.subtract(1);
+            locked(&service.metrics).connections -= 1;
             drop(place);
         });
     }
@@ -206,13 +190,10 @@ fn turn_away(stream: TcpStream) {
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    service: &Arc<Service>,
+    service: &Service,
     watcher: Watcher,
 ) {
-    let answer = service_fn(|request| {
-        let service = service.clone();
-        async move { Ok::<_, Infallible>(service.answer(request).await) }
-    });
+    let answer = service_fn(|request| async { Ok::<_, Infallible>(service.answer(request).await) });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(service.timeout)

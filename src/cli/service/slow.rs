@@ -6,27 +6,39 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep, timeout_at};
 
+use super::reply::HttpError;
+use crate::base::units::Size;
+
 /// A client must move this much within each timeout.
 const STEP: usize = 64 << 10;
 
-/// Reads a whole body, unless it passes `limit` bytes, stalls or breaks off.
+/// Fails if a body of `size` bytes is past `limit`.
+pub(super) fn check_size(size: u64, limit: Size) -> Result<(), HttpError> {
+    if size > limit.0 {
+        return Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the limit is {limit}")));
+    }
+    Ok(())
+}
+
+/// Reads a whole body, unless it passes `limit`, stalls or breaks off.
 pub(super) async fn read(
     mut body: Incoming,
-    limit: usize,
+    limit: Size,
     timeout: Duration,
-) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(limit.min(body.size_hint().lower() as usize));
+) -> Result<Vec<u8>, HttpError> {
+    let too_slow = |_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
+    let broken = |_| HttpError::new(StatusCode::BAD_REQUEST, "the body broke off");
+    let mut bytes = Vec::with_capacity(limit.0.min(body.size_hint().lower()) as usize);
     let mut deadline = Instant::now() + timeout;
-    while let Some(frame) = timeout_at(deadline, body.frame()).await? {
-        let data = frame.map_err(io::Error::other)?.into_data().unwrap_or_default();
-        if bytes.len() + data.len() > limit {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
+    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
+        let data = frame.map_err(broken)?.into_data().unwrap_or_default();
+        check_size((bytes.len() + data.len()) as u64, limit)?;
         if (bytes.len() + data.len()) / STEP > bytes.len() / STEP {
             deadline = Instant::now() + timeout;
         }

@@ -108,7 +108,7 @@ fn await_release(path: &Path) {
 }
 
 /// The numbers of the large values. Later ones have higher numbers.
-pub(super) fn blobs(path: &Path) -> io::Result<Vec<u64>> {
+fn blobs(path: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for file in fs::read_dir(path.join(BLOBS))? {
         numbers.extend(file?.file_name().to_str().and_then(|name| name.parse::<u64>().ok()));

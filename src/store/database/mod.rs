@@ -2,7 +2,8 @@
 //! in bounded memory.
 //!
 //! A [`Database`] is a name in a cache directory, and the lock that processes take turns at. Whoever
-//! has the lock has a [`Session`]. Its [`Part`]s are sled's own databases, each in a directory.
+//! has the lock has a [session](DatabaseSession). Its [parts](DatabasePart) are sled's own databases,
+//! each in a directory.
 
 mod files;
 mod part;
@@ -14,8 +15,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub(super) use self::files::check_room;
 use self::files::remove_tree;
-pub use self::part::{Part, Replaced};
-pub use self::session::Session;
+pub use self::part::{DatabasePart, Replaced};
+pub use self::session::DatabaseSession;
 use super::lock::FileLock;
 use super::{Durability, Root};
 use crate::base::error::{Error, IoContext, Result, StoreFault};
@@ -34,7 +35,7 @@ fn is_forked() -> bool {
     OWNER.compare_exchange(0, me, Ordering::Relaxed, Ordering::Relaxed).is_err_and(|it| it != me)
 }
 
-/// A sled database in a cache directory. It is open only while someone has a [`Session`].
+/// A sled database in a cache directory. It is open only while someone has a [`DatabaseSession`].
 pub struct Database {
     root: Arc<Root>,
     name: &'static str,
@@ -46,13 +47,13 @@ pub struct Database {
 
 #[derive(Default)]
 struct Sessions {
-    session: Weak<Session>,
+    session: Weak<DatabaseSession>,
     /// When a wait for another process last ran out.
     gave_up: Option<Instant>,
 }
 
 impl Sessions {
-    fn session(&self) -> Option<Arc<Session>> {
+    fn session(&self) -> Option<Arc<DatabaseSession>> {
         self.session.upgrade().filter(|session| !session.is_lost())
     }
 }
@@ -82,12 +83,12 @@ impl Database {
     }
 
     /// This process's session, if it has one.
-    pub fn current(&self) -> Option<Arc<Session>> {
+    pub fn current(&self) -> Option<Arc<DatabaseSession>> {
         if is_forked() { None } else { locked(&self.state).session() }
     }
 
     /// Opens it, or joins this process's session. Where it can't be written, opens a stand-in.
-    pub fn open(&self) -> Result<Arc<Session>> {
+    pub fn open(&self) -> Result<Arc<DatabaseSession>> {
         if is_forked() {
             return Err(Error::store(&self.root, "sled can't be used in a forked process"));
         }
@@ -105,13 +106,14 @@ impl Database {
             }
             return Err(self.busy());
         };
-        let session = Arc::new(Session::start(&self.root, self.name, self.durability, lock)?);
+        let session =
+            Arc::new(DatabaseSession::start(&self.root, self.name, self.durability, lock)?);
         *state = Sessions { session: Arc::downgrade(&session), gave_up: None };
         Ok(session)
     }
 
     /// Has `session` start again with no contents, if its directory was deleted under it.
-    pub fn renew(&self, session: &Session) -> Result<()> {
+    pub fn renew(&self, session: &DatabaseSession) -> Result<()> {
         session.renew(|| self.lock(self.patience)?.ok_or_else(|| self.busy()))
     }
 

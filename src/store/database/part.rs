@@ -20,12 +20,9 @@ use crate::sys::{self, Access, Retained, Scratch};
 /// About the memory that sled takes for a database before any value is read.
 const WEIGHT_WHEN_OPENED: u64 = 4 << 20;
 
-/// What each of the two parts of a rewrite may hold in memory.
-const COPY_MEMORY: u64 = 48 << 20;
-
 /// What all the parts of a session share.
 #[derive(Clone)]
-pub(super) struct Setting {
+pub(super) struct PartSettings {
     pub root: Arc<Root>,
     pub durability: Durability,
     /// Why nothing may be written, if so.
@@ -34,7 +31,7 @@ pub(super) struct Setting {
     pub canary: Arc<Retained<io::PipeReader>>,
 }
 
-impl Setting {
+impl PartSettings {
     /// Whether the open files are no longer this process's to use or to close.
     pub fn is_lost(&self) -> bool {
         super::is_forked() || self.canary.get().is_err()
@@ -50,28 +47,28 @@ pub enum Replaced {
 }
 
 /// A sled database. Where it can't be written, a stand-in in the temporary directory is opened.
-pub struct Part {
-    setting: Setting,
+pub struct DatabasePart {
+    settings: PartSettings,
     path: PathBuf,
-    state: RwLock<Opened>,
+    state: RwLock<PartState>,
     /// About how much memory sled holds for it.
-    weight: AtomicU64,
+    pub(super) weight: AtomicU64,
     synced: Mutex<Synced>,
 }
 
 #[derive(Default)]
-struct Opened {
+struct PartState {
     db: Option<sled::Db>,
     stand_in: Option<Scratch>,
-    /// Whether this process has lost the use of its files. See [`Part::write_large`].
+    /// Whether this process has lost the use of its files. See [`DatabasePart::write_large`].
     is_abandoned: bool,
 }
 
 /// How much of a part is known to be on the disk.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Synced {
-    /// The number of the first large value that this session may have written and not synced.
-    next_blob: Option<u64>,
+    /// The number of the first large value that may not be.
+    next_blob: u64,
     /// Whether the files and directories that opening it made are.
     has_layout: bool,
 }
@@ -97,17 +94,17 @@ pub(super) fn remove(path: &Path) -> Result<()> {
     all.iter().try_for_each(|path| remove_tree(path).at("remove", path))
 }
 
-impl Part {
+impl DatabasePart {
     /// Fails if its files may not be loaded from.
-    pub(super) fn new(setting: Setting, path: PathBuf) -> Result<Self> {
+    pub(super) fn new(settings: PartSettings, path: PathBuf) -> Result<Self> {
         if let Some(metadata) = if_present(path.metadata()).at("open", &path)? {
-            setting.root.check_trusted(&path, &metadata)?;
+            settings.root.check_trusted(&path, &metadata)?;
             if !Access::inside(&metadata, true).is_private() {
-                setting.root.check_trusted_below(&path)?;
+                settings.root.check_trusted_below(&path)?;
             }
         }
         let state = RwLock::default();
-        Ok(Self { setting, path, state, weight: AtomicU64::new(0), synced: Mutex::default() })
+        Ok(Self { settings, path, state, weight: AtomicU64::new(0), synced: Mutex::default() })
     }
 
     /// Its directory.
@@ -115,11 +112,11 @@ impl Part {
         &self.path
     }
 
-    fn shared(&self) -> RwLockReadGuard<'_, Opened> {
+    fn shared(&self) -> RwLockReadGuard<'_, PartState> {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn exclusive(&self) -> RwLockWriteGuard<'_, Opened> {
+    fn exclusive(&self) -> RwLockWriteGuard<'_, PartState> {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -147,7 +144,7 @@ impl Part {
         written
     }
 
-    fn open<'a>(&self, state: &'a mut Opened) -> Result<&'a sled::Db> {
+    fn open<'a>(&self, state: &'a mut PartState) -> Result<&'a sled::Db> {
         if let Some(db) = state.db.take() {
             return Ok(state.db.insert(db));
         }
@@ -159,40 +156,13 @@ impl Part {
             return Err(StoreFault::Damaged("it has been deleted".to_owned()).at(path));
         }
         let db = files::open_sled(&path)?;
-        if self.setting.durability == Durability::PowerCut {
-            let mut synced = locked(&self.synced);
-            synced.has_layout = false;
-            if synced.next_blob.is_none() {
-                let last = files::blobs(&path).at("list", &path)?.into_iter().max();
-                synced.next_blob = Some(last.map_or(0, |last| last + 1));
-            }
-        }
+        locked(&self.synced).has_layout = false;
         self.weight.store(WEIGHT_WHEN_OPENED, Ordering::Relaxed);
         Ok(state.db.insert(db))
     }
 
-    fn open_path<'a>(&'a self, state: &'a Opened) -> &'a Path {
+    fn open_path<'a>(&'a self, state: &'a PartState) -> &'a Path {
         state.stand_in.as_ref().map_or(&self.path, Scratch::path)
-    }
-
-    pub(super) fn weight(&self) -> u64 {
-        self.weight.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn add_weight(&self, size: u64) {
-        self.weight.fetch_add(size, Ordering::Relaxed);
-    }
-
-    /// As [`Session::account`](super::Session::account), for the two parts of a rewrite.
-    pub fn account_for_copy(&self, size: u64) {
-        self.add_weight(size);
-        if self.weight() > COPY_MEMORY {
-            self.close();
-        }
-    }
-
-    pub(super) fn forget_weight(&self) {
-        self.weight.store(0, Ordering::Relaxed);
     }
 
     /// Gives its memory back.
@@ -200,15 +170,15 @@ impl Part {
         self.close_in(&mut self.exclusive());
     }
 
-    fn close_in(&self, state: &mut Opened) {
+    fn close_in(&self, state: &mut PartState) {
         if let Some(db) = state.db.take() {
             files::close(db, self.open_path(state));
         }
-        if self.setting.why_read_only.is_some() {
+        if self.settings.why_read_only.is_some() {
             // It has a descriptor, and a store may have hundreds of parts.
             state.stand_in = None;
         }
-        self.forget_weight();
+        self.weight.store(0, Ordering::Relaxed);
     }
 
     /// Closes it and forgets what was known of its files.
@@ -216,22 +186,18 @@ impl Part {
         self.reset_in(&mut self.exclusive());
     }
 
-    fn reset_in(&self, state: &mut Opened) {
+    fn reset_in(&self, state: &mut PartState) {
         self.close_in(state);
         state.stand_in = None;
         *locked(&self.synced) = Synced::default();
     }
 
-    /// Whether a write has failed in such a way that it takes no more.
-    pub fn is_abandoned(&self) -> bool {
-        self.shared().is_abandoned
-    }
-
-    /// Whether its files have gone, although it is open.
-    pub fn is_deleted(&self) -> bool {
+    /// Whether it takes no more writes, because one has failed or its files have gone.
+    pub fn is_broken(&self) -> bool {
         let state = self.shared();
         let is_open_in_place = state.db.is_some() && state.stand_in.is_none();
-        !self.path.exists() || (is_open_in_place && !self.path.join(files::LOG).exists())
+        let has_lost_log = is_open_in_place && !self.path.join(files::LOG).exists();
+        state.is_abandoned || has_lost_log || !self.path.exists()
     }
 
     /// Closes it and renames it in one step, so that neither a reader nor a kill finds half of it.
@@ -244,7 +210,7 @@ impl Part {
 
     /// Fails if this session may not write, whatever room there is.
     pub fn check_not_read_only(&self) -> Result<()> {
-        match &self.setting.why_read_only {
+        match &self.settings.why_read_only {
             Some(why) => Err(Error::store(self.path.display(), why)),
             None => Ok(()),
         }
@@ -269,10 +235,9 @@ impl Part {
     /// Makes what was written last. No other thread may be writing.
     pub fn flush(&self) -> Result<()> {
         self.flush_log()?;
-        match self.setting.durability {
-            Durability::Kill => Ok(()),
-            Durability::PowerCut => self.sync(),
-        }
+        let before = *locked(&self.synced);
+        *locked(&self.synced) = self.sync(&self.path, before)?;
+        Ok(())
     }
 
     fn flush_log(&self) -> Result<()> {
@@ -285,19 +250,18 @@ impl Part {
     }
 
     /// sled's flush only starts the log on its way, and leaves large values in the page cache.
-    /// Readers go on meanwhile.
-    fn sync(&self) -> Result<()> {
-        let (from, has_layout) = {
-            let synced = locked(&self.synced);
-            (synced.next_blob.unwrap_or(0), synced.has_layout)
-        };
-        let next_blob = guarded(&self.path, || Ok(files::sync_values(&self.path, from)?))?;
-        if !has_layout {
-            files::sync_layout(&self.path).at("sync", &self.path)?;
-            self.setting.root.sync_dirs(&self.path)?;
+    /// This syncs what is new in `path` since `before`, if it must survive a power cut. Readers go
+    /// on meanwhile.
+    fn sync(&self, path: &Path, before: Synced) -> Result<Synced> {
+        if self.settings.durability == Durability::Kill {
+            return Ok(before);
         }
-        *locked(&self.synced) = Synced { next_blob: Some(next_blob), has_layout: true };
-        Ok(())
+        let next_blob = guarded(path, || Ok(files::sync_values(path, before.next_blob)?))?;
+        if !before.has_layout {
+            files::sync_layout(path).at("sync", path)?;
+            self.settings.root.sync_dirs(path)?;
+        }
+        Ok(Synced { next_blob, has_layout: true })
     }
 
     /// Replaces the database with what `fill` copies from it into an empty one, about `size` bytes.
@@ -306,7 +270,7 @@ impl Part {
         &self,
         size: u64,
         replaced: Replaced,
-        fill: impl FnOnce(&Part, &Part) -> Result<()>,
+        fill: impl FnOnce(&DatabasePart) -> Result<()>,
     ) -> Result<()> {
         self.check_not_read_only()?;
         let next = self.path.with_extension("new");
@@ -319,7 +283,11 @@ impl Part {
         };
         let target = elsewhere.as_ref().map_or(next.as_path(), Scratch::path);
         fs::create_dir_all(target).at("create", target)?;
-        self.fill_new(target, fill)?;
+        let new = DatabasePart::new(self.settings.clone(), target.to_owned())?;
+        new.exclusive().db = Some(files::open_sled(target)?);
+        fill(&new)?;
+        new.flush_log()?;
+        drop(new);
 
         let mut state = self.exclusive();
         self.reset_in(&mut state);
@@ -329,42 +297,29 @@ impl Part {
             files::copy(made.path(), &next, Blobs::Copied).at("write", &next)?;
         }
         fs::set_permissions(&next, permissions).at("write", &next)?;
-        let is_durable = self.setting.durability == Durability::PowerCut;
-        if is_durable {
-            files::sync_values(&next, 0)
-                .and_then(|_| files::sync_layout(&next))
-                .at("sync", &next)?;
-            self.setting.root.sync_dirs(&next)?;
-        }
+        self.sync(&next, Synced::default())?;
         let previous = match replaced {
             Replaced::Deleted => self.path.with_extension("old"),
             Replaced::MovedTo(path) => path,
         };
         let moved = if_present(sys::rename(&self.path, &previous)).at("replace", &self.path)?;
-        if is_durable && moved.is_some() {
-            self.setting.root.sync_dirs(&previous)?;
+        if self.settings.durability == Durability::PowerCut && moved.is_some() {
+            self.settings.root.sync_dirs(&previous)?;
         }
         recover(&self.path)
     }
-
-    fn fill_new(&self, path: &Path, fill: impl FnOnce(&Part, &Part) -> Result<()>) -> Result<()> {
-        let new = Part::new(self.setting.clone(), path.to_owned())?;
-        new.exclusive().db = Some(files::open_sled(path)?);
-        fill(self, &new)?;
-        new.flush_log()
-    }
 }
 
-impl Drop for Part {
+impl Drop for DatabasePart {
     fn drop(&mut self) {
-        if self.setting.is_lost() {
+        if self.settings.is_lost() {
             let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
             return std::mem::forget(std::mem::take(state));
         }
         self.close();
         // sled goes by the umask.
         if self.check_not_read_only().is_ok()
-            && let Ok(access) = self.setting.root.access()
+            && let Ok(access) = self.settings.root.access()
             && !access.is_private()
         {
             access.impose_below(&self.path);

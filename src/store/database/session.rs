@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::part::{self, Part, Setting};
+use super::part::{self, DatabasePart, PartSettings};
 use crate::base::error::{IoContext, Result, if_present};
 use crate::base::sync::locked;
 use crate::store::lock::FileLock;
@@ -25,16 +26,16 @@ pub(super) fn further_parts(name: &str) -> String {
 }
 
 /// An open database, which other processes wait for: a main part, and any number of further ones.
-pub struct Session {
-    setting: Setting,
+pub struct DatabaseSession {
+    settings: PartSettings,
     name: &'static str,
-    main: Arc<Part>,
-    further: Mutex<BTreeMap<u64, Arc<Part>>>,
+    main: Arc<DatabasePart>,
+    further: Mutex<BTreeMap<u64, Arc<DatabasePart>>>,
     /// Last, so that it is let go once the parts are closed.
     lock: Mutex<Option<FileLock>>,
 }
 
-impl Session {
+impl DatabaseSession {
     /// Without the `lock`, nothing is written.
     pub(super) fn start(
         root: &Arc<Root>,
@@ -50,24 +51,24 @@ impl Session {
             Err(error) => Err(error.to_string()),
         };
         let canary = io::pipe().and_then(|(reader, _)| Retained::new(reader));
-        let setting = Setting {
+        let settings = PartSettings {
             root: root.clone(),
             durability,
             why_read_only: prepared.err(),
             canary: Arc::new(canary.at("open", root.path(name))?),
         };
-        let main = Arc::new(Part::new(setting.clone(), root.path(name))?);
+        let main = Arc::new(DatabasePart::new(settings.clone(), root.path(name))?);
         main.with(|_| Ok(()))?;
-        Ok(Self { setting, name, main, further: Mutex::default(), lock: Mutex::new(lock.ok()) })
+        Ok(Self { settings, name, main, further: Mutex::default(), lock: Mutex::new(lock.ok()) })
     }
 
     /// Whether it belongs to a parent process, or the application has closed its files.
     pub(super) fn is_lost(&self) -> bool {
-        self.setting.is_lost()
+        self.settings.is_lost()
     }
 
     /// The part in the directory that has the database's name.
-    pub fn main(&self) -> &Arc<Part> {
+    pub fn main(&self) -> &Arc<DatabasePart> {
         &self.main
     }
 
@@ -83,7 +84,7 @@ impl Session {
 
     /// The numbers of the further parts.
     pub fn numbers(&self) -> Result<BTreeSet<u64>> {
-        let dir = self.setting.root.path(further_parts(self.name));
+        let dir = self.settings.root.path(further_parts(self.name));
         let mut numbers = BTreeSet::new();
         for file in if_present(dir.read_dir()).at("list", &dir)?.into_iter().flatten() {
             // The stem, so that what a kill left of a part counts.
@@ -95,15 +96,11 @@ impl Session {
 
     /// Where part `number` is, or would be.
     pub fn path_of(&self, number: u64) -> PathBuf {
-        self.setting.root.path(self.name_of(number))
-    }
-
-    fn name_of(&self, number: u64) -> String {
-        format!("{}/{number}", further_parts(self.name))
+        self.settings.root.path(further_parts(self.name)).join(number.to_string())
     }
 
     /// Part `number`, if there is one.
-    pub fn part(&self, number: u64) -> Result<Option<Arc<Part>>> {
+    pub fn part(&self, number: u64) -> Result<Option<Arc<DatabasePart>>> {
         let mut further = locked(&self.further);
         if let Some(part) = further.get(&number) {
             return Ok(Some(part.clone()));
@@ -112,25 +109,26 @@ impl Session {
         if !part::exists(&path) {
             return Ok(None);
         }
-        if self.setting.why_read_only.is_none() {
+        if self.settings.why_read_only.is_none() {
             part::recover(&path)?;
         }
-        let part = Arc::new(Part::new(self.setting.clone(), path)?);
+        let part = Arc::new(DatabasePart::new(self.settings.clone(), path)?);
         further.insert(number, part.clone());
         Ok(Some(part))
     }
 
     /// Where part `number` may be put.
     pub fn path_for(&self, number: u64) -> Result<PathBuf> {
-        self.setting.root.create_dir(further_parts(self.name))?;
+        self.settings.root.create_dir(further_parts(self.name))?;
         Ok(self.path_of(number))
     }
 
     /// Makes part `number`.
-    pub fn new_part(&self, number: u64) -> Result<Arc<Part>> {
-        self.setting.root.create_dir(further_parts(self.name))?;
-        let path = self.setting.root.create_dir(self.name_of(number))?;
-        let part = Arc::new(Part::new(self.setting.clone(), path)?);
+    pub fn new_part(&self, number: u64) -> Result<Arc<DatabasePart>> {
+        let parts = further_parts(self.name);
+        self.settings.root.create_dir(&parts)?;
+        let path = self.settings.root.create_dir(format!("{parts}/{number}"))?;
+        let part = Arc::new(DatabasePart::new(self.settings.clone(), path)?);
         Ok(locked(&self.further).entry(number).or_insert(part).clone())
     }
 
@@ -145,23 +143,23 @@ impl Session {
     }
 
     /// Notes that `part` has read or written a value of `size` bytes, which sled now keeps.
-    pub fn account(&self, part: &Part, size: u64) {
-        part.add_weight(size);
+    pub fn account(&self, part: &DatabasePart, size: u64) {
+        part.weight.fetch_add(size, Relaxed);
         while let Some(heaviest) = self.part_to_close() {
             heaviest.close();
         }
     }
 
-    fn part_to_close(&self) -> Option<Arc<Part>> {
+    fn part_to_close(&self) -> Option<Arc<DatabasePart>> {
         let further = locked(&self.further);
         // Of equals the last is chosen, and every call needs the main part.
         let parts = || [&self.main].into_iter().chain(further.values());
-        if parts().map(|part| part.weight()).sum::<u64>() <= MEMORY {
+        if parts().map(|part| part.weight.load(Relaxed)).sum::<u64>() <= MEMORY {
             return None;
         }
-        let heaviest = parts().max_by_key(|part| part.weight())?;
+        let heaviest = parts().max_by_key(|part| part.weight.load(Relaxed))?;
         // Under the lock, so that two threads don't close two parts for the same excess.
-        heaviest.forget_weight();
+        heaviest.weight.store(0, Relaxed);
         Some(heaviest.clone())
     }
 
@@ -170,7 +168,7 @@ impl Session {
         let mut lock = locked(&self.lock);
         let Some(held) = lock.as_ref() else { return Ok(()) };
         let has_lock = sys::is_at(held.file(), held.path());
-        if has_lock && !self.main.is_deleted() {
+        if has_lock && !self.main.is_broken() {
             return Ok(());
         }
         if !has_lock {
@@ -178,11 +176,11 @@ impl Session {
         }
         let further = std::mem::take(&mut *locked(&self.further));
         further.values().chain([&self.main]).for_each(|part| part.reset());
-        self.setting.root.create_dir(self.name).map(drop)
+        self.settings.root.create_dir(self.name).map(drop)
     }
 }
 
-impl Drop for Session {
+impl Drop for DatabaseSession {
     fn drop(&mut self) {
         if self.is_lost() {
             std::mem::forget(locked(&self.lock).take());

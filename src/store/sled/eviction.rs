@@ -4,10 +4,10 @@
 //! Each write does a share of this that goes by its own size, and never by the store's. Where that
 //! is not enough, the next write goes on from there.
 
-use super::index::{self, Place, Row};
+use super::index::{self, IndexRow, Place};
 use super::survey::Survey;
 use super::values::footprint;
-use super::writer::Writer;
+use super::writer::Appender;
 use super::{ROWS_PER_SYNC, read};
 use crate::base::error::Result;
 use crate::object::ObjectId;
@@ -26,7 +26,7 @@ const WORK_PER_OBJECT: u64 = 1 << 10;
 /// The disk is measured once this much has been written, or a 64th of a small limit.
 const MEASURE_AFTER: u64 = 1 << 20;
 
-impl Writer<'_> {
+impl Appender<'_> {
     /// Does the share of a write of `size` bytes.
     pub fn evict(&mut self, size: u64) -> Result<()> {
         if self.head.unmeasured < MEASURE_AFTER.min(self.limit.0 / 64) {
@@ -98,7 +98,7 @@ impl Writer<'_> {
     }
 
     /// Says whether it could: neither damage nor a full disk may keep the store from shrinking.
-    fn add_again(&mut self, id: ObjectId, row: Row) -> Result<bool> {
+    fn add_again(&mut self, id: ObjectId, row: IndexRow) -> Result<bool> {
         if self.session.check_writable(row.size).is_err() {
             return Ok(false);
         }

@@ -34,7 +34,7 @@ const UNMIGRATED: &str = "index";
 
 /// What the index says of one object.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Row {
+pub(super) struct IndexRow {
     pub used: u64,
     pub size: u64,
     pub place: Place,
@@ -58,13 +58,12 @@ pub(super) struct Head {
     pub unmeasured: u64,
 }
 
-fn placed_row(bytes: &[u8]) -> Option<Row> {
-    decode(bytes).ok()
-}
-
-fn unmigrated_row(bytes: &[u8]) -> Option<Row> {
-    let (used, size, slot) = decode(bytes).ok()?;
-    Some(Row { used, size, place: Place { slot, generation: None } })
+/// A row of release 0.1.0 ends before its generation.
+fn decode_row(bytes: &[u8]) -> Option<IndexRow> {
+    decode(bytes).ok().or_else(|| {
+        let (used, size, slot) = decode(bytes).ok()?;
+        Some(IndexRow { used, size, place: Place { slot, generation: None } })
+    })
 }
 
 /// Whether release 0.1.0 has stored objects that are in no generation yet.
@@ -77,34 +76,33 @@ pub(super) fn needs_queue(db: &Db) -> sled::Result<bool> {
     Ok(db.open_tree(QUEUE)?.first()?.is_none() && db.open_tree(PLACES)?.first()?.is_some())
 }
 
-pub(super) fn get(db: &Db, id: ObjectId) -> sled::Result<Option<Row>> {
-    if let Some(bytes) = db.open_tree(PLACES)?.get(id.to_bytes())? {
-        return Ok(placed_row(&bytes));
+pub(super) fn get(db: &Db, id: ObjectId) -> sled::Result<Option<IndexRow>> {
+    for tree in [PLACES, UNMIGRATED] {
+        if let Some(bytes) = db.open_tree(tree)?.get(id.to_bytes())? {
+            return Ok(decode_row(&bytes));
+        }
     }
-    Ok(db.open_tree(UNMIGRATED)?.get(id.to_bytes())?.and_then(|bytes| unmigrated_row(&bytes)))
+    Ok(None)
 }
 
 /// Those of a tree's `pairs` that can be read.
-fn rows(
-    pairs: sled::Iter,
-    read_row: fn(&[u8]) -> Option<Row>,
-) -> impl Iterator<Item = sled::Result<(ObjectId, Row)>> {
-    let read = move |(name, bytes): (IVec, IVec)| ObjectId::from_bytes(&name).zip(read_row(&bytes));
+fn rows(pairs: sled::Iter) -> impl Iterator<Item = sled::Result<(ObjectId, IndexRow)>> {
+    let read = |(name, bytes): (IVec, IVec)| ObjectId::from_bytes(&name).zip(decode_row(&bytes));
     pairs.filter_map(move |pair| pair.map(read).transpose())
 }
 
-/// Gives `each` every row whose name starts with `prefix`.
+/// Gives `each` every row of one kind.
 pub(super) fn scan(
     db: &Db,
-    prefix: &[u8],
-    mut each: impl FnMut(ObjectId, Row),
+    kind: Kind,
+    mut each: impl FnMut(ObjectId, IndexRow),
 ) -> sled::Result<()> {
     let places = db.open_tree(PLACES)?;
-    for found in rows(places.scan_prefix(prefix), placed_row) {
+    for found in rows(places.scan_prefix([kind as u8])) {
         let (id, row) = found?;
         each(id, row);
     }
-    for found in rows(db.open_tree(UNMIGRATED)?.scan_prefix(prefix), unmigrated_row) {
+    for found in rows(db.open_tree(UNMIGRATED)?.scan_prefix([kind as u8])) {
         let (id, row) = found?;
         if !places.contains_key(id.to_bytes())? {
             each(id, row);
@@ -119,14 +117,14 @@ pub(super) fn page(
     kind: Kind,
     after: Option<Key>,
     length: usize,
-) -> sled::Result<Vec<(ObjectId, Row)>> {
+) -> sled::Result<Vec<(ObjectId, IndexRow)>> {
     let start = match after {
         Some(key) => Excluded(ObjectId { kind, key }.to_bytes().to_vec()),
         None => Included(vec![kind as u8]),
     };
     let names = (start, Excluded(vec![kind as u8 + 1]));
-    let unmigrated = rows(db.open_tree(UNMIGRATED)?.range(names.clone()), unmigrated_row);
-    let placed = rows(db.open_tree(PLACES)?.range(names), placed_row);
+    let unmigrated = rows(db.open_tree(UNMIGRATED)?.range(names.clone()));
+    let placed = rows(db.open_tree(PLACES)?.range(names));
     let both = unmigrated.take(length).chain(placed.take(length));
     let in_order: BTreeMap<_, _> = both.collect::<sled::Result<_>>()?;
     Ok(in_order.into_iter().take(length).collect())
@@ -137,19 +135,21 @@ pub(super) fn following(
     db: &Db,
     after: Option<ObjectId>,
     length: usize,
-) -> sled::Result<Vec<(ObjectId, Row)>> {
+) -> sled::Result<Vec<(ObjectId, IndexRow)>> {
     let start = after.map_or(Unbounded, |id| Excluded(id.to_bytes()));
-    rows(db.open_tree(PLACES)?.range((start, Unbounded)), placed_row).take(length).collect()
+    rows(db.open_tree(PLACES)?.range((start, Unbounded))).take(length).collect()
 }
 
-pub(super) fn all(db: &Db) -> sled::Result<Vec<(ObjectId, Row)>> {
+pub(super) fn all(db: &Db) -> sled::Result<Vec<(ObjectId, IndexRow)>> {
     let mut rows = Vec::new();
-    scan(db, &[], |id, row| rows.push((id, row)))?;
+    for kind in Kind::ALL {
+        scan(db, kind, |id, row| rows.push((id, row)))?;
+    }
     Ok(rows)
 }
 
 /// Adds or replaces a row, and queues its slot for eviction.
-pub(super) fn insert(db: &Db, id: ObjectId, row: Row) -> sled::Result<()> {
+pub(super) fn insert(db: &Db, id: ObjectId, row: IndexRow) -> sled::Result<()> {
     // First, so that no kill leaves a row which eviction would never come to.
     if let Some(generation) = row.place.generation {
         let key = queue_key(generation, row.place.slot);
@@ -158,7 +158,7 @@ pub(super) fn insert(db: &Db, id: ObjectId, row: Row) -> sled::Result<()> {
     update(db, id, row)
 }
 
-fn update(db: &Db, id: ObjectId, row: Row) -> sled::Result<()> {
+fn update(db: &Db, id: ObjectId, row: IndexRow) -> sled::Result<()> {
     let (tree, bytes) = match row.place.generation {
         Some(_) => (PLACES, encode(&row)),
         None => (UNMIGRATED, encode(&(row.used, row.size, row.place.slot))),
@@ -169,7 +169,7 @@ fn update(db: &Db, id: ObjectId, row: Row) -> sled::Result<()> {
 /// Notes that an object, if it is there, was used just now.
 pub(super) fn touch(db: &Db, id: ObjectId) -> sled::Result<()> {
     let Some(row) = get(db, id)? else { return Ok(()) };
-    update(db, id, Row { used: stamp(SystemTime::now()), ..row })
+    update(db, id, IndexRow { used: stamp(SystemTime::now()), ..row })
 }
 
 pub(super) fn remove(db: &Db, id: ObjectId) -> sled::Result<()> {

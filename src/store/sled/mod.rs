@@ -22,11 +22,11 @@ mod writer;
 use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use self::index::Row;
-use self::writer::Writer;
-use super::database::{Database, Session};
+use self::index::IndexRow;
+use self::writer::Appender;
+use super::database::{Database, DatabaseSession};
 use super::{
-    Durability, Hold, Kind, LocalStore, Object, ObjectId, Root, ServedStore, Store, Totals, stamp,
+    Durability, Hold, Kind, LocalStore, Object, ObjectId, Root, ServedStore, Store, Usage, stamp,
 };
 use crate::base::error::{Result, StoreFault};
 use crate::base::key::Key;
@@ -57,7 +57,7 @@ impl SledStore {
     }
 
     /// Runs `action` if there is a database, without making one.
-    fn if_any<T: Default>(&self, action: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+    fn if_any<T: Default>(&self, action: impl FnOnce(&DatabaseSession) -> Result<T>) -> Result<T> {
         match self.database.current() {
             Some(session) => action(&session),
             None if self.database.exists()? => action(&*self.database.open()?),
@@ -66,28 +66,20 @@ impl SledStore {
     }
 
     /// Readies the store for `size` more bytes. The caller has the turn at writing.
-    fn writer<'a>(&'a self, session: &'a Session, size: u64) -> Result<Writer<'a>> {
+    fn writer<'a>(&'a self, session: &'a DatabaseSession, size: u64) -> Result<Appender<'a>> {
         self.database.renew(session)?;
         session.check_writable(size)?;
         rewrite::migrate(session)?;
-        Writer::new(&self.root, session, self.limit)
-    }
-
-    fn objects(&self, prefix: &[u8]) -> Result<Vec<Object>> {
-        self.if_any(|session| {
-            let mut objects = Vec::new();
-            session.with(|db| index::scan(db, prefix, |id, row| objects.push(object(id, row))))?;
-            Ok(objects)
-        })
+        Appender::new(&self.root, session, self.limit)
     }
 }
 
-fn object(id: ObjectId, row: Row) -> Object {
+fn object(id: ObjectId, row: IndexRow) -> Object {
     Object { id, size: row.size, used: UNIX_EPOCH + Duration::from_nanos(row.used) }
 }
 
 /// The bytes that the index has a `row` for.
-fn read(session: &Session, row: Row) -> Result<Vec<u8>> {
+fn read(session: &DatabaseSession, row: IndexRow) -> Result<Vec<u8>> {
     let part = match row.place.generation {
         Some(number) => session.part(number)?,
         None => Some(session.main().clone()),
@@ -131,7 +123,11 @@ impl Store for SledStore {
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {
-        self.objects(&[kind as u8])
+        self.if_any(|session| {
+            let mut objects = Vec::new();
+            session.with(|db| index::scan(db, kind, |id, row| objects.push(object(id, row))))?;
+            Ok(objects)
+        })
     }
 }
 
@@ -175,10 +171,6 @@ impl LocalStore for SledStore {
         self.database.renew(&session)?;
         Ok(Hold(Some(session)))
     }
-
-    fn list_all(&self) -> Result<Vec<Object>> {
-        self.objects(&[])
-    }
 }
 
 impl ServedStore for SledStore {
@@ -192,11 +184,13 @@ impl ServedStore for SledStore {
         Ok(rows.into_iter().map(|(id, row)| object(id, row)).collect())
     }
 
-    fn totals(&self) -> Result<Totals> {
+    fn usage(&self) -> Result<Usage> {
         self.if_any(|session| {
-            let mut totals = Totals::default();
-            session.with(|db| index::scan(db, &[], |id, row| totals.add(id.kind, row.size)))?;
-            Ok(totals)
+            let mut usage = Usage::default();
+            for kind in Kind::ALL {
+                session.with(|db| index::scan(db, kind, |_, row| usage.add(kind, row.size)))?;
+            }
+            Ok(usage)
         })
     }
 

@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::index::{self, Head, Row};
+use super::index::{self, Head, IndexRow};
 use super::values::{self, footprint};
 use super::writer::next_generation;
 use crate::base::error::Result;
 use crate::object::ObjectId;
-use crate::store::database::{Part, Replaced, Session};
+use crate::store::database::{DatabasePart, DatabaseSession, Replaced};
 
 /// About what a row takes in the index's files.
 const ROW_SIZE: u64 = 512;
 
+/// What each of the two databases of a copy may hold in memory.
+const COPY_MEMORY: u64 = 44 << 20;
+
 /// Gives an earlier release's store this one's index.
-pub(super) fn migrate(session: &Session) -> Result<()> {
+pub(super) fn migrate(session: &DatabaseSession) -> Result<()> {
     if session.with(index::needs_migration)? {
         make_generation(session)?;
     } else if session.with(index::needs_queue)? {
@@ -26,7 +29,7 @@ pub(super) fn migrate(session: &Session) -> Result<()> {
 ///
 /// The new index is whole before the old database is moved, and takes its name after that. So a kill
 /// leaves either the store as it was, or one that the next session completes with a rename.
-fn make_generation(session: &Session) -> Result<()> {
+fn make_generation(session: &DatabaseSession) -> Result<()> {
     let generation = next_generation(session)?;
     let mut rows = session.with(index::all)?;
     for (_, row) in &mut rows {
@@ -36,10 +39,14 @@ fn make_generation(session: &Session) -> Result<()> {
     let moved = Replaced::MovedTo(session.path_for(generation)?);
     session
         .main()
-        .rewrite(rows.len() as u64 * ROW_SIZE, moved, |_, new| write_index(new, Some(head), &rows))
+        .rewrite(rows.len() as u64 * ROW_SIZE, moved, |new| write_index(new, Some(head), &rows))
 }
 
-fn write_index(new: &Part, head: Option<Head>, rows: &[(ObjectId, Row)]) -> Result<()> {
+fn write_index(
+    new: &DatabasePart,
+    head: Option<Head>,
+    rows: &[(ObjectId, IndexRow)],
+) -> Result<()> {
     new.with(|db| {
         if let Some(head) = head {
             index::set_head(db, head)?;
@@ -50,7 +57,7 @@ fn write_index(new: &Part, head: Option<Head>, rows: &[(ObjectId, Row)]) -> Resu
 
 /// Removes objects, and gives their disk back. It writes no database in place, so it works on a full
 /// disk.
-pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
+pub(super) fn remove(session: &DatabaseSession, ids: &[ObjectId]) -> Result<()> {
     session.main().check_not_read_only()?;
     let ids: BTreeSet<_> = ids.iter().collect();
     let rows = session.with(index::all)?;
@@ -64,8 +71,8 @@ pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
     let unmigrated = kept_in(None);
     let head = session.with(index::head)?;
     let size = kept.len() as u64 * ROW_SIZE + size_of_values(&unmigrated);
-    session.main().rewrite(size, Replaced::Deleted, |old, new| {
-        copy_values(old, new, &unmigrated)?;
+    session.main().rewrite(size, Replaced::Deleted, |new| {
+        copy_values(session.main(), new, &unmigrated)?;
         write_index(new, head, &kept)
     })?;
 
@@ -76,20 +83,22 @@ pub(super) fn remove(session: &Session, ids: &[ObjectId]) -> Result<()> {
         } else if removed.iter().any(|(_, row)| row.place.generation == Some(generation))
             && let Some(part) = session.part(generation)?
         {
-            let fill = |old: &Part, new: &Part| copy_values(old, new, &rows);
-            part.rewrite(size_of_values(&rows), Replaced::Deleted, fill)?;
+            part.rewrite(size_of_values(&rows), Replaced::Deleted, |new| {
+                copy_values(&part, new, &rows)
+            })?;
         }
     }
     Ok(())
 }
 
-fn size_of_values(rows: &[Row]) -> u64 {
+fn size_of_values(rows: &[IndexRow]) -> u64 {
     rows.iter().map(|row| footprint(row.size)).sum()
 }
 
 /// Copies values to the same slots, so that their rows stay true.
-fn copy_values(old: &Part, new: &Part, rows: &[Row]) -> Result<()> {
+fn copy_values(old: &DatabasePart, new: &DatabasePart, rows: &[IndexRow]) -> Result<()> {
     let sizes = BTreeMap::from_iter(rows.iter().map(|row| (row.place.slot, row.size)));
+    let mut in_memory = 0;
     for (slot, size) in sizes {
         let bytes = match values::load(old, slot, size) {
             Ok(bytes) => bytes,
@@ -99,8 +108,11 @@ fn copy_values(old: &Part, new: &Part, rows: &[Row]) -> Result<()> {
             Err(error) => return Err(error),
         };
         values::write(new, slot, &bytes)?;
-        for part in [old, new] {
-            part.account_for_copy(footprint(size));
+        in_memory += footprint(size);
+        if in_memory > COPY_MEMORY {
+            old.close();
+            new.close();
+            in_memory = 0;
         }
     }
     Ok(())

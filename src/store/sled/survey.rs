@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::index::{self, Row};
+use super::index::{self, IndexRow};
 use super::values::footprint;
 use crate::base::units::Size;
 use crate::object::ObjectId;
@@ -22,7 +22,7 @@ struct Rank {
 }
 
 impl Rank {
-    fn of(root: &Root, id: ObjectId, row: Row) -> Self {
+    fn of(root: &Root, id: ObjectId, row: IndexRow) -> Self {
         Self { is_pinned: root.is_pinned(id.key), used: recency(row.used) }
     }
 }
@@ -67,7 +67,7 @@ impl Survey {
         samples.find(|(above, rank)| *above >= room(rank)).map(|(_, rank)| *rank)
     }
 
-    pub fn spares(&self, root: &Root, id: ObjectId, row: Row) -> bool {
+    pub fn spares(&self, root: &Root, id: ObjectId, row: IndexRow) -> bool {
         Some(Rank::of(root, id, row)) > self.highest_to_go
     }
 }

@@ -15,7 +15,7 @@
 use sled::{Db, Tree};
 
 use crate::base::error::{Result, StoreFault};
-use crate::store::database::Part;
+use crate::store::database::DatabasePart;
 
 const OBJECTS: &str = "objects";
 
@@ -49,7 +49,7 @@ fn end(objects: &Tree) -> sled::Result<u64> {
 }
 
 /// Asks sled for the object of `size` bytes in `slot`. sled keeps it in memory.
-pub(super) fn load(part: &Part, slot: u64, size: u64) -> Result<Vec<u8>> {
+pub(super) fn load(part: &DatabasePart, slot: u64, size: u64) -> Result<Vec<u8>> {
     let value = part.with(|db| db.open_tree(OBJECTS)?.get(key(slot, SPACERS)))?;
     let missing = || StoreFault::Damaged("an object is missing".to_owned()).at(part.path());
     let value = value.ok_or_else(missing)?;
@@ -58,13 +58,13 @@ pub(super) fn load(part: &Part, slot: u64, size: u64) -> Result<Vec<u8>> {
 }
 
 /// The slot for the next object.
-pub(super) fn next_slot(part: &Part) -> Result<u64> {
+pub(super) fn next_slot(part: &DatabasePart) -> Result<u64> {
     let end = part.with(|db| end(&db.open_tree(OBJECTS)?))?;
     Ok(end.saturating_sub(SLOTS_AHEAD))
 }
 
 /// Writes `bytes` to `slot`, which must come after all that are filled.
-pub(super) fn write(part: &Part, slot: u64, bytes: &[u8]) -> Result<()> {
+pub(super) fn write(part: &DatabasePart, slot: u64, bytes: &[u8]) -> Result<()> {
     part.write_large(|db| insert(db, slot, bytes))
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::index::{self, Head, Place, Row};
+use super::index::{self, Head, IndexRow, Place};
 use super::values::{self, footprint};
 use crate::base::error::Result;
 use crate::base::units::Size;
 use crate::object::ObjectId;
 use crate::store::Root;
-use crate::store::database::{Part, Session};
+use crate::store::database::{DatabasePart, DatabaseSession};
 
 /// A reader may have to open a generation, and its disk comes back all at once. So it is no larger
 /// than this, nor than an eighth of the limit.
@@ -19,19 +19,19 @@ const FEWEST_GENERATIONS: u64 = 8;
 const SMALLEST_GENERATION: u64 = 128 << 10;
 
 /// The one thread that writes. What it adds counts once it has committed.
-pub(super) struct Writer<'a> {
+pub(super) struct Appender<'a> {
     pub root: &'a Root,
-    pub session: &'a Session,
+    pub session: &'a DatabaseSession,
     pub limit: Size,
     pub head: Head,
     /// The generation with values that are not flushed yet.
-    unflushed: Option<Arc<Part>>,
+    unflushed: Option<Arc<DatabasePart>>,
     /// Their rows.
-    added: Vec<(ObjectId, Row)>,
+    added: Vec<(ObjectId, IndexRow)>,
 }
 
 /// A number above every generation's.
-pub(super) fn next_generation(session: &Session) -> Result<u64> {
+pub(super) fn next_generation(session: &DatabaseSession) -> Result<u64> {
     let on_disk = session.numbers()?.last().copied();
     let in_index = session.with(index::head)?.map(|head| head.generation);
     Ok(on_disk.max(in_index).map_or(0, |last| last + 1))
@@ -42,8 +42,8 @@ fn generation_size(limit: Size) -> u64 {
     (limit.0 / FEWEST_GENERATIONS).clamp(SMALLEST_GENERATION, LARGEST_GENERATION)
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(root: &'a Root, session: &'a Session, limit: Size) -> Result<Self> {
+impl<'a> Appender<'a> {
+    pub fn new(root: &'a Root, session: &'a DatabaseSession, limit: Size) -> Result<Self> {
         let head = match session.with(index::head)? {
             Some(head) => head,
             None => Head { generation: next_generation(session)?, filled: 0, unmeasured: limit.0 },
@@ -81,7 +81,7 @@ impl<'a> Writer<'a> {
             appended => appended?,
         };
         let place = Place { slot, generation: Some(self.head.generation) };
-        self.added.push((id, Row { used, size, place }));
+        self.added.push((id, IndexRow { used, size, place }));
         self.head.filled += footprint(size);
         self.head.unmeasured = self.head.unmeasured.saturating_add(footprint(size));
         Ok(())
@@ -90,7 +90,7 @@ impl<'a> Writer<'a> {
     fn append(&mut self, bytes: &[u8]) -> Result<u64> {
         let size = bytes.len() as u64;
         let part = match self.session.part(self.head.generation)? {
-            Some(part) if !part.is_deleted() && !part.is_abandoned() => part,
+            Some(part) if !part.is_broken() => part,
             found => {
                 // Rows may still name slots of one that someone has deleted.
                 if found.is_some() || self.head.filled > 0 {
