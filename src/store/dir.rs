@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::ledger::{self, Ledger, Record};
+use super::ledger::{self, Ledger, LedgerRecord};
 use super::lock::FileLock;
 use super::{
     Durability, Hold, Kind, LocalStore, MAX_OBJECT_SIZE, Object, ObjectId, Root, ServedStore,
-    Store, Usage, on_disk,
+    Store, StoreUsage, on_disk,
 };
 use crate::base::error::{Error, IoContext, Result, if_present};
 use crate::base::key::{Digest, Key};
@@ -75,7 +75,7 @@ impl DirStore {
         let others = ledger.total.saturating_sub(replaced.map_or(0, on_disk));
         ledger.total = others.saturating_add(on_disk(new.size));
         if replaced.is_none() {
-            ledger.push(Record::new(new.id, new.used, false))?;
+            ledger.push(LedgerRecord::new(new.id, new.used, false))?;
         }
         self.evict(ledger)
     }
@@ -83,10 +83,10 @@ impl DirStore {
     /// Fails if the ledger turns out not to match the files.
     fn evict(&self, mut ledger: Ledger) -> io::Result<()> {
         while ledger.total > self.limit.0 {
-            let Record { rank, id } = ledger.pop()?.ok_or(io::ErrorKind::InvalidData)?;
+            let LedgerRecord { rank, id } = ledger.pop()?.ok_or(io::ErrorKind::InvalidData)?;
             let metadata = fs::symlink_metadata(self.path(id))?;
             let pinned = self.root.is_pinned(id.key);
-            let now = Record::new(id, metadata.modified()?, pinned);
+            let now = LedgerRecord::new(id, metadata.modified()?, pinned);
             if now.rank > rank {
                 ledger.push(now)?;
                 continue;
@@ -108,7 +108,7 @@ impl DirStore {
     /// The one scan of the store, after a kill or a change made behind the ledger's back.
     fn count_anew(&self, file: &File) -> Result<()> {
         let (mut objects, pins) = (self.list_all()?, self.root.pins()?);
-        let record = |it: &Object| Record::new(it.id, it.used, pins.contains(&it.id.key));
+        let record = |it: &Object| LedgerRecord::new(it.id, it.used, pins.contains(&it.id.key));
         objects.sort_by_cached_key(|object| Reverse(record(object)));
         let mut total: u64 = objects.iter().map(|it| on_disk(it.size)).sum();
         while total > self.limit.0
@@ -224,8 +224,8 @@ impl ServedStore for DirStore {
         Ok(objects.take(length).collect())
     }
 
-    fn usage(&self) -> Result<Usage> {
-        let mut usage = Usage::default();
+    fn usage(&self) -> Result<StoreUsage> {
+        let mut usage = StoreUsage::default();
         for object in self.list_all()? {
             usage.add(object.id.kind, object.size);
         }

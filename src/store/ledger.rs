@@ -32,12 +32,12 @@ const PINNED: u64 = 1 << 63;
 const CHILDREN: u64 = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Record {
+pub(super) struct LedgerRecord {
     pub rank: u64,
     pub id: ObjectId,
 }
 
-impl Record {
+impl LedgerRecord {
     /// A pinned object outranks all others.
     pub fn new(id: ObjectId, used: SystemTime, pinned: bool) -> Self {
         Self { rank: recency(stamp(used)) | if pinned { PINNED } else { 0 }, id }
@@ -78,7 +78,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Starts a change with these contents.
-    pub fn anew(file: &'a File, mut records: Vec<Record>, total: u64) -> io::Result<Self> {
+    pub fn anew(file: &'a File, mut records: Vec<LedgerRecord>, total: u64) -> io::Result<Self> {
         // A sorted array is a heap.
         records.sort_unstable();
         let bytes: Vec<_> = records.iter().flat_map(|record| record.to_bytes()).collect();
@@ -93,7 +93,7 @@ impl<'a> Ledger<'a> {
         sys::write_at(self.file, &[BALANCED, numbers.as_flattened()].concat(), 0)
     }
 
-    pub fn push(&mut self, record: Record) -> io::Result<()> {
+    pub fn push(&mut self, record: LedgerRecord) -> io::Result<()> {
         let mut at = self.count;
         self.count += 1;
         self.latest = self.latest.max(record.time());
@@ -109,7 +109,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// Takes out the record of lowest rank.
-    pub fn pop(&mut self) -> io::Result<Option<Record>> {
+    pub fn pop(&mut self) -> io::Result<Option<LedgerRecord>> {
         let Some(count) = self.count.checked_sub(1) else { return Ok(None) };
         let (top, last) = (self.read(0)?, self.read(count)?);
         self.count = count;
@@ -126,21 +126,21 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    fn read(&self, index: u64) -> io::Result<Record> {
+    fn read(&self, index: u64) -> io::Result<LedgerRecord> {
         Ok(self.read_all(index..index + 1)?[0])
     }
 
-    fn read_all(&self, indices: Range<u64>) -> io::Result<Vec<Record>> {
+    fn read_all(&self, indices: Range<u64>) -> io::Result<Vec<LedgerRecord>> {
         let mut bytes = vec![0; ((indices.end - indices.start) * RECORD) as usize];
         sys::read_at(self.file, &mut bytes, HEADER + indices.start * RECORD)?;
         let record = |bytes: &[u8]| {
             let id = ObjectId::from_bytes(&bytes[8..]).ok_or(io::ErrorKind::InvalidData)?;
-            Ok(Record { rank: number(bytes), id })
+            Ok(LedgerRecord { rank: number(bytes), id })
         };
         bytes.chunks(RECORD as usize).map(record).collect()
     }
 
-    fn write(&self, index: u64, record: Record) -> io::Result<()> {
+    fn write(&self, index: u64, record: LedgerRecord) -> io::Result<()> {
         sys::write_at(self.file, &record.to_bytes(), HEADER + index * RECORD)
     }
 }
@@ -162,7 +162,9 @@ mod tests {
             let mut ledger = Ledger::begin(&file, 0).unwrap();
             if random.u8(..5) < 3 {
                 let rank = random.u64(..500);
-                ledger.push(Record { rank, id: ObjectId::entry(Key(Digest::default())) }).unwrap();
+                ledger
+                    .push(LedgerRecord { rank, id: ObjectId::entry(Key(Digest::default())) })
+                    .unwrap();
                 model.push(Reverse(rank));
             } else {
                 assert_eq!(ledger.pop().unwrap().map(|it| Reverse(it.rank)), model.pop());

@@ -1,7 +1,8 @@
 //! The in-memory tier, for repeat builds in one process and for what the service is asked for most.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
+
+use lru::LruCache;
 
 use crate::base::key::Key;
 use crate::base::sync::locked_soon;
@@ -13,62 +14,37 @@ pub struct Memory<T> {
     contents: Mutex<Contents<T>>,
 }
 
-struct Kept<T> {
-    entry: T,
-    size: u64,
-    used: u64,
-}
-
 struct Contents<T> {
-    entries: HashMap<Key, Kept<T>>,
-    by_use: BTreeMap<u64, Key>,
-    clock: u64,
-    size: u64,
-}
-
-impl<T> Contents<T> {
-    fn insert(&mut self, key: Key, entry: T, size: u64) {
-        self.clock += 1;
-        self.size += size;
-        self.by_use.insert(self.clock, key);
-        self.entries.insert(key, Kept { entry, size, used: self.clock });
-    }
-
-    fn remove(&mut self, key: Key) -> Option<Kept<T>> {
-        let kept = self.entries.remove(&key)?;
-        self.by_use.remove(&kept.used);
-        self.size -= kept.size;
-        Some(kept)
-    }
+    /// Each with its size.
+    entries: LruCache<Key, (T, u64)>,
+    total: u64,
 }
 
 impl<T: Clone> Memory<T> {
     /// An empty tier that holds up to `limit`.
     pub fn new(limit: Size) -> Self {
-        let empty =
-            Contents { entries: HashMap::new(), by_use: BTreeMap::new(), clock: 0, size: 0 };
-        Self { limit, contents: Mutex::new(empty) }
+        Self { limit, contents: Mutex::new(Contents { entries: LruCache::unbounded(), total: 0 }) }
     }
 
     /// The entry for `key`, which now counts as the most recently used.
     pub fn get(&self, key: Key) -> Option<T> {
-        let mut contents = locked_soon(&self.contents)?;
-        let kept = contents.remove(key)?;
-        contents.insert(key, kept.entry.clone(), kept.size);
-        Some(kept.entry)
+        locked_soon(&self.contents)?.entries.get(&key).map(|(entry, _)| entry.clone())
     }
 
     /// Keeps an `entry` of `size` bytes if it fits, in place of any other for its key.
     pub fn put(&self, key: Key, entry: T, size: usize) {
         let Some(mut contents) = locked_soon(&self.contents) else { return };
-        contents.remove(key);
-        if size as u64 <= self.limit.0 {
-            contents.insert(key, entry, size as u64);
+        if let Some((_, replaced)) = contents.entries.pop(&key) {
+            contents.total -= replaced;
         }
-        while contents.size > self.limit.0
-            && let Some(&oldest) = contents.by_use.values().next()
+        if size as u64 <= self.limit.0 {
+            contents.entries.put(key, (entry, size as u64));
+            contents.total += size as u64;
+        }
+        while contents.total > self.limit.0
+            && let Some((_, (_, evicted))) = contents.entries.pop_lru()
         {
-            contents.remove(oldest);
+            contents.total -= evicted;
         }
     }
 }

@@ -55,14 +55,14 @@ impl Object {
 
 /// How much a store holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
+pub struct StoreUsage {
     /// The number of objects of each kind that it has.
     pub objects: BTreeMap<Kind, u64>,
     /// Their lengths, added up.
     pub bytes: u64,
 }
 
-impl Usage {
+impl StoreUsage {
     fn add(&mut self, kind: Kind, size: u64) {
         *self.objects.entry(kind).or_default() += 1;
         self.bytes += size;
@@ -123,7 +123,7 @@ pub trait ServedStore: LocalStore {
     fn page(&self, kind: Kind, after: Option<Key>, length: usize) -> Result<Vec<Object>>;
 
     /// Counts its objects.
-    fn usage(&self) -> Result<Usage>;
+    fn usage(&self) -> Result<StoreUsage>;
 
     /// Fails unless objects can be read and, if the cache is writable, stored. A directory that has
     /// been deleted is made again.

@@ -6,7 +6,7 @@ use hyper::{Method, StatusCode};
 
 use crate::base::units::Size;
 use crate::object::Kind;
-use crate::store::Usage;
+use crate::store::StoreUsage;
 
 #[derive(Default)]
 pub(super) struct Metrics {
@@ -26,7 +26,7 @@ impl Metrics {
         *self.requests.entry((method, status.as_u16())).or_default() += 1;
     }
 
-    pub fn render(&self, usage: &Usage, limit: Size) -> String {
+    pub fn render(&self, usage: &StoreUsage, limit: Size) -> String {
         let mut text = heading("requests_total", "Requests answered.");
         for ((method, code), count) in &self.requests {
             text +=

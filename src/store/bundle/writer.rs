@@ -26,7 +26,7 @@ pub struct BundleWriter<W> {
     /// How much `output` has been given.
     written: u64,
     /// The part of the archive that comes next.
-    frame: Vec<u8>,
+    frame: tar::Builder<Vec<u8>>,
     /// `SHA256SUMS` so far.
     sums: String,
     extents: BTreeMap<ObjectId, Extent>,
@@ -35,8 +35,8 @@ pub struct BundleWriter<W> {
 impl<W: Write> BundleWriter<W> {
     /// Starts a bundle in `output`.
     pub fn new(output: W, packing: Packing) -> Self {
-        let sums = String::new();
-        Self { output, packing, written: 0, frame: Vec::new(), sums, extents: BTreeMap::new() }
+        let frame = tar::Builder::new(Vec::new());
+        Self { output, packing, written: 0, frame, sums: String::new(), extents: BTreeMap::new() }
     }
 
     /// Adds an object.
@@ -52,7 +52,7 @@ impl<W: Write> BundleWriter<W> {
     pub fn finish(mut self) -> io::Result<W> {
         let sums = std::mem::take(&mut self.sums);
         self.append(SUMS, sums.as_bytes())?;
-        self.append_zeros(2 * BLOCK);
+        self.frame.finish()?;
         self.end_frame()?;
         index::write(&mut self.output, self.written, &self.extents)?;
         Ok(self.output)
@@ -60,7 +60,8 @@ impl<W: Write> BundleWriter<W> {
 
     fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Extent> {
         let size = bytes.len() as u64;
-        if !self.frame.is_empty() && self.frame.len() as u64 + size > FRAME {
+        let filled = self.frame.get_ref().len() as u64;
+        if filled > 0 && filled + size > FRAME {
             self.end_frame()?;
         }
         let mut header = tar::Header::new_ustar();
@@ -71,19 +72,13 @@ impl<W: Write> BundleWriter<W> {
         header.set_gid(0);
         header.set_mtime(0);
         header.set_cksum();
-        self.frame.extend(header.as_bytes());
-        let extent = Extent { frame: self.written, skip: self.frame.len() as u64, size };
-        self.frame.extend(bytes);
-        self.append_zeros(size.next_multiple_of(BLOCK) - size);
-        Ok(extent)
-    }
-
-    fn append_zeros(&mut self, count: u64) {
-        self.frame.resize(self.frame.len() + count as usize, 0);
+        let skip = self.frame.get_ref().len() as u64 + BLOCK;
+        self.frame.append(&header, bytes)?;
+        Ok(Extent { frame: self.written, skip, size })
     }
 
     fn end_frame(&mut self) -> io::Result<()> {
-        let mut frame = std::mem::take(&mut self.frame);
+        let mut frame = std::mem::take(self.frame.get_mut());
         if self.packing == Packing::Zstd {
             let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
             compressor.include_checksum(true)?;

@@ -37,7 +37,7 @@ struct Page {
 
 /// What a request is for.
 #[derive(Clone, Copy)]
-enum Target<'a> {
+enum Resource<'a> {
     Object(Method, ObjectId),
     /// A listing's first page, or the one that [`Page::next`] names.
     Page(Kind, Option<&'a str>),
@@ -51,7 +51,7 @@ trait Dialect: Send + Sync {
     fn server(&self) -> Url;
 
     /// Signing a request may mean fetching keys, which keeps to `pace`.
-    fn request(&self, target: Target, pace: Pace) -> Result<HttpRequest, String>;
+    fn request(&self, resource: Resource, pace: Pace) -> Result<HttpRequest, String>;
 
     fn parse_page(&self, kind: Kind, body: &str) -> Option<Page>;
 

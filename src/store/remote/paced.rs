@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::client::{HttpResponse, Method};
 use super::connection::header;
-use super::{Pace, Page, Remote, Target, s3};
+use super::{Pace, Page, Remote, Resource, s3};
 use crate::base::error::{Error, Result};
 use crate::base::key::{Digest, Key};
 use crate::base::log;
@@ -52,10 +52,10 @@ impl<'a> Paced<'a> {
     }
 
     /// One try. It is sent twice if the first answer shows how to do better, as with a region.
-    fn try_once(&self, target: Target, body: &[u8]) -> Result<HttpResponse, String> {
+    fn try_once(&self, resource: Resource, body: &[u8]) -> Result<HttpResponse, String> {
         let started = Instant::now();
         let send = || {
-            let request = self.remote.dialect.request(target, self.pace.left_since(started))?;
+            let request = self.remote.dialect.request(resource, self.pace.left_since(started))?;
             self.remote.client.send(&request, body, self.pace.left_since(started))
         };
         let response = send()?;
@@ -66,11 +66,11 @@ impl<'a> Paced<'a> {
     }
 
     /// The last try's response.
-    fn exchange(&self, target: Target, body: &[u8]) -> Result<HttpResponse> {
+    fn exchange(&self, resource: Resource, body: &[u8]) -> Result<HttpResponse> {
         let mut pauses = pauses(FIRST_PAUSE, Duration::MAX).take(self.retries);
         loop {
             let started = Instant::now();
-            let result = self.try_once(target, body);
+            let result = self.try_once(resource, body);
             let least_pause = match &result {
                 Ok(response) => least_pause(response),
                 // What has already timed out once is not waited for again.
@@ -78,70 +78,72 @@ impl<'a> Paced<'a> {
             };
             match least_pause.zip(pauses.next()) {
                 Some((least, more)) => std::thread::sleep(least + more),
-                None => return result.map_err(|why| self.fault(target, why)),
+                None => return result.map_err(|why| self.fault(resource, why)),
             }
         }
     }
 
-    fn fault(&self, target: Target, problem: impl fmt::Display) -> Error {
-        let action = match target {
-            Target::Object(Method::Put, _) => "write".to_owned(),
-            Target::Object(..) => "read".to_owned(),
-            Target::Page(kind, _) => format!("list {}", kind.directory()),
-            Target::ListingOf(id) => format!("list {id}"),
+    fn fault(&self, resource: Resource, problem: impl fmt::Display) -> Error {
+        let action = match resource {
+            Resource::Object(Method::Put, _) => "write".to_owned(),
+            Resource::Object(..) => "read".to_owned(),
+            Resource::Page(kind, _) => format!("list {}", kind.directory()),
+            Resource::ListingOf(id) => format!("list {id}"),
         };
         Error::store(self.remote, format!("can't {action}: {problem}"))
     }
 
-    fn refusal(&self, target: Target, response: &HttpResponse) -> Error {
+    fn refusal(&self, resource: Resource, response: &HttpResponse) -> Error {
         let status = response.status();
         match self.remote.dialect.explain(response) {
-            Some(reason) => self.fault(target, format!("it answered {status} ({reason})")),
-            None => self.fault(target, format!("it answered {status}")),
+            Some(reason) => self.fault(resource, format!("it answered {status} ({reason})")),
+            None => self.fault(resource, format!("it answered {status}")),
         }
     }
 
     /// What was asked for, unless it is absent. A denial is an error.
-    fn found(&self, target: Target, response: HttpResponse) -> Result<Option<Vec<u8>>> {
+    fn found(&self, resource: Resource, response: HttpResponse) -> Result<Option<Vec<u8>>> {
         if response.status().is_success() {
             Ok(Some(response.into_body()))
         } else if self.remote.dialect.is_absent(&response) {
             Ok(None)
         } else {
-            Err(self.refusal(target, &response))
+            Err(self.refusal(resource, &response))
         }
     }
 
     fn read(&self, method: Method, id: ObjectId) -> Result<Option<Vec<u8>>> {
-        let target = Target::Object(method, id);
-        let response = self.exchange(target, &[])?;
+        let resource = Resource::Object(method, id);
+        let response = self.exchange(resource, &[])?;
         if s3::is_access_denied(&response) && !self.reads_listed {
-            log::debug(format_args!("taken as a miss: {}", self.refusal(target, &response)));
+            log::debug(format_args!("taken as a miss: {}", self.refusal(resource, &response)));
             return Ok(None);
         }
-        self.found(target, response)
+        self.found(resource, response)
     }
 
     /// The copy that a write would replace. A denial counts as absence only if a listing agrees.
     fn read_before_write(&self, id: ObjectId) -> Result<Option<Vec<u8>>> {
-        let target = Target::Object(Method::Get, id);
-        let response = self.exchange(target, &[])?;
+        let resource = Resource::Object(Method::Get, id);
+        let response = self.exchange(resource, &[])?;
         if s3::is_access_denied(&response)
-            && let Ok(Some(page)) = self.page(id.kind, Target::ListingOf(id))
+            && let Ok(Some(page)) = self.page(id.kind, Resource::ListingOf(id))
             && page.objects.is_empty()
             && page.next.is_none()
         {
             return Ok(None);
         }
-        self.found(target, response)
+        self.found(resource, response)
     }
 
     /// One page of a listing, unless the server has no such directory.
-    fn page(&self, kind: Kind, target: Target) -> Result<Option<Page>> {
-        let Some(body) = self.found(target, self.exchange(target, &[])?)? else { return Ok(None) };
+    fn page(&self, kind: Kind, resource: Resource) -> Result<Option<Page>> {
+        let Some(body) = self.found(resource, self.exchange(resource, &[])?)? else {
+            return Ok(None);
+        };
         match self.remote.dialect.parse_page(kind, &String::from_utf8_lossy(&body)) {
             Some(page) => Ok(Some(page)),
-            None => Err(self.fault(target, "its answer is not a listing")),
+            None => Err(self.fault(resource, "its answer is not a listing")),
         }
     }
 
@@ -152,12 +154,12 @@ impl<'a> Paced<'a> {
 
     /// Fails if builds can't read from it. Where that can't be told, says why not.
     pub fn check(&self) -> Result<Option<String>> {
-        let absent = Target::Object(Method::Peek, ObjectId::entry(Key(Digest::default())));
+        let absent = Resource::Object(Method::Peek, ObjectId::entry(Key(Digest::default())));
         let response = self.exchange(absent, &[])?;
         if !s3::is_access_denied(&response) {
             return self.found(absent, response).map(|_| None);
         }
-        let Ok(page) = self.page(Kind::Entry, Target::Page(Kind::Entry, None)) else {
+        let Ok(page) = self.page(Kind::Entry, Resource::Page(Kind::Entry, None)) else {
             let doubt = "It can't be listed either, so a denial looks like a miss";
             return Ok(Some(format!("{}. {doubt}", self.refusal(absent, &response))));
         };
@@ -179,7 +181,7 @@ impl<'a> Paced<'a> {
             // It may be the read that went wrong, and not the signed copy.
             Err(MissReason::Damaged(why)) if claims_signer && signing::signer(new).is_none() => {
                 let problem = format!("the signed copy of {id} stays: {why}");
-                return Err(self.fault(Target::Object(Method::Put, id), problem));
+                return Err(self.fault(Resource::Object(Method::Put, id), problem));
             }
             Err(_) => return send(new),
         };
@@ -200,9 +202,9 @@ impl Store for Paced<'_> {
     }
 
     fn put(&self, id: ObjectId, bytes: &[u8]) -> Result<()> {
-        let target = Target::Object(Method::Put, id);
-        let response = self.exchange(target, bytes)?;
-        if response.status().is_success() { Ok(()) } else { Err(self.refusal(target, &response)) }
+        let resource = Resource::Object(Method::Put, id);
+        let response = self.exchange(resource, bytes)?;
+        if response.status().is_success() { Ok(()) } else { Err(self.refusal(resource, &response)) }
     }
 
     fn list(&self, kind: Kind) -> Result<Vec<Object>> {
@@ -210,15 +212,15 @@ impl Store for Paced<'_> {
         let mut from = None::<String>;
         let mut seen = BTreeSet::new();
         loop {
-            let target = Target::Page(kind, from.as_deref());
-            let page = self.page(kind, target)?.unwrap_or_default();
+            let resource = Resource::Page(kind, from.as_deref());
+            let page = self.page(kind, resource)?.unwrap_or_default();
             for (key, size) in page.objects {
                 objects.push(Object { id: ObjectId { kind, key }, size, used: UNIX_EPOCH });
             }
             let Some(next) = page.next else { return Ok(objects) };
             let too_many = objects.len().max(seen.len() * 100) > MAX_LISTED;
             if too_many || !seen.insert(Digest::of(next.as_bytes())) {
-                return Err(self.fault(target, "its listing has no end"));
+                return Err(self.fault(resource, "its listing has no end"));
             }
             from = Some(next);
         }

@@ -11,7 +11,7 @@ use url::Url;
 use super::aws::{self, Credentials, error_code};
 use super::client::{HttpRequest, HttpResponse, Method};
 use super::connection::header;
-use super::{Dialect, Pace, Page, Target};
+use super::{Dialect, Pace, Page, Resource};
 use crate::base::error::{Error, Result};
 use crate::base::log;
 use crate::base::sync::locked;
@@ -109,7 +109,7 @@ impl Dialect for S3 {
         self.bucket().base_url().clone()
     }
 
-    fn request(&self, target: Target, pace: Pace) -> Result<HttpRequest, String> {
+    fn request(&self, resource: Resource, pace: Pace) -> Result<HttpRequest, String> {
         let keys = self.credentials.keys(pace)?;
         let bucket = self.bucket();
         let list = |prefix: String, from: Option<&str>| {
@@ -120,8 +120,8 @@ impl Dialect for S3 {
             }
             HttpRequest::new(Method::Document, action.sign(VALID_FOR))
         };
-        Ok(match target {
-            Target::Object(method, id) => {
+        Ok(match resource {
+            Resource::Object(method, id) => {
                 let name = format!("{}{id}", self.prefix);
                 let url = match method {
                     Method::Put => bucket.put_object(keys.as_ref(), &name).sign(VALID_FOR),
@@ -129,8 +129,8 @@ impl Dialect for S3 {
                 };
                 HttpRequest::new(method, url)
             }
-            Target::Page(kind, from) => list(self.directory(kind), from),
-            Target::ListingOf(id) => list(format!("{}{id}", self.prefix), None),
+            Resource::Page(kind, from) => list(self.directory(kind), from),
+            Resource::ListingOf(id) => list(format!("{}{id}", self.prefix), None),
         })
     }
 

@@ -6,7 +6,7 @@ use url::Url;
 
 use super::client::{HttpRequest, HttpResponse, Method, basic_credentials};
 use super::connection::header;
-use super::{Dialect, Pace, Page, Target};
+use super::{Dialect, Pace, Page, Resource};
 use crate::base::error::{Error, Result};
 use crate::config::Secret;
 use crate::object::Kind;
@@ -60,15 +60,15 @@ impl Dialect for WebServer {
         self.base.clone()
     }
 
-    fn request(&self, target: Target, _: Pace) -> Result<HttpRequest, String> {
-        let (method, path) = match target {
-            Target::Object(method, id) => (method, id.to_string()),
-            Target::Page(kind, _) => (Method::Document, format!("{}/", kind.directory())),
-            Target::ListingOf(_) => return Err("only S3 can list one object".to_owned()),
+    fn request(&self, resource: Resource, _: Pace) -> Result<HttpRequest, String> {
+        let (method, path) = match resource {
+            Resource::Object(method, id) => (method, id.to_string()),
+            Resource::Page(kind, _) => (Method::Document, format!("{}/", kind.directory())),
+            Resource::ListingOf(_) => return Err("only S3 can list one object".to_owned()),
         };
         let mut url = self.base.clone();
         url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
-        if let Target::Page(_, Some(after)) = target {
+        if let Resource::Page(_, Some(after)) = resource {
             url.query_pairs_mut().append_pair("after", after);
         }
         let request = HttpRequest::new(method, url);

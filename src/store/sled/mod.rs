@@ -26,7 +26,8 @@ use self::index::IndexRow;
 use self::writer::Appender;
 use super::database::{Database, DatabaseSession};
 use super::{
-    Durability, Hold, Kind, LocalStore, Object, ObjectId, Root, ServedStore, Store, Usage, stamp,
+    Durability, Hold, Kind, LocalStore, Object, ObjectId, Root, ServedStore, Store, StoreUsage,
+    stamp,
 };
 use crate::base::error::{Result, StoreFault};
 use crate::base::key::Key;
@@ -184,9 +185,9 @@ impl ServedStore for SledStore {
         Ok(rows.into_iter().map(|(id, row)| object(id, row)).collect())
     }
 
-    fn usage(&self) -> Result<Usage> {
+    fn usage(&self) -> Result<StoreUsage> {
         self.if_any(|session| {
-            let mut usage = Usage::default();
+            let mut usage = StoreUsage::default();
             for kind in Kind::ALL {
                 session.with(|db| index::scan(db, kind, |_, row| usage.add(kind, row.size)))?;
             }

@@ -1,7 +1,7 @@
 //! What a store does when nothing goes wrong.
 
 use clstash::testing::object::{Kind, ObjectId};
-use clstash::testing::store::Usage;
+use clstash::testing::store::StoreUsage;
 
 use super::{MIB, assert_holds, bytes, disk_use, id, open, served, walk_pages};
 use crate::common::{Sandbox, assert_has, files_below};
@@ -37,7 +37,7 @@ fn objects_of_any_size_are_stored_replaced_and_listed_by_kind() {
 fn pages_of_any_length_give_each_object_of_a_kind_once_and_in_order() {
     for sandbox in Sandbox::each_store() {
         let store = served(&sandbox, super::root(&sandbox));
-        assert_eq!(store.usage().unwrap(), Usage::default());
+        assert_eq!(store.usage().unwrap(), StoreUsage::default());
         assert_eq!(store.page(Kind::Entry, None, 5).unwrap(), []);
 
         let _held = store.hold().unwrap();
@@ -52,7 +52,7 @@ fn pages_of_any_length_give_each_object_of_a_kind_once_and_in_order() {
             assert_eq!(walk_pages(&*store, Kind::Recipe, length), [recipe]);
         }
         let objects = [(Kind::Entry, 30), (Kind::Recipe, 1)].into();
-        assert_eq!(store.usage().unwrap(), Usage { objects, bytes: 310 });
+        assert_eq!(store.usage().unwrap(), StoreUsage { objects, bytes: 310 });
 
         // The last object of a page may be evicted before the next is asked for.
         store.remove(&entries[9..10]).unwrap();
