@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::index::{self, Place};
+use super::index::{self, Extent};
 use super::{BLOCK, FRAME, SUMS};
 use crate::base::key::Digest;
 use crate::object::ObjectId;
@@ -19,32 +19,32 @@ pub enum Packing {
     Zstd,
 }
 
-/// A bundle that is being written. It is whole after [`Writer::finish`].
-pub struct Writer<W> {
+/// A bundle that is being written. It is whole after [`BundleWriter::finish`].
+pub struct BundleWriter<W> {
     output: W,
     packing: Packing,
     /// How much `output` has been given.
     written: u64,
     /// The part of the archive that comes next.
-    frame: Vec<u8>,
+    frame: tar::Builder<Vec<u8>>,
     /// `SHA256SUMS` so far.
     sums: String,
-    places: BTreeMap<ObjectId, Place>,
+    extents: BTreeMap<ObjectId, Extent>,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> BundleWriter<W> {
     /// Starts a bundle in `output`.
     pub fn new(output: W, packing: Packing) -> Self {
-        let sums = String::new();
-        Self { output, packing, written: 0, frame: Vec::new(), sums, places: BTreeMap::new() }
+        let frame = tar::Builder::new(Vec::new());
+        Self { output, packing, written: 0, frame, sums: String::new(), extents: BTreeMap::new() }
     }
 
     /// Adds an object.
     pub fn add(&mut self, id: ObjectId, bytes: &[u8]) -> io::Result<()> {
         let name = format!("v1/{id}");
         self.sums.push_str(&format!("{}  {name}\n", Digest::of(bytes)));
-        let place = self.append(&name, bytes)?;
-        self.places.insert(id, place);
+        let extent = self.append(&name, bytes)?;
+        self.extents.insert(id, extent);
         Ok(())
     }
 
@@ -52,15 +52,16 @@ impl<W: Write> Writer<W> {
     pub fn finish(mut self) -> io::Result<W> {
         let sums = std::mem::take(&mut self.sums);
         self.append(SUMS, sums.as_bytes())?;
-        self.append_zeros(2 * BLOCK);
+        self.frame.finish()?;
         self.end_frame()?;
-        index::write(&mut self.output, self.written, &self.places)?;
+        index::write(&mut self.output, self.written, &self.extents)?;
         Ok(self.output)
     }
 
-    fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Place> {
+    fn append(&mut self, name: &str, bytes: &[u8]) -> io::Result<Extent> {
         let size = bytes.len() as u64;
-        if !self.frame.is_empty() && self.frame.len() as u64 + size > FRAME {
+        let filled = self.frame.get_ref().len() as u64;
+        if filled > 0 && filled + size > FRAME {
             self.end_frame()?;
         }
         let mut header = tar::Header::new_ustar();
@@ -71,19 +72,13 @@ impl<W: Write> Writer<W> {
         header.set_gid(0);
         header.set_mtime(0);
         header.set_cksum();
-        self.frame.extend(header.as_bytes());
-        let place = Place { frame: self.written, skip: self.frame.len() as u64, size };
-        self.frame.extend(bytes);
-        self.append_zeros(size.next_multiple_of(BLOCK) - size);
-        Ok(place)
-    }
-
-    fn append_zeros(&mut self, count: u64) {
-        self.frame.resize(self.frame.len() + count as usize, 0);
+        let skip = self.frame.get_ref().len() as u64 + BLOCK;
+        self.frame.append(&header, bytes)?;
+        Ok(Extent { frame: self.written, skip, size })
     }
 
     fn end_frame(&mut self) -> io::Result<()> {
-        let mut frame = std::mem::take(&mut self.frame);
+        let mut frame = std::mem::take(self.frame.get_mut());
         if self.packing == Packing::Zstd {
             let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
             compressor.include_checksum(true)?;
