@@ -64,7 +64,7 @@ impl Filled {
     /// The cache, with a limit that it has just reached, so that each store evicts as much.
     fn full(&self) -> Cache {
         let (mut config, cache) = (self.config.clone(), Cache::new(self.config.clone()).unwrap());
-        let objects = cache.local().unwrap().list_all().unwrap();
+        let objects = cache.tiers().local().unwrap().list_all().unwrap();
         config.max_size = Size(objects.iter().map(|object| on_disk(object.size)).sum());
         Cache::new(config).unwrap()
     }
@@ -105,7 +105,7 @@ fn growth(counts: [usize; 2]) {
         timed(|| assert!(driver.build(&caches[at], &source).is_miss()))
     });
     for (cache, count) in caches.iter().zip(counts) {
-        let left = cache.local().unwrap().list(Kind::Entry).unwrap().len();
+        let left = cache.tiers().local().unwrap().list(Kind::Entry).unwrap().len();
         assert!(cache.fault().is_none() && left.abs_diff(count) <= 2, "{left} of {count} are left");
     }
     println!("The dir store at its size limit, in ms. The target is a ratio of 1.2 or less.");

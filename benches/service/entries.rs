@@ -17,7 +17,7 @@ impl Copies {
     /// Copies of the entries in the cache `dir`, with binaries `scale` times as long.
     pub fn of(dir: &Path, scale: usize) -> Fallible<Self> {
         let cache = Cache::open(dir)?;
-        let store = cache.local().ok_or("no store")?;
+        let store = cache.tiers().local().ok_or("no store")?;
         let mut originals = Vec::new();
         for object in store.list(Kind::Entry)? {
             let entry = Entry::open(object.id.key, store.get(object.id)?.ok_or("it has gone")?)?;

@@ -13,7 +13,7 @@ use crate::{Arguments, Fallible};
 /// Adds copies of a cache's entries, up to twice the memory tier.
 pub fn multiply(dir: &Path) -> Fallible<()> {
     let cache = Cache::open(dir)?;
-    let store = cache.local().ok_or("no store")?;
+    let store = cache.tiers().local().ok_or("no store")?;
     let mut copies = Copies::of(dir, 1)?;
     let mut size = 0;
     while size <= 2 * Config::default().memory_size.0 {

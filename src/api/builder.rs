@@ -20,7 +20,7 @@ use crate::recipe;
 use crate::recipe::includes::EmbeddedHeader;
 use crate::recipe::{Code, Launch, Options, Recipe, Step};
 
-type Callback<'a> = Box<dyn FnOnce(Result<&BuiltProgram, &Error>) + 'a>;
+type OnComplete<'a> = Box<dyn FnOnce(Result<&BuiltProgram, &Error>) + 'a>;
 
 /// Describes a program, then builds it through the cache. Made by [`Cache::program`].
 ///
@@ -40,7 +40,7 @@ pub struct ProgramBuilder<'a> {
     devices: Option<Vec<cl_device_id>>,
     launches: Vec<Launch>,
     caching: Caching,
-    callback: Option<Callback<'a>>,
+    callback: Option<OnComplete<'a>>,
     mistake: Option<Error>,
 }
 

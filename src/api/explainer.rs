@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use crate::base::key::Key;
 use crate::cache::Cache;
+use crate::object::ObjectId;
 use crate::object::entry::Entry;
-use crate::object::{Kind, ObjectId};
 use crate::recipe::explain::{Description, Explanation, Label, Texts};
 use crate::store::{LocalStore, Root, index};
 
@@ -66,7 +66,7 @@ impl<'a> Explainer<'a> {
         let mut explanation = wanted.explain(nearest);
         if let Some(old) = nearest
             && wanted.has_other_texts_than(old)
-            && let Some(recorded) = self.cache.recipe(old.recipe)
+            && let Some(recorded) = self.cache.tiers().recipe(old.recipe)
             && let Some(texts) = texts()
         {
             explanation.lines = texts.changes_since(&Texts::of(&recorded));
@@ -83,10 +83,8 @@ impl<'a> Explainer<'a> {
 
         let mut entries = Vec::new();
         let mut new = Vec::new();
-        for (store, _) in self.cache.on_disk() {
-            let objects = store.list(Kind::Entry).unwrap_or_default();
-            // Holding an empty store would make a database.
-            let _held = (!objects.is_empty()).then(|| store.hold());
+        for (store, _) in self.cache.tiers().on_disk() {
+            let (objects, _held) = store.held_entries();
             for object in objects {
                 let label = known.get(&object.id.key).copied().or_else(|| {
                     let label = Label::of(&self.describe(store, object.id.key)?);
@@ -96,7 +94,7 @@ impl<'a> Explainer<'a> {
                 entries.extend(label.map(|label| Labelled { label, used: object.used, store }));
             }
         }
-        if let Some(root) = self.cache.root()
+        if let Some(root) = self.cache.tiers().root()
             && !new.is_empty()
             && root.is_in_use().unwrap_or(false)
         {
@@ -108,7 +106,7 @@ impl<'a> Explainer<'a> {
     /// What an entry is for, if it is sound and trusted.
     fn describe(&self, store: &dyn LocalStore, key: Key) -> Option<Description> {
         let entry = Entry::open(key, store.get(ObjectId::entry(key)).ok()??).ok()?;
-        self.cache.trust().standing(entry.bytes()).ok()?;
+        self.cache.tiers().trust().standing(entry.bytes()).ok()?;
         Some(entry.meta().description.clone())
     }
 }

@@ -5,23 +5,13 @@ use std::time::Duration;
 use super::{Cache, Served};
 use crate::base::key::Key;
 use crate::object::ObjectId;
-use crate::object::profile::Built;
+use crate::object::profile::ProfiledProgram;
 use crate::recipe::identity::Identity;
 
 impl Cache {
-    /// Whether this machine has anything under the name `id`.
-    pub(crate) fn has(&self, id: ObjectId) -> bool {
-        self.0.lacking([id].into_iter(), 1).is_empty()
-    }
-
-    /// Takes from the remote those of these recipes that this machine lacks.
-    pub(crate) fn fetch_recipes(&self, keys: &[Key]) {
-        self.0.fetch_recipes(keys);
-    }
-
     /// The application's other programs that have no entry for `identity`, if `recipe` is one of its.
-    pub(crate) fn expected_misses(&self, recipe: Key, identity: &Identity) -> Vec<Built> {
-        let entry_of = |program: &Built| ObjectId::entry(identity.key(program.recipe));
+    pub(crate) fn expected_misses(&self, recipe: Key, identity: &Identity) -> Vec<ProfiledProgram> {
+        let entry_of = |program: &ProfiledProgram| ObjectId::entry(identity.key(program.recipe));
         let mut programs = self.0.expected_after(recipe);
         let absent = self.0.lacking(programs.iter().map(entry_of), programs.len());
         programs.retain(|program| absent.contains(&entry_of(program)));
@@ -34,6 +24,6 @@ impl Cache {
             return;
         }
         let build_time = served.entry.as_ref().map_or(took, |entry| entry.meta().build_time);
-        self.0.add_to_profile(Built { recipe, build_time }, &served.outcome);
+        self.0.add_to_profile(ProfiledProgram { recipe, build_time }, &served.outcome);
     }
 }

@@ -42,7 +42,7 @@ impl Cache {
     fn handed_out(&self) -> Option<MutexGuard<'_, Option<BTreeMap<Digest, Provenance>>>> {
         let mut known = locked_soon(&self.0.handed_out.0)?;
         known.get_or_insert_with(|| {
-            let records = self.root().map(|root| HANDED_OUT.read(root)).unwrap_or_default();
+            let records = self.0.root().map(|root| HANDED_OUT.read(root)).unwrap_or_default();
             let earlier = |(digest, recipe, entry)| {
                 (digest, Provenance { recipe, entry, is_from_this_process: false })
             };
@@ -57,7 +57,7 @@ impl Cache {
         let provenance = Provenance { recipe, entry, is_from_this_process: true };
         let before = self.handed_out()?.as_mut()?.insert(digest, provenance);
         if before.is_none_or(|before| before.entry != entry) {
-            HANDED_OUT.add(self.root()?, self.config().max_size, &[(digest, recipe, entry)]);
+            HANDED_OUT.add(self.0.root()?, self.config().max_size, &[(digest, recipe, entry)]);
         }
         Some(())
     }

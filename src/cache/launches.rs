@@ -46,7 +46,7 @@ impl Cache {
         if lock.is_err() && !self.config().remote_write {
             return None;
         }
-        let entry = self.0.at_hand(key)?;
+        let entry = self.0.local_entry(key)?;
         let code = [self.code_set_aside(key), code].concat();
         let launches = code.iter().map(|it| &it.launch).chain(served).cloned();
 
@@ -61,13 +61,13 @@ impl Cache {
         let recipe_key = meta.description.recipe;
         // A program that was made from a binary has no true recipe.
         let recipe = recipe.filter(|recipe| recipe.key() == recipe_key);
-        if let Some(mut recipe) = recipe.or_else(|| self.recipe(recipe_key)) {
+        if let Some(mut recipe) = recipe.or_else(|| self.0.recipe(recipe_key)) {
             recipe.add_launches(launches);
-            self.record(&recipe, recipe_key);
+            self.0.record(&recipe, recipe_key);
         }
         let is_same = new.binary() == entry.binary() && meta.launches == entry.meta().launches;
-        if (is_same || self.store(&new).is_ok())
-            && let Some(root) = self.root()
+        if (is_same || self.0.store(&new).is_ok())
+            && let Some(root) = self.0.root()
         {
             let _ = root.remove_file(file_of(key));
         }
@@ -76,7 +76,7 @@ impl Cache {
 
     /// Keeps `code` until it is added to the entry `key`.
     pub(crate) fn set_launch_code_aside(&self, key: Key, code: &[LaunchCode]) -> Result<()> {
-        let root = self.root().ok_or_else(|| Error::invalid("CLSTASH_DIR", "it is not set"))?;
+        let root = self.0.root().ok_or_else(|| Error::invalid("CLSTASH_DIR", "it is not set"))?;
         for (old, file) in root.keyed_files(SET_ASIDE)? {
             let modified = file.metadata().and_then(|it| it.modified());
             if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
@@ -112,13 +112,13 @@ impl Cache {
     }
 
     fn code_set_aside(&self, key: Key) -> Vec<LaunchCode> {
-        let read = self.root().and_then(|root| root.read_trusted(&file_of(key), MAX_OBJECT_SIZE));
+        let read = self.0.root().and_then(|root| root.read_trusted(&file_of(key), MAX_OBJECT_SIZE));
         records::read(MARK, &read.unwrap_or_default()).map(|(code, _)| code).collect()
     }
 
     /// Without the lock, two processes may each lose what the other adds, until it is next launched.
     fn lock_briefly(&self, key: Key) -> Result<Option<KeyLock>> {
-        self.root().map_or(Ok(None), |root| KeyLock::acquire(root, key, LOCK_WAIT))
+        self.0.root().map_or(Ok(None), |root| KeyLock::acquire(root, key, LOCK_WAIT))
     }
 }
 

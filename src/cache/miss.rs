@@ -7,7 +7,7 @@ use super::request::{Request, not_reloadable};
 use super::{Cache, Served};
 use crate::base::error::Result;
 use crate::base::outcome::{BypassReason, MissReason, Outcome};
-use crate::drivers::driver::{Driver, is_passing};
+use crate::drivers::driver::{Driver, is_transient};
 use crate::object::entry::{Entry, State};
 use crate::store::lock::KeyLock;
 
@@ -54,7 +54,7 @@ impl Cache {
             return request.served(Outcome::Bypass(BypassReason::ChangedDuringBuild(header)));
         }
         if may_store {
-            self.record(request.recipe, request.recipe_key);
+            self.0.record(request.recipe, request.recipe_key);
         }
         let entry = match extracted {
             Ok(Some(entry)) if matches!(miss.reason, MissReason::Refused(_)) => {
@@ -62,13 +62,13 @@ impl Cache {
             }
             Ok(Some(entry)) => entry,
             Ok(None) => return Served { needs_worker: may_store, ..served },
-            Err(error) if is_passing(&error) => {
+            Err(error) if is_transient(&error) => {
                 return Served { fault: Some(self.0.warn(error)), ..served };
             }
             Err(error) => return request.served(not_reloadable(&error.to_string())),
         };
         if may_store {
-            served.fault = self.store(&entry).err();
+            served.fault = self.0.store(&entry).err();
             self.keep_startup_files(request.identity);
         }
         with_entry(served, entry)

@@ -17,7 +17,6 @@ mod request;
 mod served;
 mod startup;
 mod tiers;
-mod verbs;
 
 use std::sync::Arc;
 use std::time::Instant;

@@ -1,4 +1,4 @@
-//! Opens a cache, and tells about it.
+//! Opens a cache, and answers questions about it.
 
 use std::fmt;
 use std::path::Path;
@@ -69,6 +69,12 @@ impl Cache {
     /// The settings in force.
     pub fn config(&self) -> &Config {
         self.0.config()
+    }
+
+    /// The stores behind it, for commands and workers.
+    #[doc(hidden)]
+    pub fn tiers(&self) -> &Tiers {
+        &self.0
     }
 
     /// The first fault that the cache has worked around, such as a full disk, if any.

@@ -9,7 +9,7 @@ use crate::base::key::Key;
 use crate::base::outcome::{BypassReason, MissReason, Outcome, Tier};
 use crate::config::Config;
 use crate::drivers;
-use crate::drivers::driver::{Driver, Extraction, is_passing};
+use crate::drivers::driver::{Driver, Extraction, is_transient};
 use crate::object::entry::{Artifact, Entry, Meta, State, Verified};
 use crate::recipe::Recipe;
 use crate::recipe::explain::Description;
@@ -35,7 +35,7 @@ pub(super) enum NotLoaded {
     /// It says that the driver can't load what it makes of this program.
     Unloadable(String),
     /// Something else was wrong, such as no memory, and the entry may be as good as ever.
-    PassingFault(String),
+    TransientFault(String),
 }
 
 impl From<NotLoaded> for Outcome {
@@ -43,7 +43,7 @@ impl From<NotLoaded> for Outcome {
         match why {
             NotLoaded::Refused(why) => Self::Miss(MissReason::Refused(why)),
             NotLoaded::Unloadable(why) => not_reloadable(&why),
-            NotLoaded::PassingFault(why) => Self::Miss(MissReason::Unavailable(why)),
+            NotLoaded::TransientFault(why) => Self::Miss(MissReason::Unavailable(why)),
         }
     }
 }
@@ -84,7 +84,7 @@ impl<D: Driver> Request<'_, D> {
         for binary in entry.binaries(self.config) {
             failure = match self.load_binary(&binary) {
                 Ok(program) => return Ok(program),
-                Err(error) if is_passing(&error) => NotLoaded::PassingFault(error.to_string()),
+                Err(error) if is_transient(&error) => NotLoaded::TransientFault(error.to_string()),
                 Err(error) => NotLoaded::Refused(error.to_string()),
             };
         }

@@ -30,7 +30,7 @@ impl Cache {
     pub(crate) fn keep_startup_files(&self, identity: &Identity) {
         let vendor = drivers::of(identity);
         let Some(dir) = vendor.startup_dir() else { return };
-        if !self.config().startup_files || self.has(Startup::id(identity)) {
+        if !self.config().startup_files || self.0.has(Startup::id(identity)) {
             return;
         }
         match startup::read(&dir, &vendor.startup_files(), identity) {

@@ -87,7 +87,7 @@ settings! {
     /// A driver's variables that are left out of its identity, written as for `key_variables`.
     /// Whoever sets this vouches that they have no effect.
     ignore_variables: Vec<String> = Vec::new(),
-    /// Whether NVIDIA's machine code is made and loaded, rather than PTX alone.
+    /// Whether machine code is stored and loaded on NVIDIA and radeonsi, rather than PTX or SPIR-V alone.
     machine_code: bool = true,
     /// Whether an empty cache of NVIDIA's is given the files that its first context would assemble.
     startup_files: bool = true,

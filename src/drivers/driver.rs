@@ -52,7 +52,7 @@ pub struct Extraction<'a> {
 }
 
 /// Whether `error` says nothing about the program or its binary: a lack of memory, say, or a full disk.
-pub fn is_passing(error: &Error) -> bool {
+pub fn is_transient(error: &Error) -> bool {
     // From `CL_DEVICE_NOT_FOUND` to `CL_OUT_OF_HOST_MEMORY`, and NVIDIA's code for CUDA's faults.
     let is_about_resources = |code: ErrorCode| matches!(code.value, -6..=-1 | -9999);
     matches!(error, Error::Io { .. }) || error.code().is_some_and(is_about_resources)

@@ -91,7 +91,7 @@ struct Examined {
 }
 
 fn examine(device: RawDevice, key_variables: &[String], ignored: &[String]) -> Result<Examined> {
-    let mut identity = as_it_says(device)?;
+    let mut identity = reported_identity(device)?;
     let vendor = super::of(&identity);
     let known = known(device, vendor)?;
     if let Some(build) = &known.installation.build {
@@ -129,7 +129,7 @@ fn examine(device: RawDevice, key_variables: &[String], ignored: &[String]) -> R
 }
 
 /// What the device and its platform say of themselves.
-fn as_it_says(device: RawDevice) -> Result<Identity> {
+fn reported_identity(device: RawDevice) -> Result<Identity> {
     let mut identity = Identity::default();
     identity.set(Identity::PLATFORM, &text(&device.platform_info(CL_PLATFORM_NAME)?));
     identity.set("platform version", &text(&device.platform_info(CL_PLATFORM_VERSION)?));

@@ -73,9 +73,10 @@ pub fn unsupported(recipe: &Recipe, identity: &Identity) -> Option<BypassReason>
     let accepted = if is_build { vendor.facts().option_separators } else { b" " };
     let doubtful = separators.find(|byte| !accepted.contains(byte));
     let why = match doubtful {
-        Some(byte) => {
-            Some(format!("this driver may not take {} to part two options", byte.escape_ascii()))
-        }
+        Some(byte) => Some(format!(
+            "this driver may not take {} to separate two options",
+            byte.escape_ascii()
+        )),
         None => vendor.unsupported(recipe, identity),
     };
     why.map(BypassReason::NeedsSourceBuild)

@@ -34,7 +34,7 @@ pub fn read(dir: &Path, paths: &[PathBuf], identity: &Identity) -> io::Result<St
 /// replaces what the driver has written meanwhile.
 pub fn write(dir: &Path, startup: &Startup) -> io::Result<()> {
     let mut files = Vec::from_iter(&startup.files);
-    // An index lies above the files that it names, and must come after them.
+    // An index is above the files that it names, and must come after them.
     files.sort_by_key(|(path, _)| Reverse(path.matches('/').count()));
     for (path, contents) in files {
         let path = dir.join(path);

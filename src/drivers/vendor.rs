@@ -70,7 +70,7 @@ pub trait Vendor: Sync {
         Vec::new()
     }
 
-    /// Adds what tells its devices apart, and leaves out what parts those that get the same code.
+    /// Adds what tells its devices apart, and leaves out what separates those that get the same code.
     fn refine(&self, _device: RawDevice, _identity: &mut Identity) {}
 
     /// Why none of its binaries can stand for a source build of `recipe`, if none can.

@@ -52,7 +52,8 @@ pub struct Batch {
 pub(super) fn ask(cache: &Cache, served: &Served) {
     let (config, identity) = (cache.config(), &served.identity);
     let is_wanted = config.finish == Finish::Background && config.mode == Mode::ReadWrite;
-    let may_ask = is_wanted && spool::is_heard() && drivers::of(identity).facts().compiles_ahead;
+    let may_ask =
+        is_wanted && spool::is_under_run() && drivers::of(identity).facts().compiles_ahead;
     let has_asked = MISSES.load(Ordering::Relaxed) >= MISSES_BEFORE_ASKING;
     if !may_ask || has_asked || !served.outcome.is_miss() || served.fault.is_some() {
         return;
@@ -89,9 +90,10 @@ impl Batch {
     pub fn compile(&self, own: &Config, mut is_stopped: impl FnMut() -> bool) -> Result<()> {
         let start = Instant::now();
         let cache = Cache::new(self.requester.config(own)?)?;
-        cache.fetch_recipes(&self.recipes);
+        cache.tiers().fetch_recipes(&self.recipes);
         let identity = self.requester.identity();
-        let job = |key: &Key| Some(Job::recorded(&cache.recipe(*key)?.name, *key, identity));
+        let job =
+            |key: &Key| Some(Job::recorded(&cache.tiers().recipe(*key)?.name, *key, identity));
         let jobs = Vec::from_iter(self.recipes.iter().filter_map(job));
 
         let mut pool = left::pool_for(&self.requester, &cache, own);

@@ -54,7 +54,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
     recipe.ensure_name();
     let name = recipe.name.clone();
 
-    spool::tell(|| [Notice::Began]);
+    spool::send(|| [Notice::Began]);
     let result = cache.build(driver, recipe, devices, Storing::InApplication);
     match &result {
         Ok(build) => {
@@ -67,7 +67,7 @@ pub fn build<D: Driver<Device = RawDevice>>(
         }
         Err(error) => outcomes::failed(cache, &name, devices, error, start.elapsed()),
     }
-    spool::tell(|| [Notice::Ended]);
+    spool::send(|| [Notice::Ended]);
     result
 }
 
@@ -93,7 +93,7 @@ pub fn follow_up(cache: &Cache, recipe: &Recipe, served: &Served, launches: Laun
     let Some(description) = of_entry.or_else(|| served.description(recipe)) else { return };
     // After a hit from elsewhere, this machine has no recipe yet.
     if is_left && recipe.key() == description.recipe {
-        cache.record(recipe, description.recipe);
+        cache.tiers().record(recipe, description.recipe);
     }
     left::note(cache, description);
 }

@@ -31,7 +31,7 @@ pub(super) struct Child {
     since: Instant,
     /// When it was last seen not to be stopped.
     ran_at: Instant,
-    is_spent: bool,
+    must_end: bool,
     dir: Scratch,
 }
 
@@ -52,7 +52,7 @@ impl Child {
         let process = sys::in_own_group(&mut command).spawn();
         let process = process.at("start", command.get_program())?;
         let now = Instant::now();
-        Ok(Self { process, job: job.clone(), since: now, ran_at: now, is_spent: false, dir })
+        Ok(Self { process, job: job.clone(), since: now, ran_at: now, must_end: false, dir })
     }
 
     /// Whether `job` may be its next.
@@ -61,8 +61,8 @@ impl Child {
     }
 
     /// Whether it must be given no further job.
-    pub fn is_spent(&self) -> bool {
-        self.is_spent
+    pub fn must_end(&self) -> bool {
+        self.must_end
     }
 
     pub fn give(&mut self, job: &Job, goal: Goal) -> Result<()> {
@@ -105,7 +105,7 @@ impl Child {
         };
         // What a compiler keeps from one program must not count against the next.
         let is_swollen = memory > memory_limit.0 / 2;
-        self.is_spent = done.worker_is_spent || is_swollen || !matches!(exited, Ok(None));
+        self.must_end = done.needs_new_worker || is_swollen || !matches!(exited, Ok(None));
         Some(done)
     }
 
@@ -152,7 +152,7 @@ impl Drop for Child {
 }
 
 /// A directory for workers. A driver may run code from it, so where temporary files can't be run it
-/// lies in that driver's own cache.
+/// is in that driver's own cache.
 fn private_dir() -> Result<Scratch> {
     let temporary = sys::temp_dirs().into_iter().next();
     let temporary = temporary.ok_or_else(|| Error::store("workers", "no directory is safe"))?;

@@ -56,7 +56,7 @@ pub(super) fn make(
     };
     let build = build.inspect_err(|error| {
         if storing == Storing::Warming {
-            cache.note_failure(&job.name, error);
+            cache.tiers().note_failure(&job.name, error);
         }
     })?;
     let mut recipe = build.recipe;
@@ -75,13 +75,13 @@ pub(super) fn make(
         let finished = finish(&Unfinished { target, context, entry, artifact })?.map(Arc::new);
         done.shortfalls = shortfalls(cache, order, finished.as_ref().unwrap_or(entry), &recipe);
         if let Some(new) = finished {
-            cache.record(&recipe, key);
-            fault = cache.store(&new).err();
+            cache.tiers().record(&recipe, key);
+            fault = cache.tiers().store(&new).err();
             let is_newly_finished =
                 new.meta().state == State::Finished && entry.meta().state != State::Finished;
             done.finished = is_newly_finished || new.binary() != entry.binary();
         }
-        if let (Goal::Pin, Some(root)) = (order.goal, cache.root()) {
+        if let (Goal::Pin, Some(root)) = (order.goal, cache.tiers().root()) {
             root.pin(entry.key())?;
             root.pin(key)?;
         }
@@ -91,7 +91,7 @@ pub(super) fn make(
         done.row.outcome = Verdict::Failed;
         done.row.reason = Some(format!("it built, but was not stored: {fault}"));
         done.absent = None;
-        done.worker_is_spent = true;
+        done.needs_new_worker = true;
     }
     Ok(done)
 }
@@ -118,7 +118,7 @@ fn shortfalls(cache: &Cache, order: &Order, entry: &Entry, recipe: &Recipe) -> V
 fn add_known_launches(cache: &Cache, entry: &Entry, recipe: &mut Recipe) {
     let meta = entry.meta();
     recipe.add_launches(meta.launches.iter().cloned());
-    if let Some(recorded) = cache.recipe(meta.description.recipe) {
+    if let Some(recorded) = cache.tiers().recipe(meta.description.recipe) {
         recipe.add_launches(recorded.launches);
     }
 }

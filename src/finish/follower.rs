@@ -59,7 +59,7 @@ impl Follower {
         let mut watch = LaunchWatch::new(entry, &LaunchWatch::driver_cache()?)?;
         if !cache.config().mode.writes() {
             // Only `run --strict` wants to know, and not of what other programs have launched.
-            watch = spool::is_heard().then(|| watch.only_after_loads())?;
+            watch = spool::is_under_run().then(|| watch.only_after_loads())?;
         }
         let known = entry.meta().launches.clone();
         Some(Self {

@@ -126,7 +126,7 @@ pub struct Done {
     /// Whether the remote used up its timeout, so that later workers need not wait for it.
     pub(super) remote_given_up: bool,
     /// Whether its worker must be given no further job.
-    pub(super) worker_is_spent: bool,
+    pub(super) needs_new_worker: bool,
 }
 
 /// Why a worker gave no result.
@@ -149,14 +149,14 @@ impl Done {
             absent: None,
             trouble: None,
             remote_given_up: false,
-            worker_is_spent: false,
+            needs_new_worker: false,
         }
     }
 
     /// After a failure, the driver's state is not to be trusted.
     pub(super) fn failed(job: &Job, reason: impl ToString, took: Duration) -> Self {
         let row = Row::failed(&job.name, job.identity.device(), reason, took);
-        Self { worker_is_spent: true, ..Self::new(row) }
+        Self { needs_new_worker: true, ..Self::new(row) }
     }
 
     pub(super) fn because(self, trouble: Trouble) -> Self {

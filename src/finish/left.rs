@@ -15,7 +15,6 @@ use crate::base::key::Key;
 use crate::base::sync::locked_soon;
 use crate::cache::Cache;
 use crate::config::{Config, Finish, Mode};
-use crate::object::Kind;
 use crate::object::entry::{Artifact, Entry, Meta, State};
 use crate::recipe::explain::Description;
 use crate::store::journal;
@@ -28,7 +27,7 @@ static OWN: Mutex<BTreeMap<(PathBuf, Key), Description>> = Mutex::new(BTreeMap::
 
 /// Notes an entry that a worker may have to finish, for `wait()` and for `clstash run`.
 pub(super) fn note(cache: &Cache, description: Description) {
-    let Some(root) = cache.root().filter(|root| root.is_writable()) else { return };
+    let Some(root) = cache.tiers().root().filter(|root| root.is_writable()) else { return };
     let place = (root.dir().to_owned(), description.key());
     if let Some(mut own) = locked_soon(&OWN)
         && own.len() < MAX_OWN
@@ -36,14 +35,16 @@ pub(super) fn note(cache: &Cache, description: Description) {
     {
         return;
     }
-    spool::tell(|| {
+    spool::send(|| {
         [Notice::Left(Requester::this(cache.config(), &description.identity), description)]
     });
 }
 
 /// The entries that this process has noted in `cache` since the last call, device by device.
 pub(super) fn take_own(cache: &Cache) -> Vec<Description> {
-    let (Some(root), Some(mut own)) = (cache.root(), locked_soon(&OWN)) else { return Vec::new() };
+    let (Some(root), Some(mut own)) = (cache.tiers().root(), locked_soon(&OWN)) else {
+        return Vec::new();
+    };
     let (taken, others): (BTreeMap<_, _>, _) =
         std::mem::take(&mut *own).into_iter().partition(|((dir, _), _)| dir == root.dir());
     *own = others;
@@ -68,14 +69,14 @@ pub fn pool_for(requester: &Requester, cache: &Cache, own: &Config) -> Pool {
 
 /// Whether a worker has anything to do for the entry that `description` describes.
 pub fn is_left(cache: &Cache, description: &Description) -> bool {
-    match cache.at_hand(description.key()) {
+    match cache.tiers().local_entry(description.key()) {
         Some(entry) => is_unfinished(cache, &entry),
-        None => cache.recipe(description.recipe).is_some(),
+        None => cache.tiers().recipe(description.recipe).is_some(),
     }
 }
 
 fn is_unfinished(cache: &Cache, entry: &Entry) -> bool {
-    let Some(recipe) = cache.recipe(entry.meta().description.recipe) else { return false };
+    let Some(recipe) = cache.tiers().recipe(entry.meta().description.recipe) else { return false };
     Shortfall::of(entry, &recipe, cache.config()).iter().any(Shortfall::is_work)
 }
 
@@ -116,7 +117,7 @@ pub fn finish(
 
 /// Spares later runs a crash that would only be repeated. `cache warm` tries again.
 fn remember_crash(cache: &Cache, description: &Description, reason: &str) {
-    let marked = match cache.at_hand(description.key()) {
+    let marked = match cache.tiers().local_entry(description.key()) {
         Some(entry) => {
             let meta = Meta { state: State::Kept(reason.to_owned()), ..entry.meta().clone() };
             entry.artifact().and_then(|artifact| Entry::new(&meta, &artifact))
@@ -132,7 +133,7 @@ fn remember_crash(cache: &Cache, description: &Description, reason: &str) {
         }
     };
     if let Ok(marked) = marked {
-        let _ = cache.store(&Arc::new(marked));
+        let _ = cache.tiers().store(&Arc::new(marked));
     }
 }
 
@@ -149,13 +150,15 @@ impl Backlog {
     /// Reads every entry. `prepare` is given each first, and may improve it.
     pub fn of(cache: &Cache, prepare: impl Fn(Arc<Entry>) -> Arc<Entry>) -> Self {
         let mut survey = Self::default();
-        let (Some(root), Some(store)) = (cache.root(), cache.local()) else { return survey };
-        let objects = store.list(Kind::Entry).unwrap_or_default();
-        // Holding an empty store would make a database.
-        let _held = (!objects.is_empty()).then(|| store.hold());
+        let (Some(root), Some(store)) = (cache.tiers().root(), cache.tiers().local()) else {
+            return survey;
+        };
+        let (objects, _held) = store.held_entries();
 
         let mut built = BTreeSet::new();
-        for entry in objects.iter().filter_map(|object| cache.stored(object.id.key)).map(prepare) {
+        for entry in
+            objects.iter().filter_map(|object| cache.tiers().stored(object.id.key)).map(prepare)
+        {
             let description = entry.meta().description.clone();
             built.insert(description.recipe);
             match &entry.meta().state {

@@ -20,7 +20,7 @@ pub(super) fn recipe(cache: &Cache, job: &Job) -> Result<Recipe> {
         Origin::Recorded(key) => {
             let gone = "its recipe is damaged, evicted, or from elsewhere with no trusted \
                         signature; `clstash cache verify` finds damage";
-            return cache.recipe(*key).ok_or_else(|| Error::store(&job.name, gone));
+            return cache.tiers().recipe(*key).ok_or_else(|| Error::store(&job.name, gone));
         }
     };
     if let Some(directory) = directory {

@@ -31,7 +31,7 @@ pub fn latest() -> Vec<BuildRecord> {
 }
 
 fn report(row: Row, absent: Option<Description>) {
-    spool::tell(|| [Notice::Built(row.clone(), absent.clone())]);
+    spool::send(|| [Notice::Built(row.clone(), absent.clone())]);
     if cfg!(feature = "layer")
         && let Some(mut latest) = locked_soon(&LATEST)
     {
@@ -51,7 +51,7 @@ pub fn served(recipe: &Recipe, devices: &[Served], took: Duration) {
 
 /// Reports a build that the driver rejected.
 pub fn failed(cache: &Cache, name: &str, devices: &[RawDevice], error: &Error, took: Duration) {
-    cache.note_failure(name, error);
+    cache.tiers().note_failure(name, error);
     let reason = error.code().map_or(error.to_string(), |code| format!("the build failed: {code}"));
     for device in devices {
         report(Row::failed(name, &device.name(), &reason, took), None);
@@ -69,7 +69,7 @@ pub fn bypassed(name: &str, devices: &[RawDevice], why: &str) {
 /// Reports how the entry that was loaded for the program `name` left the driver something to compile.
 pub fn fell_short(name: &str, identity: &Identity, shortfalls: &[Shortfall]) {
     for shortfall in shortfalls {
-        spool::tell(|| {
+        spool::send(|| {
             [Notice::FellShort(format!("{name} on {}", identity.device()), shortfall.clone())]
         });
     }

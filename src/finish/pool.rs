@@ -148,7 +148,7 @@ impl Pool {
             if done.remote_given_up {
                 self.remote_given_up = Some(Instant::now());
             }
-            if !child.is_spent() {
+            if !child.must_end() {
                 self.idle.push(child);
             }
             ended.push((index, done));

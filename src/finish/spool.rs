@@ -1,4 +1,4 @@
-//! What applications tell `clstash run`: records that any number of processes append to one file.
+//! What applications report to `clstash run`: records that any number of processes append to one file.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -48,7 +48,7 @@ pub enum Notice {
     BatchEnded(u64),
     /// A loader would have loaded the layer, but [`SWITCH`] is off.
     SwitchedOff,
-    /// A build has begun. Its process may be killed before it can tell the outcome.
+    /// A build has begun. Its process may be killed before it can report the outcome.
     Began,
     /// One that began has ended.
     Ended,
@@ -65,7 +65,7 @@ pub fn seal(spool: &Path) -> PathBuf {
 }
 
 /// Whether this process runs under `clstash run`.
-pub fn is_heard() -> bool {
+pub fn is_under_run() -> bool {
     std::env::var_os(VARIABLE).is_some()
 }
 
@@ -78,8 +78,8 @@ fn own_spool() -> Option<PathBuf> {
     is_safe.then_some(path)
 }
 
-/// Tells the `clstash run` above this process, if there is one and it is still listening.
-pub fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
+/// Sends notices to the `clstash run` above this process, if there is one and it is still listening.
+pub fn send<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
     if let Some(path) = own_spool() {
         append(&path, notices);
     }
@@ -88,19 +88,19 @@ pub fn tell<I: IntoIterator<Item = Notice>>(notices: impl FnOnce() -> I) {
 /// Adds notices to the spool at `path`, and says whether it could.
 pub fn append<I: IntoIterator<Item = Notice>>(path: &Path, notices: impl FnOnce() -> I) -> bool {
     // It is opened for each use, since applications close descriptors that they don't know.
-    let is_told = sys::open_own_to_append(path).is_some_and(|mut spool| {
+    let is_sent = sys::open_own_to_append(path).is_some_and(|mut spool| {
         let frame = |notice| records::frame(MARK, &notice);
         let framed: Vec<_> = notices().into_iter().flat_map(frame).collect();
         // One write keeps processes' notices apart.
         spool.write(&framed).is_ok_and(|written| written == framed.len())
     });
-    if !is_told {
+    if !is_sent {
         let _ = std::fs::remove_file(seal(path));
     }
-    is_told
+    is_sent
 }
 
-/// Tells `question`, and waits for the answer, for `limit` at most.
+/// Sends `question`, and waits for the answer, for `limit` at most.
 pub fn ask(question: Notice, is_answer: impl Fn(&Notice) -> bool, limit: Duration) {
     let Some(path) = own_spool() else { return };
     let Ok(mut read) = path.metadata().map(|it| it.len()) else { return };

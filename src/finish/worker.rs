@@ -47,13 +47,13 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
         if done.row.outcome != Verdict::Failed {
             done.warning = cache.fault().map(str::to_owned);
         }
-        done.remote_given_up = cache.remote_is_given_up();
+        done.remote_given_up = cache.tiers().remote_is_given_up();
         let only_loaded = done.row.outcome == Verdict::Hit && !done.finished;
         if order.goal != Goal::Check && !only_loaded {
             compiles += 1;
         }
         let vendor = drivers::of(&order.job.identity);
-        done.worker_is_spent |= compiles >= MAX_COMPILES
+        done.needs_new_worker |= compiles >= MAX_COMPILES
             || vendor.needs_new_process(&order.job.identity)
             || tidy(dir, home.as_deref(), vendor).is_err();
 

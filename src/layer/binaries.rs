@@ -7,7 +7,7 @@ use opencl_sys::*;
 use super::arguments::BuildArguments;
 use super::built::Built;
 use super::call::Call;
-use super::table::{self, MadeFrom, Program};
+use super::table::{self, FollowedProgram, MadeFrom};
 use super::{api, array, aside, session};
 use crate::cache::Provenance;
 use crate::drivers::real::ClDriver;
@@ -59,7 +59,10 @@ pub unsafe fn create(
     };
     match provenance() {
         Some(provenance) => {
-            let known = Program { origin: MadeFrom::HandedOut(provenance), ..Program::default() };
+            let known = FollowedProgram {
+                origin: MadeFrom::HandedOut(provenance),
+                ..FollowedProgram::default()
+            };
             table::with(|table| table.add_program(program, known));
         }
         None => session::own_binary(),

@@ -11,7 +11,7 @@ use super::built::{self, Built};
 use super::call::Call;
 use super::driver::InPlace;
 use super::released::Released;
-use super::table::{self, MadeFrom, Program};
+use super::table::{self, FollowedProgram, MadeFrom};
 use super::{api, array, aside, binaries, programs, retreat, session};
 use crate::cache::Provenance;
 use crate::drivers;
@@ -180,7 +180,7 @@ fn look_at(
 }
 
 /// Adds `devices` to those that a program's builds have asked for, and gives how many those are.
-fn note_devices(handle: cl_program, known: &Program, devices: &[RawDevice]) -> usize {
+fn note_devices(handle: cl_program, known: &FollowedProgram, devices: &[RawDevice]) -> usize {
     let new = devices.iter().filter(|it| built::place(&known.asked_for, **it).is_none());
     let asked_for: Vec<_> = known.asked_for.iter().chain(new).copied().collect();
     let count = asked_for.len();

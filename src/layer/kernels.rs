@@ -6,7 +6,7 @@ use opencl_sys::*;
 
 use super::built::Built;
 use super::call::Call;
-use super::table::{self, Kernel};
+use super::table::{self, FollowedKernel};
 use super::{Reply, api, below, launches, programs};
 use crate::object::entry::{Answer, Query};
 use crate::opencl::entry_points::{number, query, text};
@@ -68,7 +68,7 @@ fn name_of(kernel: cl_kernel) -> String {
 pub fn clone(call: &Call<(), cl_kernel>, kernel: cl_kernel) -> cl_kernel {
     let copy = call.make();
     if !copy.is_null()
-        && let Some(Kernel { program, name, .. }) = table::kernel(kernel)
+        && let Some(FollowedKernel { program, name, .. }) = table::kernel(kernel)
     {
         table::with(|table| table.add_kernel(copy, program as cl_program, name));
     }
@@ -93,7 +93,7 @@ pub fn release(call: &Call<(), cl_int>, kernel: cl_kernel) -> cl_int {
 
 /// Repeats the source build's answer, if `kernel` is from a program that was loaded.
 fn repeat(kernel: cl_kernel, query: Query, reply: Reply) -> Option<cl_int> {
-    let Kernel { name, built, .. } = table::kernel(kernel)?;
+    let FollowedKernel { name, built, .. } = table::kernel(kernel)?;
     let built = built?;
     let only_the_driver_knows = matches!(query, Query::Argument(..))
         && built.quirks().null_options_give_argument_info
@@ -129,10 +129,10 @@ pub fn argument_info(
 }
 
 /// A query, whose answer can go to another buffer.
-type Asking<'a> = Call<'a, (usize, *mut c_void, *mut usize), cl_int>;
+type WorkGroupQuery<'a> = Call<'a, (usize, *mut c_void, *mut usize), cl_int>;
 
 pub unsafe fn work_group_info(
-    call: &Asking,
+    call: &WorkGroupQuery,
     kernel: cl_kernel,
     device: cl_device_id,
     name: cl_kernel_work_group_info,
@@ -151,7 +151,7 @@ pub unsafe fn work_group_info(
 
 /// The source build's answer, if `kernel` is from a program that was loaded.
 fn stored_work_group_info(
-    call: &Asking,
+    call: &WorkGroupQuery,
     kernel: cl_kernel,
     device: cl_device_id,
     name: cl_kernel_work_group_info,

@@ -13,7 +13,7 @@ use opencl_sys::*;
 
 use super::built::Built;
 use super::call::Call;
-use super::table::{self, Kernel};
+use super::table::{self, FollowedKernel};
 use super::{api, array, session};
 use crate::base::sync::locked;
 use crate::opencl::handle::RawEvent;
@@ -175,7 +175,7 @@ fn new_launch(
     global: &[usize],
     local: Option<&[usize]>,
 ) -> Option<(Arc<Built>, Launch)> {
-    let Kernel { name, built, .. } = table::kernel(kernel)?;
+    let FollowedKernel { name, built, .. } = table::kernel(kernel)?;
     let built = built?;
     let launch = Launch::new(&*name, global, local).with_offset(offset);
     let may_compile = built.served.iter().any(|served| session::may_compile(served, &launch));

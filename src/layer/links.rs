@@ -10,7 +10,7 @@ use super::arguments::{BuildArguments, Callback};
 use super::built::Built;
 use super::call::Call;
 use super::driver::InPlace;
-use super::table::{self, Program};
+use super::table::{self, FollowedProgram};
 use super::{api, array, aside, below, programs, retreat, session};
 use crate::drivers::real::ClDriver;
 use crate::opencl::handle::RawProgram;
@@ -100,7 +100,7 @@ fn through_cache(
     let for_the_application = build.program.share().ok()?;
     let original = build.program.share().ok()?;
     let built = Built::new(build, devices, context, original, no_options);
-    let program = Program { built: Some(Arc::new(built)), ..Program::default() };
+    let program = FollowedProgram { built: Some(Arc::new(built)), ..FollowedProgram::default() };
     table::with(|table| table.add_program(for_the_application.id(), program));
     Some(for_the_application.into_id())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use opencl_sys::*;
 
 use super::call::Call;
-use super::table::{self, MadeFrom, Program};
+use super::table::{self, FollowedProgram, MadeFrom};
 use super::{Reply, api, array, aside};
 use crate::opencl::entry_points::number;
 use crate::opencl::handle::{RawContext, RawProgram};
@@ -107,7 +107,9 @@ fn create(call: &Call<(), cl_program>, origin: impl FnOnce() -> Option<MadeFrom>
         && !aside::is_on()
         && let Some(origin) = origin()
     {
-        table::with(|table| table.add_program(program, Program { origin, ..Program::default() }));
+        table::with(|table| {
+            table.add_program(program, FollowedProgram { origin, ..FollowedProgram::default() })
+        });
     }
     program
 }
@@ -124,7 +126,8 @@ pub unsafe fn set_constant(
         // SAFETY: the driver has accepted the value with this size.
         let value = unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size) }.to_vec();
         table::with(|table| {
-            if let Some(Program { origin: MadeFrom::Code(code), .. }) = table.program(program)
+            if let Some(FollowedProgram { origin: MadeFrom::Code(code), .. }) =
+                table.program(program)
                 && let Code::Il { constants, .. } = Arc::make_mut(code)
             {
                 constants.insert(id, value.into());

@@ -10,9 +10,9 @@ use crate::opencl::entry_points::{number, until_nul};
 use crate::opencl::handle::RawProgram;
 
 /// A query, which can be put to another program.
-type Asking<'a> = Call<'a, cl_program, cl_int>;
+type ProgramQuery<'a> = Call<'a, cl_program, cl_int>;
 
-pub fn program_info(call: &Asking, name: cl_program_info, reply: Reply) -> cl_int {
+pub fn program_info(call: &ProgramQuery, name: cl_program_info, reply: Reply) -> cl_int {
     let Some(built) = table::built(call.own) else { return call.make() };
     let answered = if built.loaded { loaded_program_info(call, &built, name, reply) } else { None };
     let status = answered.unwrap_or_else(|| call.make());
@@ -24,7 +24,7 @@ pub fn program_info(call: &Asking, name: cl_program_info, reply: Reply) -> cl_in
 
 /// Answers, unless the application's program can do that itself.
 fn loaded_program_info(
-    call: &Asking,
+    call: &ProgramQuery,
     built: &Built,
     name: cl_program_info,
     reply: Reply,
@@ -89,7 +89,7 @@ fn give_binaries(reply: Reply, binaries: &[&[u8]]) -> cl_int {
 }
 
 pub fn build_info(
-    call: &Asking,
+    call: &ProgramQuery,
     device: cl_device_id,
     name: cl_program_build_info,
     reply: Reply,
@@ -103,7 +103,7 @@ pub fn build_info(
 
 /// Answers, unless the application's program can do that itself.
 fn loaded_build_info(
-    call: &Asking,
+    call: &ProgramQuery,
     built: &Built,
     device: cl_device_id,
     name: cl_program_build_info,

@@ -1,4 +1,4 @@
-//! This process's cache, and what it tells `clstash run`.
+//! This process's cache, and what it reports to `clstash run`.
 
 use std::io::ErrorKind::PermissionDenied;
 use std::sync::OnceLock;
@@ -11,7 +11,7 @@ use crate::base::outcome::{BypassReason, Outcome};
 use crate::cache::{Build, Cache, Served};
 use crate::drivers;
 use crate::drivers::driver::Driver;
-use crate::finish::spool::{self, Notice, tell};
+use crate::finish::spool::{self, Notice, send};
 use crate::finish::{self, Launches, outcomes};
 use crate::opencl::handle::RawDevice;
 use crate::recipe::{Launch, Recipe};
@@ -22,7 +22,7 @@ pub fn begin() -> bool {
     restore_layer_list();
     let setting = std::env::var(spool::SWITCH).unwrap_or_default().trim().to_ascii_lowercase();
     let wanted = !["off", "0", "false", "no"].contains(&setting.as_str());
-    tell(|| [if wanted { Notice::Loaded(std::process::id()) } else { Notice::SwitchedOff }]);
+    send(|| [if wanted { Notice::Loaded(std::process::id()) } else { Notice::SwitchedOff }]);
     wanted
 }
 
@@ -74,14 +74,14 @@ pub fn build<D: Driver<Device = RawDevice>>(
 pub fn passed_over(name: &str, devices: &[RawDevice], why: &str) {
     if let Ok(cache) = cache() {
         let reason = BypassReason::LeftToDriver(why.to_owned());
-        cache.note(&Event::now(name, None, Outcome::Bypass(reason)));
+        cache.tiers().note(&Event::now(name, None, Outcome::Bypass(reason)));
     }
     outcomes::bypassed(name, devices, why);
 }
 
 /// Reports a program that the application has made from binaries of its own.
 pub fn own_binary() {
-    tell(|| [Notice::OwnBinary]);
+    send(|| [Notice::OwnBinary]);
 }
 
 /// Has the code for `launches`, which have run, put into a build's entries.

@@ -18,7 +18,7 @@ use crate::recipe::Code;
 
 /// A program that the application made from source, IL or a known binary, or linked from such.
 #[derive(Clone, Default)]
-pub struct Program {
+pub struct FollowedProgram {
     /// How many references the application has.
     pub references: usize,
     /// How many of its kernels the application has.
@@ -31,7 +31,7 @@ pub struct Program {
     pub built: Option<Arc<Built>>,
 }
 
-/// What a [`Program`] was made from.
+/// What a [`FollowedProgram`] was made from.
 #[derive(Clone, Default)]
 pub enum MadeFrom {
     /// Source or IL.
@@ -45,9 +45,9 @@ pub enum MadeFrom {
     Link,
 }
 
-/// A kernel of a [`Program`].
+/// A kernel of a [`FollowedProgram`].
 #[derive(Clone)]
-pub struct Kernel {
+pub struct FollowedKernel {
     references: usize,
     /// The application's handle of its program.
     pub program: usize,
@@ -59,8 +59,8 @@ pub struct Kernel {
 
 /// Programs and kernels by handle. One leaves before the driver frees it, and reuses its handle.
 pub struct Table {
-    programs: BTreeMap<usize, Program>,
-    kernels: BTreeMap<usize, Kernel>,
+    programs: BTreeMap<usize, FollowedProgram>,
+    kernels: BTreeMap<usize, FollowedKernel>,
 }
 
 static TABLE: Mutex<Table> =
@@ -87,34 +87,34 @@ pub fn set_built(program: cl_program, built: Option<Arc<Built>>) {
 
 /// Every program whose last build went through the cache.
 pub fn builds() -> Vec<(cl_program, Arc<Built>)> {
-    let with_build = |(handle, program): (&usize, &Program)| {
+    let with_build = |(handle, program): (&usize, &FollowedProgram)| {
         Some((*handle as cl_program, program.built.clone()?))
     };
     with(|table| table.programs.iter().filter_map(with_build).collect())
 }
 
 /// What is known of `kernel`.
-pub fn kernel(kernel: cl_kernel) -> Option<Kernel> {
+pub fn kernel(kernel: cl_kernel) -> Option<FollowedKernel> {
     with(|table| table.kernels.get(&(kernel as usize)).cloned())
 }
 
 impl Table {
-    pub fn program(&mut self, program: cl_program) -> Option<&mut Program> {
+    pub fn program(&mut self, program: cl_program) -> Option<&mut FollowedProgram> {
         self.programs.get_mut(&(program as usize))
     }
 
-    pub fn add_program(&mut self, handle: cl_program, program: Program) {
-        self.programs.insert(handle as usize, Program { references: 1, ..program });
+    pub fn add_program(&mut self, handle: cl_program, program: FollowedProgram) {
+        self.programs.insert(handle as usize, FollowedProgram { references: 1, ..program });
     }
 
     /// Gives the program if that was the last use of it.
-    pub fn release_program(&mut self, handle: cl_program) -> Option<Program> {
+    pub fn release_program(&mut self, handle: cl_program) -> Option<FollowedProgram> {
         let program = self.program(handle)?;
         program.references = program.references.saturating_sub(1);
         self.remove_if_unused(handle)
     }
 
-    fn remove_if_unused(&mut self, handle: cl_program) -> Option<Program> {
+    fn remove_if_unused(&mut self, handle: cl_program) -> Option<FollowedProgram> {
         let program = self.program(handle)?;
         if program.references > 0 || program.kernels > 0 {
             return None;
@@ -127,7 +127,7 @@ impl Table {
         let Some(owner) = self.program(program) else { return };
         owner.kernels += 1;
         let built = owner.built.clone();
-        let kernel = Kernel { references: 1, program: program as usize, name, built };
+        let kernel = FollowedKernel { references: 1, program: program as usize, name, built };
         self.kernels.insert(handle as usize, kernel);
     }
 
@@ -136,7 +136,10 @@ impl Table {
     }
 
     /// Gives the kernel if that was the last use of it, and its program likewise.
-    pub fn release_kernel(&mut self, handle: cl_kernel) -> Option<(Kernel, Option<Program>)> {
+    pub fn release_kernel(
+        &mut self,
+        handle: cl_kernel,
+    ) -> Option<(FollowedKernel, Option<FollowedProgram>)> {
         let kernel = self.kernels.get_mut(&(handle as usize))?;
         kernel.references -= 1;
         if kernel.references > 0 {

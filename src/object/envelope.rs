@@ -153,7 +153,7 @@ impl<'a> Envelope<'a> {
         Ok(Self(body))
     }
 
-    /// Where in the bytes each of the `N` sections lies.
+    /// Where in the bytes each of the `N` sections is.
     pub fn sections<const N: usize>(self) -> Result<[Range<usize>; N], Rejection> {
         let malformed = || Rejection::Malformed(format!("expected {N} sections"));
         let mut sections = [const { 0..0 }; N];

@@ -27,12 +27,12 @@ pub struct Profile {
     /// The application's name.
     pub app: String,
     /// In the order in which they were first built.
-    pub programs: Vec<Built>,
+    pub programs: Vec<ProfiledProgram>,
 }
 
 /// One program of a profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Built {
+pub struct ProfiledProgram {
     /// Its recipe's key.
     pub recipe: Key,
     /// How long it took to compile, on whichever device that was last done.
@@ -80,13 +80,13 @@ impl Profile {
     }
 
     /// The program whose recipe has this key.
-    pub fn get(&self, recipe: Key) -> Option<&Built> {
+    pub fn get(&self, recipe: Key) -> Option<&ProfiledProgram> {
         self.programs.iter().find(|program| program.recipe == recipe)
     }
 
     /// Its other programs as they are expected after `recipe`: those that follow it, and then those
     /// before it. There are none if `recipe` is not in it.
-    pub fn after(&self, recipe: Key) -> Vec<Built> {
+    pub fn after(&self, recipe: Key) -> Vec<ProfiledProgram> {
         match self.recipes().position(|known| known == recipe) {
             Some(at) => [&self.programs[at + 1..], &self.programs[..at]].concat(),
             None => Vec::new(),
@@ -95,7 +95,7 @@ impl Profile {
 
     /// Appends those of `programs` that it lacks, and takes the times of the rest. Where there is no
     /// room, the oldest programs that are not among them go.
-    pub fn add(&mut self, programs: &[Built]) {
+    pub fn add(&mut self, programs: &[ProfiledProgram]) {
         for new in programs {
             match self.programs.iter_mut().find(|known| known.recipe == new.recipe) {
                 Some(known) => known.build_time = new.build_time,
@@ -118,9 +118,9 @@ mod tests {
     use super::*;
     use crate::base::key::Digest;
 
-    fn programs(numbers: impl IntoIterator<Item = usize>) -> Vec<Built> {
+    fn programs(numbers: impl IntoIterator<Item = usize>) -> Vec<ProfiledProgram> {
         let key = |number: usize| Key(Digest::of(&number.to_le_bytes()));
-        let built = |number| Built { recipe: key(number), build_time: Duration::MAX };
+        let built = |number| ProfiledProgram { recipe: key(number), build_time: Duration::MAX };
         numbers.into_iter().map(built).collect()
     }
 

@@ -104,6 +104,14 @@ pub trait LocalStore: Store {
         }
     }
 
+    /// Its entries, with the store held so that they are quick to read.
+    fn held_entries(&self) -> (Vec<Object>, Option<Hold>) {
+        let entries = self.list(Kind::Entry).unwrap_or_default();
+        // Holding an empty store would make a database.
+        let held = if entries.is_empty() { None } else { self.hold().ok() };
+        (entries, held)
+    }
+
     /// Every object, in no order.
     fn list_all(&self) -> Result<Vec<Object>> {
         let mut objects = Vec::new();

@@ -21,7 +21,7 @@ pub fn frame(mark: &Mark, value: &impl Serialize) -> Vec<u8> {
     [&mark[..], &(body.len() as u32).to_le_bytes(), &body].concat()
 }
 
-/// The sound records in `bytes` that have `mark`, each with where it lies.
+/// The sound records in `bytes` that have `mark`, each with where it is.
 pub fn read<T: DeserializeOwned>(
     mark: &Mark,
     bytes: &[u8],

@@ -56,9 +56,9 @@ pub struct Hook {
     pub line: String,
 }
 
-/// The part that a library has in OpenCL.
+/// What a library is to OpenCL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum LibraryKind {
     /// It finds drivers, for others or for itself.
     Loader,
     /// It is a driver.

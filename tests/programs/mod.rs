@@ -126,6 +126,7 @@ impl Sandbox {
     pub fn stored(&self) -> [usize; 2] {
         use clstash::testing::object::Kind;
         let cache = self.cache();
-        [Kind::Entry, Kind::Recipe].map(|kind| cache.local().unwrap().list(kind).unwrap().len())
+        [Kind::Entry, Kind::Recipe]
+            .map(|kind| cache.tiers().local().unwrap().list(kind).unwrap().len())
     }
 }

@@ -106,7 +106,7 @@ fn lay_cache(sandbox: &Sandbox, name: &str) {
 /// Checks that the sandbox's cache holds all that `stored/README.md` says was put into it.
 fn assert_whole(sandbox: &Sandbox) {
     let cache = sandbox.cache();
-    let store = cache.local().unwrap();
+    let store = cache.tiers().local().unwrap();
     let mut programs = BTreeSet::new();
     for object in store.list_all().unwrap() {
         let bytes = store.get(object.id).unwrap().unwrap();
@@ -148,7 +148,7 @@ fn the_stored_caches_open_whole() {
         lay_cache(&sandbox, &format!("stored/v1/{}", sandbox.store()));
         let stats = sandbox.clstash(["cache", "stats", "--json"]).ok().json();
         assert_eq!((&stats["hits"], &stats["misses"]), (&2.into(), &2.into()), "{stats}");
-        assert_eq!(sandbox.cache().root().unwrap().pins().unwrap().len(), 4);
+        assert_eq!(sandbox.cache().tiers().root().unwrap().pins().unwrap().len(), 4);
         assert_whole(&sandbox);
     }
 }

@@ -1,5 +1,6 @@
 //! Holds the order of the modules that CONTRIBUTING.md gives.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -122,4 +123,29 @@ fn only_sys_knows_the_operating_system() {
     }
     let in_sys: Vec<_> = inside.iter().flat_map(|file| knowledge_of_the_system(file)).collect();
     assert!(in_sys.contains(&"libc::") && in_sys.contains(&"windows_sys"));
+}
+
+#[test]
+fn a_types_name_has_one_meaning() {
+    let mut declared = BTreeMap::new();
+    for file in files_below(&repository().join("src")) {
+        // These stand in for another file's types, on another system or without a feature.
+        if file.ends_with("no_remote.rs") || file.iter().any(|name| name == "windows") {
+            continue;
+        }
+        for line in fs::read_to_string(&file).unwrap().lines() {
+            let mut words = line
+                .split([' ', '<', '(', ':', ';'])
+                .skip_while(|it| it.starts_with("pub") || it.ends_with(')'));
+            if let (Some("struct" | "enum" | "trait" | "type"), Some(name)) =
+                (words.next(), words.next())
+                // Each command has its own arguments.
+                && name != "Args"
+                && let Some(other) = declared.insert(name.to_owned(), file.clone())
+            {
+                panic!("{name} is declared in {} and in {}", other.display(), file.display());
+            }
+        }
+    }
+    assert!(declared.len() > 200, "only {} types were found", declared.len());
 }

@@ -98,8 +98,11 @@ fn observe(context: &Context, built: &BuiltProgram) -> Vec<String> {
 /// The entry for the one program in a report.
 fn entry(sandbox: &Sandbox, report: &crate::common::Ran) -> Entry {
     let key = report.json()["programs"][0]["key"].as_str().unwrap().parse().unwrap();
-    Entry::open(key, sandbox.cache().local().unwrap().get(ObjectId::entry(key)).unwrap().unwrap())
-        .unwrap()
+    Entry::open(
+        key,
+        sandbox.cache().tiers().local().unwrap().get(ObjectId::entry(key)).unwrap().unwrap(),
+    )
+    .unwrap()
 }
 
 fn warm(sandbox: &Sandbox, arguments: &[&str]) -> crate::common::Ran {
@@ -182,7 +185,7 @@ fn the_switch_loads_the_ptx_of_a_finished_entry() {
     });
     let mut mixed = five.artifact().unwrap();
     mixed.fallback = six.fallback().unwrap().to_vec();
-    sandbox.cache().store(&Arc::new(Entry::new(five.meta(), &mixed).unwrap())).unwrap();
+    sandbox.cache().tiers().store(&Arc::new(Entry::new(five.meta(), &mixed).unwrap())).unwrap();
     let value = |switch| {
         sandbox.app(&source("", "5"), "").env("CLSTASH_MACHINE_CODE", switch).ok().reply().value
     };

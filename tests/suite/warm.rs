@@ -17,7 +17,7 @@ pub fn endless_source() -> String {
 }
 
 fn entries(sandbox: &Sandbox) -> usize {
-    sandbox.cache().local().unwrap().list(Kind::Entry).unwrap().len()
+    sandbox.cache().tiers().local().unwrap().list(Kind::Entry).unwrap().len()
 }
 
 pub fn workers(parent: &Child) -> Vec<Pid> {

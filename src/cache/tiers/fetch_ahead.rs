@@ -131,7 +131,7 @@ impl Tiers {
     }
 
     /// Fetches those of these recipes that this machine lacks, and records the ones that it trusts.
-    pub(in crate::cache) fn fetch_recipes(&self, keys: &[Key]) {
+    pub fn fetch_recipes(&self, keys: &[Key]) {
         if self.remote.is_none() {
             return;
         }

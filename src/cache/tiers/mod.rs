@@ -24,9 +24,9 @@ use crate::base::sync::locked;
 use crate::config::{Config, Mode};
 use crate::object::entry::Entry;
 use crate::object::signing::{Standing, Trust};
-use crate::object::{Kind, ObjectId, signing};
+use crate::object::{ObjectId, signing};
 use crate::recipe::explain::Description;
-use crate::store::journal::Event;
+use crate::store::journal::{Event, Failure};
 use crate::store::lock::KeyLock;
 use crate::store::memory::Memory;
 use crate::store::{LocalStore, Root, Store, journal};
@@ -141,11 +141,11 @@ impl Tiers {
 
     fn open_entry(&self, key: Key, stored: Vec<u8>) -> Result<Arc<Entry>, MissReason> {
         let entry = Entry::open(key, stored)?;
-        self.take_up(key, entry.bytes()).map(|()| Arc::new(entry))
+        self.check_trust(key, entry.bytes()).map(|()| Arc::new(entry))
     }
 
     /// Refuses a sound object that is not trusted, and remembers one that nobody vouches for.
-    fn take_up(&self, key: Key, stored: &[u8]) -> Result<(), MissReason> {
+    fn check_trust(&self, key: Key, stored: &[u8]) -> Result<(), MissReason> {
         if self.trust.standing(stored)? == Standing::Unvouched {
             locked(self.unvouched.get_or_init(Mutex::default)).insert(key);
         }
@@ -241,6 +241,11 @@ impl Tiers {
         None
     }
 
+    /// Whether any store on this machine has something under `id`.
+    pub fn has(&self, id: ObjectId) -> bool {
+        self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))))
+    }
+
     /// The first of `ids`, up to `most`, that no store on this machine has anything under.
     pub(super) fn lacking(
         &self,
@@ -250,18 +255,17 @@ impl Tiers {
         let mut ids = ids.peekable();
         let stores = self.on_disk().map(|(store, _)| store);
         let _held = ids.peek().map(|_| Vec::from_iter(stores.map(|store| store.hold())));
-        let is_here = |id| self.on_disk().any(|(store, _)| matches!(store.get(id), Ok(Some(_))));
-        ids.filter(|id| !is_here(*id)).take(most).collect()
+        ids.filter(|id| !self.has(*id)).take(most).collect()
     }
 
     /// The sound entry for `key` on this machine, with the cache directory's first.
-    pub(super) fn at_hand(&self, key: Key) -> Option<Arc<Entry>> {
+    pub fn local_entry(&self, key: Key) -> Option<Arc<Entry>> {
         let on_disk = self.on_disk().find_map(|(store, _)| self.read(store, key).ok());
         on_disk.or_else(|| self.memory.get(key))
     }
 
     /// The sound entry for `key` in the cache directory, if there is one.
-    pub(super) fn stored(&self, key: Key) -> Option<Arc<Entry>> {
+    pub fn stored(&self, key: Key) -> Option<Arc<Entry>> {
         self.read(self.local()?, key).ok()
     }
 
@@ -325,19 +329,26 @@ impl Tiers {
     }
 
     /// Reports an event, and adds it to the journal where that can be written.
-    pub(super) fn note(&self, event: &Event) {
+    pub fn note(&self, event: &Event) {
         log::info(format_args!("{}: {}", event.name, event.outcome));
         if let Some(root) = self.root().filter(|root| root.is_writable()) {
             let _ = journal::append(root, self.config.max_size, event);
         }
     }
 
-    /// Tells `each` what each sound entry on this machine is for. Reads them all.
+    /// Adds to the journal that the program `name` did not build, if the compiler rejected it.
+    pub fn note_failure(&self, name: &str, error: &Error) {
+        let (Error::Build { code, logs }, Some(root)) = (error, self.root()) else { return };
+        for log in logs {
+            let failure = Failure::now(name, *code, log);
+            let _ = journal::append_failure(root, self.config.max_size, &failure);
+        }
+    }
+
+    /// Gives `each` what each sound entry on this machine is for. Reads them all.
     pub fn each_description(&self, mut each: impl FnMut(&Description)) {
         for (store, _) in self.on_disk() {
-            let objects = store.list(Kind::Entry).unwrap_or_default();
-            // Holding an empty store would make a database.
-            let _held = (!objects.is_empty()).then(|| store.hold());
+            let (objects, _held) = store.held_entries();
             for entry in objects.iter().flat_map(|object| self.read(store, object.id.key)) {
                 each(&entry.meta().description);
             }

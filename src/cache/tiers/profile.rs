@@ -14,7 +14,7 @@ use crate::base::outcome::{Outcome, Tier};
 use crate::base::sync::locked_soon;
 use crate::config::Config;
 use crate::object::envelope::Rejection;
-use crate::object::profile::{Built, MAX_NAME, MAX_PROGRAMS, Profile};
+use crate::object::profile::{MAX_NAME, MAX_PROGRAMS, Profile, ProfiledProgram};
 use crate::object::{ObjectId, signing};
 use crate::store::LocalStore;
 use crate::store::lock::FileLock;
@@ -67,7 +67,7 @@ impl App {
     }
 
     /// Takes in another copy's programs, and gives those that were new.
-    fn learn(&self, copy: Profile) -> Vec<Built> {
+    fn learn(&self, copy: Profile) -> Vec<ProfiledProgram> {
         let Some(mut state) = self.state() else { return Vec::new() };
         let mut new = copy.programs;
         if state.known.programs.is_empty() {
@@ -80,7 +80,7 @@ impl App {
     }
 
     /// Notes a build, and says whether the profile has changed.
-    fn note(&self, program: Built, outcome: &Outcome) -> bool {
+    fn note(&self, program: ProfiledProgram, outcome: &Outcome) -> bool {
         let Some(mut state) = self.state() else { return false };
         // Further programs would push out this run's first, and be written again on every run.
         if state.built.len() >= MAX_PROGRAMS || !state.built.insert(program.recipe) {
@@ -115,24 +115,24 @@ impl Tiers {
     pub(super) fn adopt_profile(&self, app: &App, admitted: &[u8]) {
         let Ok(profile) = Profile::open(app.id, admitted) else { return };
         let new = app.learn(profile);
-        if !new.is_empty() && self.take_up(app.id.key, admitted).is_ok() {
+        if !new.is_empty() && self.check_trust(app.id.key, admitted).is_ok() {
             self.add_to_stored(app, &new);
         }
     }
 
     /// What the profile says of the program whose recipe has this key.
-    pub(super) fn profiled(&self, recipe: Key) -> Option<Built> {
+    pub(super) fn profiled(&self, recipe: Key) -> Option<ProfiledProgram> {
         self.app.as_ref()?.state()?.known.get(recipe).copied()
     }
 
     /// The programs that the application is expected to build after `recipe`, the next one first.
-    pub(in crate::cache) fn expected_after(&self, recipe: Key) -> Vec<Built> {
+    pub(in crate::cache) fn expected_after(&self, recipe: Key) -> Vec<ProfiledProgram> {
         let Some(state) = self.app.as_ref().and_then(App::state) else { return Vec::new() };
         state.known.after(recipe)
     }
 
     /// Adds to the profile a program that the application has built. A known one costs no write.
-    pub(in crate::cache) fn add_to_profile(&self, program: Built, outcome: &Outcome) {
+    pub(in crate::cache) fn add_to_profile(&self, program: ProfiledProgram, outcome: &Outcome) {
         let Some(app) = self.app.as_ref().filter(|app| app.note(program, outcome)) else { return };
         let Some(stored) = self.add_to_stored(app, &[program]) else { return };
         // A hit on this machine never waits for the remote.
@@ -142,7 +142,7 @@ impl Tiers {
     }
 
     /// Adds to the cache directory's copy, which other processes add to as well. Gives its bytes.
-    fn add_to_stored(&self, app: &App, programs: &[Built]) -> Option<Vec<u8>> {
+    fn add_to_stored(&self, app: &App, programs: &[ProfiledProgram]) -> Option<Vec<u8>> {
         let (root, store) = self.local.as_ref().filter(|_| self.config.mode.writes())?;
         let _lock =
             FileLock::within(root, &format!("tmp/{}.lock", app.id.key), LOCK_WAIT).ok()??;
@@ -150,7 +150,7 @@ impl Tiers {
         let old = store.get_before_put(app.id).ok()?.unwrap_or_default();
         let mut profile = match Profile::open(app.id, &old) {
             Err(Rejection::Newer(_)) => return None,
-            Ok(profile) if self.take_up(app.id.key, &old).is_ok() => profile,
+            Ok(profile) if self.check_trust(app.id.key, &old).is_ok() => profile,
             _ => Profile::new(&app.name),
         };
         profile.add(programs);

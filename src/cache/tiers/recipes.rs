@@ -17,7 +17,7 @@ impl Tiers {
         let get = |store: &dyn LocalStore| store.get(ObjectId::recipe(key)).ok().flatten();
         self.on_disk().find_map(|(store, _)| {
             let stored = get(store)?;
-            Recipe::open(key, &stored).ok().filter(|_| self.take_up(key, &stored).is_ok())
+            Recipe::open(key, &stored).ok().filter(|_| self.check_trust(key, &stored).is_ok())
         })
     }
 

@@ -89,7 +89,7 @@ impl Catalogue<'_> {
             build.key = event.key.map(|key| key.to_string());
             if let Some(wanted) = &event.description {
                 build.device = Some(wanted.identity.device().to_owned());
-                let recipe = cache.recipe(wanted.recipe);
+                let recipe = cache.tiers().recipe(wanted.recipe);
                 if let Some(recipe) = &recipe {
                     build.set_ignored(&recipe.options);
                 }

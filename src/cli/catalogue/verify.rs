@@ -78,7 +78,7 @@ impl Catalogue<'_> {
     }
 }
 
-/// Whether what lies under an object's name can't be one, such as a FIFO.
+/// Whether what is under an object's name can't be one, such as a FIFO.
 fn is_no_object(error: &Error) -> bool {
     let kinds = [ErrorKind::InvalidInput, ErrorKind::FileTooLarge];
     error.is_damage() || matches!(error, Error::Io { source, .. } if kinds.contains(&source.kind()))

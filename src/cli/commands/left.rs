@@ -23,7 +23,7 @@ pub fn after_command(reported: &Reported, own: &Config, relay: &Relay, use_worke
     for (requester, descriptions) in &reported.left {
         let Ok(cache) = requester.config(own).and_then(Cache::new) else { continue };
         if let Some(driver_cache) = requester.driver_cache() {
-            for entry in descriptions.iter().filter_map(|it| cache.at_hand(it.key())) {
+            for entry in descriptions.iter().filter_map(|it| cache.tiers().local_entry(it.key())) {
                 cache.with_launch_code_from(&driver_cache, entry);
             }
         }

@@ -94,7 +94,11 @@ pub fn options(given: &[OsString]) -> Options {
 /// The cache directory and its store, for a command that is about them.
 pub fn local(cache: &Cache) -> Result<(&Arc<Root>, &dyn LocalStore)> {
     let problem = "there is no home directory to keep the cache in; set this, or give --dir";
-    cache.root().zip(cache.local()).ok_or_else(|| Error::invalid("CLSTASH_DIR", problem))
+    cache
+        .tiers()
+        .root()
+        .zip(cache.tiers().local())
+        .ok_or_else(|| Error::invalid("CLSTASH_DIR", problem))
 }
 
 /// As [`local`], for a command that changes them.

@@ -55,7 +55,7 @@ pub(super) fn fit(cache: &Cache, devices: &[DeviceInfo]) -> Option<Check> {
     const NAME: &str = "entries";
     let machine: Vec<_> = devices.iter().flat_map(drivers::identify).collect();
     let mut misfits = Misfits::default();
-    cache.each_description(|entry| misfits.check(entry, &machine));
+    cache.tiers().each_description(|entry| misfits.check(entry, &machine));
     let (problem, remedy) = misfits.problem_and_remedy()?;
     Some(if misfits.are_replaced() {
         Check::ok(NAME, format!("{problem}; {remedy}"))

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::sys::loaders::{self, linked_with, part_of};
-use crate::sys::{self, Part};
+use crate::sys::loaders::{self, kind_of, linked_with};
+use crate::sys::{self, LibraryKind};
 
 const LARGEST_SCRIPT: u64 = 256 << 10;
 /// A line may name thousands of files, as data.
@@ -45,10 +45,10 @@ pub fn loaders(line: &[OsString]) -> BTreeSet<PathBuf> {
     });
     let imported = python.map(|python| libraries_of(&imports(&texts), python)).unwrap_or_default();
 
-    let callers = imported.into_iter().filter(|library| part_of(library).is_some());
+    let callers = imported.into_iter().filter(|library| kind_of(library).is_some());
     let linked = files.into_iter().chain(callers).flat_map(|file| linked_with(&file));
     let linked: BTreeSet<_> = linked.filter_map(|library| library.canonicalize().ok()).collect();
-    linked.into_iter().filter(|library| part_of(library) == Some(Part::Loader)).collect()
+    linked.into_iter().filter(|library| kind_of(library) == Some(LibraryKind::Loader)).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

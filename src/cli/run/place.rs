@@ -1,6 +1,6 @@
-//! Where the layer and the spool lie while a command runs.
+//! Where the layer and the spool are while a command runs.
 //!
-//! The command's children may outlive it, and then still look for both. So they lie in a directory
+//! The command's children may outlive it, and then still look for both. So they are in a directory
 //! that stays its user's alone, and never at a path that someone else could take over.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
@@ -21,7 +21,7 @@ const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 pub enum Placed {
     /// One that stays.
     Lasting(PathBuf),
-    /// One that is removed when dropped, with the directory that it lies in.
+    /// One that is removed when dropped, with the directory that it is in.
     Temporary(File, PathBuf, #[expect(dead_code, reason = "kept for its drop")] Scratch),
     /// Where no directory will do: one in this process's memory, and its path.
     Memory(File, PathBuf),

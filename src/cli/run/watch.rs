@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 
 use super::loader::takes_layers;
 use crate::finish::WORKER_ARGUMENT;
-use crate::sys::loaders::{descendants, part_of};
-use crate::sys::{Part, Process};
+use crate::sys::loaders::{descendants, kind_of};
+use crate::sys::{LibraryKind, Process};
 
 /// What has been seen of a command's processes.
 #[derive(Default)]
 pub struct Watch {
-    kinds: BTreeMap<PathBuf, Kind>,
+    kinds: BTreeMap<PathBuf, WatchedLibrary>,
     /// Those that had a driver when they were last seen, by id.
     with_driver: BTreeMap<u32, Sighting>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum WatchedLibrary {
     Driver,
     Layer,
     LoaderWithoutLayers,
@@ -40,26 +40,28 @@ impl Watch {
                 continue;
             }
             let mut find = |kind| libraries.iter().find(|path| self.kind(path) == kind).cloned();
-            if find(Kind::Driver).is_some() {
+            if find(WatchedLibrary::Driver).is_some() {
                 let sighting = Sighting {
                     name: words[0].clone(),
-                    has_layer: find(Kind::Layer).is_some(),
-                    loader_without_layers: find(Kind::LoaderWithoutLayers),
+                    has_layer: find(WatchedLibrary::Layer).is_some(),
+                    loader_without_layers: find(WatchedLibrary::LoaderWithoutLayers),
                 };
                 self.with_driver.insert(id, sighting);
             }
         }
     }
 
-    fn kind(&mut self, library: &Path) -> Kind {
+    fn kind(&mut self, library: &Path) -> WatchedLibrary {
         let name = library.file_name().unwrap_or_default().to_string_lossy();
-        *self.kinds.entry(library.to_owned()).or_insert_with(|| match part_of(library) {
-            Some(Part::Driver) => Kind::Driver,
-            Some(Part::Loader) if !takes_layers(library) => Kind::LoaderWithoutLayers,
-            Some(Part::Layer) => Kind::Layer,
+        *self.kinds.entry(library.to_owned()).or_insert_with(|| match kind_of(library) {
+            Some(LibraryKind::Driver) => WatchedLibrary::Driver,
+            Some(LibraryKind::Loader) if !takes_layers(library) => {
+                WatchedLibrary::LoaderWithoutLayers
+            }
+            Some(LibraryKind::Layer) => WatchedLibrary::Layer,
             // The layer's file may be in memory, or have been replaced.
-            None if !library.exists() && name.contains("clstash") => Kind::Layer,
-            _ => Kind::Other,
+            None if !library.exists() && name.contains("clstash") => WatchedLibrary::Layer,
+            _ => WatchedLibrary::Other,
         })
     }
 

@@ -85,10 +85,10 @@ fn collect(path: &Path, options: &Options) -> Result<Vec<Program>> {
 
 /// The recipes recorded in the cache and in those that it reads: all, or those that `apps` build.
 pub fn recorded(cache: &Cache, apps: &[String]) -> Result<Vec<Program>> {
-    let stores = Vec::from_iter(cache.on_disk().map(|(store, _)| store as &dyn Store));
+    let stores = Vec::from_iter(cache.tiers().on_disk().map(|(store, _)| store as &dyn Store));
     let apps = Apps::read(&stores, apps)?;
     let mut by_key = BTreeMap::new();
-    for (store, _) in cache.on_disk() {
+    for (store, _) in cache.tiers().on_disk() {
         let _held = store.hold()?;
         let keys = store.list(Kind::Recipe)?.into_iter().map(|object| object.id.key);
         for key in keys.filter(|key| apps.build(*key)) {
@@ -102,7 +102,7 @@ pub fn recorded(cache: &Cache, apps: &[String]) -> Result<Vec<Program>> {
 
 /// The program of the recorded recipe `key`.
 pub fn program_of(cache: &Cache, key: Key) -> Program {
-    let name = cache.recipe(key).map(|recipe| recipe.name).filter(|it| !it.is_empty());
+    let name = cache.tiers().recipe(key).map(|recipe| recipe.name).filter(|it| !it.is_empty());
     let name = name.unwrap_or_else(|| format!("{key:.12}"));
     Program { name, origin: Origin::Recorded(key), devices: Vec::new() }
 }

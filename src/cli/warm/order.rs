@@ -46,7 +46,7 @@ fn source_size(origin: &Origin, recipes: &BTreeMap<Key, u64>) -> u64 {
 }
 
 fn recipe_sizes(cache: &Cache) -> BTreeMap<Key, u64> {
-    let recipes = cache.on_disk().flat_map(|(store, _)| store.list(Kind::Recipe)).flatten();
+    let recipes = cache.tiers().on_disk().flat_map(|(store, _)| store.list(Kind::Recipe)).flatten();
     recipes.map(|recipe| (recipe.id.key, recipe.size)).collect()
 }
 
@@ -54,7 +54,7 @@ fn recipe_sizes(cache: &Cache) -> BTreeMap<Key, u64> {
 fn build_times(cache: &Cache) -> BTreeMap<String, Duration> {
     let mut times = BTreeMap::new();
     let mut read = 0;
-    for (store, _) in cache.on_disk() {
+    for (store, _) in cache.tiers().on_disk() {
         let mut entries = store.list(Kind::Entry).unwrap_or_default();
         entries.sort_by_key(|entry| Reverse(entry.used));
         // Holding an empty store would make a database.

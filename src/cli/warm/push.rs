@@ -40,7 +40,7 @@ impl<'a> Pusher<'a> {
     /// Sends the recipe of the entry `key`, if one is recorded, and its driver's start-up files. They
     /// must go before the entry, since a warm that finds that at the remote records no recipe.
     pub fn push_companions(&mut self, key: Key) {
-        let Some(entry) = self.remote.cache.at_hand(key) else { return };
+        let Some(entry) = self.remote.cache.tiers().local_entry(key) else { return };
         let description = &entry.meta().description;
         self.push(ObjectId::recipe(description.recipe));
         // These get one try, and a remote that doesn't take them is not thereby down.
@@ -90,9 +90,10 @@ impl<'a> Pusher<'a> {
             Kind::Entry => CopyOutcome::refused("it was evicted at once; raise CLSTASH_MAX_SIZE"),
             _ => CopyOutcome::PassedOver,
         };
-        for (store, _) in cache.on_disk() {
+        for (store, _) in cache.tiers().on_disk() {
             let filter = &Filter::default();
-            let outgoing = Outgoing { store, trust: cache.trust(), filter, vouch: self.vouch };
+            let outgoing =
+                Outgoing { store, trust: cache.tiers().trust(), filter, vouch: self.vouch };
             match outgoing.prepare(id)? {
                 Ok(bytes) => {
                     let copied = CopyOutcome::Copied(bytes.len());

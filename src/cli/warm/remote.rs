@@ -66,7 +66,7 @@ impl StoppableRemote {
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let remote = patiently(&remote, cache.config().remote_timeout);
-            let _ = sender.send(work(remote, cache.trust()));
+            let _ = sender.send(work(remote, cache.tiers().trust()));
         });
         loop {
             match receiver.recv_timeout(GLANCE) {

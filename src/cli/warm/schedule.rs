@@ -12,7 +12,7 @@ const LONGEST_DELAY: u64 = 64;
 
 /// What came of taking up a recipe.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Attempt {
+pub enum WarmResult {
     /// These entries are made.
     Warm(Vec<Key>),
     /// It is damaged or not trusted, or the remote would not give it or take its entry. That may
@@ -80,20 +80,20 @@ impl Schedule {
     }
 
     /// Notes what came of `recipe`. Gives the rounds until it is due again, if it ever is.
-    pub fn settle(&mut self, recipe: Key, outcome: Attempt) -> Option<u64> {
+    pub fn settle(&mut self, recipe: Key, outcome: WarmResult) -> Option<u64> {
         let known = self.recipes.get_mut(&recipe)?;
         let last_delay = std::mem::take(&mut known.delay);
         known.entries.clear();
         let pause = match outcome {
-            Attempt::Warm(entries) => {
+            WarmResult::Warm(entries) => {
                 known.entries = entries;
                 None
             }
-            Attempt::PutOff => {
+            WarmResult::PutOff => {
                 known.delay = (2 * last_delay).clamp(1, LONGEST_DELAY);
                 Some(known.delay)
             }
-            Attempt::Failed => {
+            WarmResult::Failed => {
                 known.failures += 1;
                 PAUSES_AFTER_FAILURE.get(known.failures - 1).copied()
             }
@@ -112,7 +112,7 @@ mod tests {
     const ENTRY: Key = Key(Digest([2; 32]));
 
     /// Which of the next `rounds` the recipe is due in, if it has `size` and always ends in `outcome`.
-    fn tries(schedule: &mut Schedule, rounds: u64, size: u64, outcome: Attempt) -> Vec<u64> {
+    fn tries(schedule: &mut Schedule, rounds: u64, size: u64, outcome: WarmResult) -> Vec<u64> {
         let mut tries = Vec::new();
         for round in 0..rounds {
             schedule.next_round([(RECIPE, size)]);
@@ -127,21 +127,21 @@ mod tests {
     #[test]
     fn a_failing_recipe_is_tried_four_times_and_again_if_it_changes() {
         let schedule = &mut Schedule::default();
-        assert_eq!(tries(schedule, 1000, 1, Attempt::Failed), [0, 1, 9, 73]);
-        assert_eq!(tries(schedule, 5, 2, Attempt::Failed), [0, 1]);
+        assert_eq!(tries(schedule, 1000, 1, WarmResult::Failed), [0, 1, 9, 73]);
+        assert_eq!(tries(schedule, 5, 2, WarmResult::Failed), [0, 1]);
     }
 
     #[test]
     fn a_recipe_that_is_put_off_is_looked_at_ever_less_often() {
-        let tries = tries(&mut Schedule::default(), 200, 1, Attempt::PutOff);
+        let tries = tries(&mut Schedule::default(), 200, 1, WarmResult::PutOff);
         assert_eq!(tries, [0, 1, 3, 7, 15, 31, 63, 127, 191]);
     }
 
     #[test]
     fn a_warm_recipe_is_due_again_only_if_it_grows_or_loses_its_entry() {
         let schedule = &mut Schedule::default();
-        assert_eq!(tries(schedule, 100, 1, Attempt::Warm(vec![ENTRY])), [0]);
-        assert_eq!(tries(schedule, 100, 2, Attempt::Warm(vec![ENTRY])), [0]);
+        assert_eq!(tries(schedule, 100, 1, WarmResult::Warm(vec![ENTRY])), [0]);
+        assert_eq!(tries(schedule, 100, 2, WarmResult::Warm(vec![ENTRY])), [0]);
         schedule.keep_only_entries(&[ENTRY].into());
         assert_eq!(schedule.due(), []);
         schedule.keep_only_entries(&[].into());

@@ -61,7 +61,7 @@ fn header(machine: u64) -> Vec<u8> {
     [identification, kind_and_version, entry_segments_sections_flags, sizes_and_counts].concat()
 }
 
-/// A part of the file, which lies at the same place in memory and can't be executed.
+/// A part of the file, which is at the same place in memory and can't be executed.
 fn segment(kind: u64, at: u64, size: u64) -> Vec<u8> {
     const READ_AND_WRITE: u64 = 6;
     const LARGEST_PAGE: u64 = 1 << 16;

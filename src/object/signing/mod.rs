@@ -1,4 +1,4 @@
-//! Who vouches for an object, as it enters a cache, lies there, and leaves.
+//! Who vouches for an object, as it enters a cache, stays there, and leaves.
 //!
 //! In a local store, an envelope's signer says where the object came from:
 //!

@@ -113,7 +113,7 @@ impl RawProgram {
 
     /// Turns a build's status into a result, with the logs if the compiler objected.
     pub fn built(&self, call: &'static str, status: cl_int, devices: &[RawDevice]) -> Result<()> {
-        let objections = [
+        let rejections = [
             CL_BUILD_PROGRAM_FAILURE,
             CL_COMPILE_PROGRAM_FAILURE,
             CL_LINK_PROGRAM_FAILURE,
@@ -121,7 +121,7 @@ impl RawProgram {
             CL_INVALID_COMPILER_OPTIONS,
             CL_INVALID_LINKER_OPTIONS,
         ];
-        if !objections.contains(&status) {
+        if !rejections.contains(&status) {
             return check(call, status);
         }
         Err(Error::Build {

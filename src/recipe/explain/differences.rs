@@ -19,7 +19,7 @@ pub enum Part {
     Options,
     /// The header that is included by this name.
     Header(String),
-    /// Where the headers lie.
+    /// Where the headers are.
     Location,
     /// This fact of the identity.
     Fact(String),
@@ -66,7 +66,7 @@ pub fn between(old: &Description, new: &Description) -> Vec<Difference> {
     found.extend(of_headers(&old.headers, &new.headers, only_contents));
     found.extend(of_identities(&old.identity, &new.identity));
     if found.is_empty() {
-        found.push(Part::Location.says("the headers lie elsewhere, which matters to this program"));
+        found.push(Part::Location.says("the headers are elsewhere, which matters to this program"));
     }
     found
 }

@@ -2,7 +2,7 @@
 //!
 //! Compilers differ over where a comment starts and over what is white space. This pass needs to be
 //! right about neither. Any `#` that could start a directive counts, unless the lexer read it as one
-//! or it lies in a comment that no compiler could mistake.
+//! or it is in a comment that no compiler could mistake.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Hashes a [`Tree`] by what its includes lead to, and not by where the files lie.
+//! Hashes a [`Tree`] by what its includes lead to, and not by where the files are.
 //!
 //! The format is frozen: a change orphans every stored entry. Each `tag(value)` is a field of a
 //! [`FieldHasher`] for the domain `headers 1`, and numbers are 64-bit little-endian.

@@ -33,7 +33,7 @@ pub struct Directive {
     /// A name with its quotes or angle brackets, or else the macros that make one.
     pub operand: Vec<u8>,
     pub uses_macros: bool,
-    /// Where the operand lies in the original text.
+    /// Where the operand is in the original text.
     pub span: Range<usize>,
     pub branch: usize,
 }
@@ -361,7 +361,7 @@ fn macro_operand_end(text: &[u8], start: usize, usage: Use) -> Result<usize, Byp
     Ok(end)
 }
 
-/// How far after `from` the next word lies that starts with an underscore, or with an `i` after a dot.
+/// How far after `from` the next word is that starts with an underscore, or with an `i` after a dot.
 ///
 /// Underscores inside words are too common to stop at. Testing a whole block without a branch lets
 /// the compiler use vector instructions.

@@ -1,4 +1,4 @@
-//! What the key must hold of where a program lies, when its paths can reach the binary.
+//! What the key must hold of where a program is, when its paths can reach the binary.
 //!
 //! `__FILE__` and its kin give a header's path as the search spelled it. Debug information names the
 //! working directory too. And some driver may read part of a quoted path as other options.

@@ -18,7 +18,7 @@ impl Mirror {
         Ok(Self { root: std::path::absolute(root)? })
     }
 
-    /// Where `path` lies in the mirror.
+    /// Where `path` is in the mirror.
     pub fn place(&self, path: &Path) -> PathBuf {
         self.steps(path).pop().unwrap_or_else(|| self.root.clone())
     }

@@ -42,7 +42,7 @@ impl<'a> Spliced<'a> {
         Self { text: Cow::Owned(text), cuts }
     }
 
-    /// Where the byte at `offset` lies in the original.
+    /// Where the byte at `offset` is in the original.
     pub fn original_offset(&self, offset: usize) -> usize {
         let passed = self.cuts.partition_point(|&(here, _)| here as usize <= offset);
         let (here, there) = self.cuts[..passed].last().copied().unwrap_or_default();

@@ -169,7 +169,7 @@ impl Rewriter<'_> {
         Ok(tree)
     }
 
-    /// Rewrites one text, given its lookups from each directory that it lies in, and drops from
+    /// Rewrites one text, given its lookups from each directory that it is in, and drops from
     /// those the names that it no longer has.
     fn rewrite(&self, text: &[u8], lookups: &mut [&mut Vec<Lookup>]) -> io::Result<Vec<u8>> {
         let mut by_directive: BTreeMap<usize, Vec<&Lookup>> = BTreeMap::new();

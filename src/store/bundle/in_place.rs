@@ -19,7 +19,7 @@ use crate::object::signing::Trust;
 use crate::object::{Kind, ObjectId};
 use crate::store::{Hold, LocalStore, Object, Root, Store};
 
-/// Serves a bundle's objects where they lie. Nothing is read until one is asked for.
+/// Serves a bundle's objects where they are. Nothing is read until one is asked for.
 ///
 /// Its objects come from elsewhere, so unlike other stores it [admits](Trust::admit) each that it
 /// gives. What it gives is what an import would have stored.

@@ -1,4 +1,4 @@
-//! The table that ends a bundle, and says where each object lies.
+//! The table that ends a bundle, and says where each object is.
 //!
 //! ```text
 //! index   = 0x184D2A50:u32 length:u32 row* trailer     a frame that zstd skips
@@ -26,7 +26,7 @@ const HEADER_SIZE: u64 = 8;
 const ROW_SIZE: u64 = 73;
 const TRAILER_SIZE: u64 = 56;
 
-/// Where an object lies.
+/// Where an object is.
 #[derive(Clone, Copy)]
 pub struct Extent {
     /// The offset in the bundle from which to unpack.

@@ -1,4 +1,4 @@
-//! Bundles: a cache's objects in one file, which can be imported or read where it lies.
+//! Bundles: a cache's objects in one file, which can be imported or read where it is.
 //!
 //! ```text
 //! bundle  = (archive | zstd(part of archive)+) index?

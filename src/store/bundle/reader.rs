@@ -19,7 +19,7 @@ const MAX_LINE: u64 = 160;
 type Sums = BTreeMap<ObjectId, Digest>;
 
 /// Fails unless the bundle and each object in it are sound, and they come to no more than `limit`.
-/// Says where each lies.
+/// Says where each is.
 pub fn verify(source: &BundleBytes, limit: Size) -> Result<BTreeMap<ObjectId, Extent>> {
     let mut extents = BTreeMap::new();
     for_each(source, limit, |id, extent, bytes| {

@@ -88,7 +88,7 @@ impl BundleBytes {
         }
     }
 
-    /// The bytes in `range`, as they lie.
+    /// The bytes in `range`, as they are stored.
     pub(super) fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.fill(&mut bytes, range.start).map_err(|error| self.unreadable(error))?;

@@ -1,4 +1,4 @@
-//! The index: where each object lies, and when it was last used. Values are in bincode.
+//! The index: where each object is, and when it was last used. Values are in bincode.
 //!
 //! ```text
 //! places:   kind key  -> (last use in nanoseconds, size, slot, generation)
@@ -40,7 +40,7 @@ pub(super) struct IndexRow {
     pub place: Place,
 }
 
-/// Where an object's bytes lie.
+/// Where an object's bytes are.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Place {
     pub slot: u64,

@@ -40,9 +40,6 @@ pub const LOADER: &str = if cfg!(target_os = "macos") {
     "libOpenCL.so.1"
 };
 
-/// The file name of NVIDIA's CUDA driver.
-pub const CUDA: &str = "libcuda.so.1";
-
 /// The path of the OpenCL loader that this process has loaded, even one that a package has renamed.
 pub fn loaded_loader() -> Option<PathBuf> {
     let maps = std::fs::read("/proc/self/maps").ok()?;

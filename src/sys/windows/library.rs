@@ -21,10 +21,7 @@ pub use crate::sys::Loaded;
 /// The OpenCL loader's file name.
 pub const LOADER: &str = "OpenCL.dll";
 
-/// The file name of NVIDIA's CUDA driver.
-pub const CUDA: &str = "nvcuda.dll";
-
-/// A library's headers lie in its first page.
+/// A library's headers are in its first page.
 const PAGE: usize = 4096;
 
 /// The path of the OpenCL loader that this process has loaded.

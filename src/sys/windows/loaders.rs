@@ -10,7 +10,7 @@ use windows_sys::Win32::Storage::FileSystem::GetShortPathNameW;
 
 use super::win32::{read_path, wide};
 use super::{code_page, dirs, token};
-use crate::sys::{Part, Process, bytes_of};
+use crate::sys::{LibraryKind, Process, bytes_of};
 
 /// Whether a command can be given another loader than its own.
 pub const CAN_REPLACE: bool = false;
@@ -96,7 +96,7 @@ pub fn vendors_dir(_loader: &Path) -> PathBuf {
 }
 
 /// Is not looked for.
-pub fn part_of(_path: &Path) -> Option<Part> {
+pub fn kind_of(_path: &Path) -> Option<LibraryKind> {
     None
 }
 

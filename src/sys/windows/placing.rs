@@ -28,7 +28,7 @@ pub fn private_dir(parent: &Path, name: &str) -> Option<PathBuf> {
     (found.is_dir() && access::other_writer(&dir, &found).is_none()).then_some(dir)
 }
 
-/// Always fails: other processes can open only a file that lies in a directory.
+/// Always fails: other processes can open only a file that is in a directory.
 pub fn memory_file(_contents: &[u8], _changes: Changes) -> io::Result<(File, PathBuf)> {
     Err(io::ErrorKind::Unsupported.into())
 }

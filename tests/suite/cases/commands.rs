@@ -17,7 +17,7 @@ const READERS: [&str; 5] =
 const WRITERS: [&str; 3] = ["cache verify --repair", "cache prune", "cache clear"];
 
 fn pin(sandbox: &Sandbox, id: ObjectId) {
-    sandbox.cache().root().unwrap().pin(id.key).unwrap();
+    sandbox.cache().tiers().root().unwrap().pin(id.key).unwrap();
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn pruning_by_age_goes_by_the_last_use() {
         sandbox.fake_build("b");
         let cache = sandbox.cache();
         let _held = cache.hold().unwrap();
-        let local = (cache.root().unwrap(), super::local(&cache));
+        let local = (cache.tiers().root().unwrap(), super::local(&cache));
         let (max_size, older_than) = (cache.config().max_size, between.elapsed().ok());
         let pruning =
             clstash::testing::cli::catalogue::Pruning { max_size, older_than, devices: None };

@@ -37,7 +37,7 @@ fn a_program_that_names_its_files_hits_from_another_working_directory() {
     from("").missed(length, "no entry");
     from("elsewhere").hit(length);
     // Here PoCL finds the header first as `./v.h`.
-    from("inc").missed(6, "the headers lie elsewhere");
+    from("inc").missed(6, "the headers are elsewhere");
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn remove_takes_a_key_or_a_name_and_leaves_what_others_need() {
         assert_eq!(removed(&first[..12]), json!([1, 0]));
         assert_eq!(removed("blur"), json!([2, 2]));
         assert_eq!(sandbox.entries()[0].key.to_string(), kept);
-        assert_eq!(sandbox.cache().root().unwrap().pins().unwrap().len(), 2);
+        assert_eq!(sandbox.cache().tiers().root().unwrap().pins().unwrap().len(), 2);
         for wanted in ["blur", "", &kept[..1]] {
             sandbox.clstash(["cache", "remove", wanted]).exits(1);
         }

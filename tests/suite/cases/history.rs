@@ -80,7 +80,7 @@ fn a_deleted_garbled_or_busy_catalogue_changes_no_answer() {
         files_below(&dir).iter().for_each(|file| drop(sandbox.write(file, "garbage: ".repeat(99))));
         assert_eq!(history(&sandbox), expected);
 
-        let root = Arc::clone(sandbox.cache().root().unwrap());
+        let root = Arc::clone(sandbox.cache().tiers().root().unwrap());
         let held = Database::new(root, "catalogue").open().expect("it was made anew");
         assert!(held.with(|db| Ok(db.len())).unwrap() > 0);
         assert_eq!(history(&sandbox), expected);

@@ -89,5 +89,5 @@ impl Sandbox {
 }
 
 fn local(cache: &Cache) -> &dyn LocalStore {
-    cache.local().unwrap()
+    cache.tiers().local().unwrap()
 }

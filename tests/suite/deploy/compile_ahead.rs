@@ -34,18 +34,24 @@ pub fn seen(ran: &Ran) -> (Vec<&str>, String) {
 }
 
 fn profile(sandbox: &Sandbox, app: &str) -> Option<Profile> {
-    let stored = sandbox.cache().local().unwrap().get(Profile::id(app)).unwrap()?;
+    let stored = sandbox.cache().tiers().local().unwrap().get(Profile::id(app)).unwrap()?;
     Some(Profile::open(Profile::id(app), &stored).unwrap())
 }
 
 fn save(sandbox: &Sandbox, profile: &Profile) {
-    sandbox.cache().local().unwrap().put(Profile::id(&profile.app), &profile.seal()).unwrap();
+    sandbox
+        .cache()
+        .tiers()
+        .local()
+        .unwrap()
+        .put(Profile::id(&profile.app), &profile.seal())
+        .unwrap();
 }
 
 /// The values that the programs in `app`'s profile write, in its order.
 fn recorded(sandbox: &Sandbox, app: &str) -> String {
     let value = |key| {
-        let recipe = sandbox.cache().recipe(key).unwrap();
+        let recipe = sandbox.cache().tiers().recipe(key).unwrap();
         let text = String::from_utf8_lossy(recipe.texts()[0].1).into_owned();
         text.split(['=', ';']).nth(1).unwrap().trim().to_owned()
     };

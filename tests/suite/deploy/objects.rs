@@ -109,7 +109,7 @@ impl<'a> Node<'a> {
 
     pub fn put<'b>(&self, objects: impl IntoIterator<Item = &'b Object>) -> &Self {
         let cache = self.cache();
-        let (store, _held) = (cache.local().unwrap(), cache.hold().unwrap());
+        let (store, _held) = (cache.tiers().local().unwrap(), cache.hold().unwrap());
         objects.into_iter().for_each(|it| store.put(it.id, &it.bytes).unwrap());
         self
     }
@@ -117,7 +117,7 @@ impl<'a> Node<'a> {
     /// What it holds, without the marks of where it came from.
     pub fn objects(&self) -> BTreeMap<ObjectId, Object> {
         let cache = self.cache();
-        let (store, _held) = (cache.local().unwrap(), cache.hold().unwrap());
+        let (store, _held) = (cache.tiers().local().unwrap(), cache.hold().unwrap());
         let read = |id| {
             let bytes =
                 clstash::testing::object::signing::unmarked(id, store.get(id).unwrap().unwrap())

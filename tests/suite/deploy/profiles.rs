@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clstash::testing::object::profile::{Built, Profile};
+use clstash::testing::object::profile::{Profile, ProfiledProgram};
 
 use super::objects::{Node, Object, entry, recipe};
 use super::remotes::{in_bucket, of};
@@ -10,7 +10,8 @@ use super::servers::Server;
 use crate::common::{Ran, Run, Sandbox, assert_has};
 
 fn profile(app: &str, programs: &[&str]) -> Object {
-    let built = |name: &&str| Built { recipe: recipe(name).id.key, build_time: Duration::ZERO };
+    let built =
+        |name: &&str| ProfiledProgram { recipe: recipe(name).id.key, build_time: Duration::ZERO };
     let profile = Profile { app: app.to_owned(), programs: programs.iter().map(built).collect() };
     Object { id: Profile::id(app), bytes: profile.seal() }
 }

@@ -64,9 +64,9 @@ impl Sandbox {
     /// Adds to the one entry's recipe a launch that no process here has made.
     pub fn record_launch(&self, launch: clstash::Launch) {
         let (cache, key) = (self.cache(), self.entry().meta().description.recipe);
-        let mut recipe = cache.recipe(key).unwrap();
+        let mut recipe = cache.tiers().recipe(key).unwrap();
         recipe.add_launches([launch]);
-        cache.local().unwrap().put(ObjectId::recipe(key), &recipe.seal(key)).unwrap();
+        cache.tiers().local().unwrap().put(ObjectId::recipe(key), &recipe.seal(key)).unwrap();
     }
 
     /// Has all its processes run on one machine, as far as PoCL's cache goes.

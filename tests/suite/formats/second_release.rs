@@ -108,7 +108,7 @@ fn assert_holds(sandbox: &Sandbox, expected: &[&str]) {
     assert_eq!(apps["apps"][0]["name"], "app", "{apps}");
     let verified = sandbox.clstash(["cache", "verify", "--json"]).ok().json();
     assert_eq!(verified["sound"], expected.len(), "{verified}");
-    assert_eq!(contents(sandbox.cache().local().unwrap()), expected);
+    assert_eq!(contents(sandbox.cache().tiers().local().unwrap()), expected);
 }
 
 /// Checks that an export of the sandbox's cache brings `expected` to another.

@@ -52,7 +52,7 @@ fn contents(sandbox: &Sandbox) -> BTreeMap<PathBuf, Vec<u8>> {
 #[test]
 fn an_old_store_survives_a_kill_at_each_step_of_its_migration() {
     fake::act(|cache, _| {
-        let root = cache.root().unwrap().clone();
+        let root = cache.tiers().root().unwrap().clone();
         let store = store::open(StoreKind::Sled, root, Size(64 * MIB), Durability::PowerCut);
         store.put(id(0), &bytes(0, 40_000)).unwrap();
     });

@@ -54,7 +54,7 @@ fn walk_pages(store: &dyn ServedStore, kind: Kind, length: usize) -> Vec<ObjectI
 }
 
 fn local(cache: &Cache) -> &dyn LocalStore {
-    cache.local().unwrap()
+    cache.tiers().local().unwrap()
 }
 
 fn disk_use(sandbox: &Sandbox) -> u64 {

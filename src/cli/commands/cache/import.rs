@@ -38,7 +38,7 @@ impl Args {
         let ((root, store), limit) = (settings::writable(&cache)?, cache.config().max_size);
         let file = open(&self.bundle, limit)?;
         let bundle = Bundle::open(file, &self.bundle, limit)?;
-        let into = Intake::new(root, store, cache.trust(), self.pin)?;
+        let into = Intake::new(root, store, cache.tiers().trust(), self.pin)?;
         let (tally, devices) = transfer::with_bar("importing", |it| bundle.import(into, it))?;
         transfer::restore_startup_files(&cache);
 

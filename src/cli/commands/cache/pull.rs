@@ -45,7 +45,7 @@ impl Args {
                 })?;
                 filter.devices = Some(Box::new(move |it| fits(it, &machine)));
             }
-            transfer.pull(&filter, Intake::new(root, store, cache.trust(), self.pin)?)
+            transfer.pull(&filter, Intake::new(root, store, cache.tiers().trust(), self.pin)?)
         })?;
         transfer::restore_startup_files(&cache);
         if tally.entries + tally.present + tally.refused.len() == 0 {

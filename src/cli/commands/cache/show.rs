@@ -50,7 +50,7 @@ impl Args {
             let id = listed.object.id;
             let entry = Entry::open(id.key, store.get(id)?.unwrap_or_default());
             let entry = entry.map_err(|why| Error::store(&self.wanted, why))?;
-            let recipe = cache.recipe(entry.meta().description.recipe);
+            let recipe = cache.tiers().recipe(entry.meta().description.recipe);
             lacks_a_recipe |= recipe.is_none();
             let whole = WholeEntry { listed, entry, recipe };
             if settings.json {

@@ -84,7 +84,7 @@ pub struct Sending {
 impl Sending {
     pub fn with<T>(self, cache: &Cache, send: impl FnOnce(&Outgoing) -> Result<T>) -> Result<T> {
         left::in_cache(cache);
-        let (store, trust) = (settings::local(cache)?.1, cache.trust());
+        let (store, trust) = (settings::local(cache)?.1, cache.tiers().trust());
         let filter = self.choice.filter(self.binaries_only)?;
         send(&Outgoing { store, trust, filter: &filter, vouch: self.vouch })
     }

@@ -72,7 +72,7 @@ pub struct Args {
     /// The memory limit for each of the jobs [default: none; 4GiB with --watch]
     #[arg(long, value_name = "SIZE")]
     max_memory: Option<Size>,
-    /// On NVIDIA, keep PTX rather than make machine code [variable: CLSTASH_MACHINE_CODE]
+    /// On NVIDIA and radeonsi, make no machine code [variable: CLSTASH_MACHINE_CODE]
     #[arg(long)]
     no_machine_code: bool,
     #[command(flatten)]
@@ -179,7 +179,7 @@ impl Args {
 fn add_stray_launch_code(cache: &Cache, jobs: &[Job]) {
     for job in jobs.iter().filter(|job| drivers::of(&job.identity).uses_launches(&job.identity)) {
         if let Origin::Recorded(recipe) = job.origin
-            && let Some(entry) = cache.stored(job.identity.key(recipe))
+            && let Some(entry) = cache.tiers().stored(job.identity.key(recipe))
         {
             cache.with_stray_launch_code(entry);
         }

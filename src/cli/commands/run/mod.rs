@@ -24,7 +24,7 @@ use crate::cli::run::{Reported, Session};
 use crate::config::{Config, Finish};
 use crate::finish::report::{Report, Verdict};
 use crate::sys::signals::Relay;
-use crate::sys::{Part, loaders, signals};
+use crate::sys::{LibraryKind, loaders, signals};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -144,7 +144,7 @@ impl Args {
 /// Checks the argument of `--loader`.
 pub fn stated_loader(path: Option<&Path>) -> Result<Option<&Path>> {
     match path {
-        Some(path) if loaders::part_of(path) != Some(Part::Loader) => {
+        Some(path) if loaders::kind_of(path) != Some(LibraryKind::Loader) => {
             let problem = "it is not a library that exports an OpenCL loader's functions";
             Err(Error::invalid(format!("--loader {}", path.display()), problem))
         }

@@ -11,14 +11,14 @@ use elf::ElfStream;
 use elf::abi::{PT_DYNAMIC, PT_INTERP};
 use elf::endian::AnyEndian;
 
-use crate::sys::{self, Part, Process, library};
+use crate::sys::{self, LibraryKind, Process, library};
 
 fn open(path: &Path) -> Option<ElfStream<AnyEndian, File>> {
     path.is_file().then(|| ElfStream::open_stream(File::open(path).ok()?).ok())?
 }
 
 /// The part that the library at `path` has in OpenCL, if any.
-pub fn part_of(path: &Path) -> Option<Part> {
+pub fn kind_of(path: &Path) -> Option<LibraryKind> {
     let mut file = open(path)?;
     let (symbols, names) = file.dynamic_symbol_table().ok()??;
     let (mut calls, mut lists_platforms, mut gives_addresses) = (false, false, false);
@@ -28,7 +28,7 @@ pub fn part_of(path: &Path) -> Option<Part> {
             (b"clGetPlatformIDs" | b"clBuildProgram", true) => calls = true,
             (b"clGetPlatformIDs", false) => lists_platforms = true,
             (b"clGetExtensionFunctionAddress", false) => gives_addresses = true,
-            (b"clstashOutcomes", false) => return Some(Part::Layer),
+            (b"clstashOutcomes", false) => return Some(LibraryKind::Layer),
             _ => {}
         }
     }
@@ -37,11 +37,11 @@ pub fn part_of(path: &Path) -> Option<Part> {
         variables.iter().any(|name| sys::holds(path, name))
     };
     if lists_platforms && finds_drivers() {
-        Some(Part::Loader)
+        Some(LibraryKind::Loader)
     } else if gives_addresses {
-        Some(Part::Driver)
+        Some(LibraryKind::Driver)
     } else {
-        calls.then_some(Part::Caller)
+        calls.then_some(LibraryKind::Caller)
     }
 }
 

@@ -104,7 +104,7 @@ pub fn read(path: &Path) -> io::Result<(String, Vec<Grant>)> {
         return Ok((EVERYONE.to_owned(), Vec::new()));
     }
     let mut grants = Vec::new();
-    // SAFETY: the owner and the list lie in the descriptor. Both types of entry start alike.
+    // SAFETY: the owner and the list are in the descriptor. Both types of entry start alike.
     unsafe {
         for index in 0..(*list).AceCount {
             let mut entry = null_mut();

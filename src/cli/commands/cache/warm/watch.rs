@@ -17,7 +17,7 @@ use crate::base::text::one_line;
 use crate::cli::commands::output::err;
 use crate::cli::commands::settings;
 use crate::cli::transfer;
-use crate::cli::warm::schedule::{Attempt, Schedule};
+use crate::cli::warm::schedule::{Schedule, WarmResult};
 use crate::cli::warm::{self, GLANCE, StoppableRemote};
 use crate::finish::report::Verdict;
 use crate::finish::{Done, Job, Origin, Program, Trouble};
@@ -130,7 +130,7 @@ impl Watcher<'_> {
                     if !self.schedule.was_put_off(key) {
                         err!("clstash: passing over the recipe {key:.12}: {}", one_line(&why));
                     }
-                    self.schedule.settle(key, Attempt::PutOff);
+                    self.schedule.settle(key, WarmResult::PutOff);
                 }
             }
             if may_be_down {
@@ -148,12 +148,13 @@ impl Watcher<'_> {
         let cache = self.warmer.cache;
         let id = ObjectId::recipe(key);
         let new = fetched.ok_or("it has gone")?;
-        let new = cache.trust().admit(id, new).map_err(transfer::reason)?;
+        let new = cache.tiers().trust().admit(id, new).map_err(transfer::reason)?;
 
         let store = settings::local(cache).map_err(|error| error.to_string())?.1;
-        let old = cache.recipe(key).and(store.get(id).ok().flatten());
-        let wins =
-            |old: Vec<u8>| merge::winner(cache.trust(), id, &new, &old).replaces(OnTie::Replace);
+        let old = cache.tiers().recipe(key).and(store.get(id).ok().flatten());
+        let wins = |old: Vec<u8>| {
+            merge::winner(cache.tiers().trust(), id, &new, &old).replaces(OnTie::Replace)
+        };
         if old.is_none_or(wins) {
             store.put(id, &new).map_err(|error| error.to_string())?;
         }
@@ -183,13 +184,13 @@ impl Watcher<'_> {
         for (recipe, results) in by_recipe {
             let entries = Vec::from_iter(results.iter().filter_map(|done| entry_of(done)));
             if results.iter().any(|done| done.row.outcome == Verdict::Failed) {
-                if self.schedule.settle(recipe, Attempt::Failed).is_none() {
+                if self.schedule.settle(recipe, WarmResult::Failed).is_none() {
                     err!("clstash: giving up on {}", one_line(&results[0].row.name));
                 }
             } else if entries.iter().any(is_unsent) {
-                self.schedule.settle(recipe, Attempt::PutOff);
+                self.schedule.settle(recipe, WarmResult::PutOff);
             } else {
-                self.schedule.settle(recipe, Attempt::Warm(entries));
+                self.schedule.settle(recipe, WarmResult::Warm(entries));
             }
         }
         Ok(())
