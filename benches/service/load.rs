@@ -26,7 +26,7 @@ pub fn multiply(dir: &Path) -> Fallible<()> {
 
 /// Prints a table for the entries of the cache `from`.
 pub fn measure(title: &str, from: &Path, arguments: &Arguments, scratch: &Path) -> Fallible<()> {
-    let objects = Cache::open(from)?.local().ok_or("no store")?.list(Kind::Entry)?;
+    let objects = Cache::open(from)?.tiers().local().ok_or("no store")?.list(Kind::Entry)?;
     let servers = [
         Server::nginx(from, &scratch.join("nginx"))?,
         Server::clstash("sled", from, &scratch.join("sled"))?,

@@ -1,9 +1,13 @@
 //! Builds the C applications here, and runs them with and without the layer.
 #![allow(dead_code, reason = "each suite uses a part")]
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use serde_json::Value;
 
@@ -12,6 +16,32 @@ use crate::common::{Ran, Run, Sandbox, counts, repository};
 /// A file in this directory.
 pub fn file(name: &str) -> PathBuf {
     repository().join("tests/programs").join(name)
+}
+
+/// Puts `NAME.c`, built, at `path`. Only the first test that wants it waits for the compiler.
+fn build_once(name: &str, path: &Path) {
+    static BUILT: Mutex<BTreeMap<String, File>> = Mutex::new(BTreeMap::new());
+    let mut built = BUILT.lock().unwrap();
+    let original = built.entry(name.to_owned()).or_insert_with(|| build(name));
+    let original = format!("/proc/{}/fd/{}", std::process::id(), original.as_raw_fd());
+    // If this process wrote the copy, a child that it forked meanwhile would keep that from being run.
+    Command::new("cp").arg(original).arg(path).ok();
+}
+
+/// The executable, as a file that has no name left.
+fn build(name: &str) -> File {
+    let libraries = match name {
+        "sgemm" => &["-lclblast"][..],
+        "fft" => &["-lclFFT"],
+        _ => &[],
+    };
+    let dir = tempfile::tempdir().unwrap();
+    let original = dir.path().join(name);
+    let mut cc = Command::new("cc");
+    // clFFT has a function that exists only inlined.
+    cc.arg("-O2").arg(file(&format!("{name}.c"))).arg("-o").arg(&original);
+    cc.args(libraries).args(["-lOpenCL", "-pthread"]).ok();
+    File::open(original).unwrap()
 }
 
 /// What a command did under `clstash run`.
@@ -44,12 +74,7 @@ impl Sandbox {
         let path = prebuilt
             .map_or_else(|| self.path(name), |dir| std::path::absolute(dir.join(name)).unwrap());
         if !path.exists() {
-            let libraries = [("sgemm", "-lclblast"), ("fft", "-lclFFT")];
-            let libraries = libraries.into_iter().filter(|it| it.0 == name).map(|it| it.1);
-            let mut cc = Command::new("cc");
-            // clFFT has a function that exists only inlined.
-            cc.arg("-O2").arg(file(&format!("{name}.c"))).arg("-o").arg(&path);
-            cc.args(libraries).args(["-lOpenCL", "-pthread"]).ok();
+            build_once(name, &path);
         }
         [path.into()].into_iter().chain(arguments.iter().map(Into::into)).collect()
     }

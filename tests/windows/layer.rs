@@ -75,6 +75,22 @@ fn a_registered_layer_caches_a_plain_application_until_it_is_uninstalled() {
 }
 
 #[test]
+fn enable_registers_the_layer_once_and_disable_takes_it_away() {
+    let (sandbox, registry) = sandbox();
+    let mut application = sandbox.application(Way::Plain, &source("", "6"), "");
+    application.env("CLSTASH_LOG", "info");
+    for outcome in [": miss", ": hit"] {
+        assert_has(&sandbox.clstash("enable").ok().stdout, "every user, in each new process");
+        assert_has(&application.ok().stderr, outcome);
+    }
+    let [layer] = registry.added().try_into().unwrap();
+
+    sandbox.clstash("disable").ok();
+    assert!(registry.added().is_empty() && !layer.exists());
+    assert!(!application.ok().stderr.contains("clstash"));
+}
+
+#[test]
 fn the_layer_in_an_elevated_process_loads_nothing_that_its_user_can_write() {
     let (sandbox, _registry) = sandbox();
     sandbox.clstash("layer install --register").ok();
