@@ -14,9 +14,7 @@ pub fn is_this_one() -> bool {
     }
     // `build.rs` links every copy under this name, whatever its file is called.
     let name = format!("{DLL_PREFIX}{}{DLL_SUFFIX}", spool::LAYER_FILE_STEM);
-    let here = is_this_one as *const () as usize;
-    let mut earlier = library::loaded().into_iter().take_while(|it| !it.code.contains(&here));
-    !earlier.any(|library| library.name == name)
+    !library::has_earlier_namesake(&name)
 }
 
 /// The copy that `run` has given this process, if loaders will load it. An installed one may be of

@@ -8,6 +8,8 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use libloading::os::unix::Library;
+
 #[cfg(target_os = "linux")]
 pub use self::images::{library_build, loaded};
 pub use crate::sys::Loaded;
@@ -76,4 +78,16 @@ pub fn own_file() -> Option<PathBuf> {
         let name = (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?;
         Some(OsStr::from_bytes(name.to_bytes()).into())
     }
+}
+
+/// Whether a library that is called `name` was loaded before the one that holds this code.
+pub fn has_earlier_namesake(name: &str) -> bool {
+    // Of several libraries with one name, the dynamic linker gives the first.
+    let find = |name: &OsStr| {
+        // SAFETY: no new library is loaded.
+        unsafe { Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+    };
+    let first = find(name.as_ref()).map(Library::into_raw);
+    let own = own_file().and_then(|path| find(path.as_ref())).map(Library::into_raw);
+    first.is_some() && first != own
 }

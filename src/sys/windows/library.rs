@@ -45,6 +45,13 @@ pub fn loaded() -> Vec<Loaded> {
     modules().into_iter().filter_map(describe).collect()
 }
 
+/// Whether a library that is called `name` was loaded before the one that holds this code.
+pub fn has_earlier_namesake(name: &str) -> bool {
+    let here = has_earlier_namesake as *const () as usize;
+    let mut earlier = loaded().into_iter().take_while(|it| !it.code.contains(&here));
+    earlier.any(|library| library.name == name)
+}
+
 fn modules() -> Vec<HMODULE> {
     let mut modules = Vec::new();
     loop {
