@@ -214,7 +214,7 @@ fn a_moved_tree_hits_unless_its_path_reaches_the_binary() {
         fs::rename(sandbox.path("a"), sandbox.path("moved")).unwrap();
         sandbox.build(&plain, &options("moved")).hit(1);
         sandbox.app(&plain, "-I inc").current_dir(sandbox.path("moved")).ok().reply().hit(1);
-        sandbox.build(&pathed, &options("moved")).missed(length + 4, "headers lie elsewhere");
+        sandbox.build(&pathed, &options("moved")).missed(length + 4, "headers are elsewhere");
         assert_ne!(debug_key("moved"), before);
     }
 }
