@@ -45,7 +45,6 @@ pub struct SledStore {
     root: Arc<Root>,
     database: Database,
     limit: Size,
-    durability: Durability,
     /// Threads take turns at writing.
     writing: Mutex<()>,
 }
@@ -54,7 +53,7 @@ impl SledStore {
     /// The store in `root`, which evicts to keep its files within `limit`.
     pub fn new(root: Arc<Root>, limit: Size, durability: Durability) -> Self {
         let database = Database::new(root.clone(), NAME).surviving(durability);
-        Self { root, database, limit, durability, writing: Mutex::new(()) }
+        Self { root, database, limit, writing: Mutex::new(()) }
     }
 
     /// Runs `action` if there is a database, without making one.
@@ -142,9 +141,7 @@ impl LocalStore for SledStore {
             session.check_writable(0)?;
             for step in ids.chunks(ROWS_PER_SYNC) {
                 session.with(|db| step.iter().try_for_each(|id| index::touch(db, *id)))?;
-                if self.durability == Durability::PowerCut {
-                    session.main().flush()?;
-                }
+                session.main().flush()?;
             }
             Ok(())
         })

@@ -1,8 +1,9 @@
 //! The size limit.
 
 use std::fs;
+use std::path::Path;
 
-use super::{MIB, assert_holds, bytes, disk_use, id, local, open, root};
+use super::{MIB, assert_holds, bytes, disk_use, disk_use_below, id, local, open, root};
 use crate::common::{Run, Sandbox, fake, files_below};
 
 #[test]
@@ -41,14 +42,19 @@ fn large_objects_take_little_more_disk_than_their_size() {
 
 #[test]
 fn neither_hits_nor_replacements_grow_the_disk() {
-    for sandbox in Sandbox::each_store() {
-        let store = open(&sandbox, MIB);
+    // In a process of its own: sled reuses no log while a thread is inside any other database.
+    fake::act(|cache, _| {
+        let store = local(cache);
         let _held = store.hold().unwrap();
         store.put(id(0), &bytes(0, 80)).unwrap();
         (0..100).for_each(|_| store.put(id(1), &bytes(1, 100_000)).unwrap());
         (0..30_000).for_each(|_| store.touch(&[id(1)]).unwrap());
-        assert!(disk_use(&sandbox) < MIB + MIB / 4, "{}", disk_use(&sandbox));
-        assert_holds(&*store, 0, 80);
+        let used = disk_use_below(Path::new("cache"));
+        assert!((100_000..MIB + MIB / 4).contains(&used), "{used}");
+    });
+    for sandbox in Sandbox::each_store() {
+        sandbox.actor("").env("CLSTASH_MAX_SIZE", "1MiB").ok();
+        assert_holds(&*open(&sandbox, MIB), 0, 80);
     }
 }
 

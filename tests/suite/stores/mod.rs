@@ -7,6 +7,7 @@ mod generations;
 mod limit;
 mod memory;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use clstash::testing::base::key::{Digest, Key};
@@ -58,8 +59,12 @@ fn local(cache: &Cache) -> &dyn LocalStore {
 }
 
 fn disk_use(sandbox: &Sandbox) -> u64 {
+    disk_use_below(&sandbox.path("cache"))
+}
+
+fn disk_use_below(dir: &Path) -> u64 {
     use std::os::unix::fs::MetadataExt;
-    let files = crate::common::files_below(&sandbox.path("cache"));
+    let files = crate::common::files_below(dir);
     files.iter().flat_map(|file| file.metadata()).map(|it| it.blocks() * 512).sum()
 }
 
