@@ -10,6 +10,7 @@ use crate::cli::transfer::{CopyOutcome, Intake, Outgoing, Progress, Tally, reaso
 use crate::object::{Kind, merge};
 use crate::recipe::identity::Identity;
 use crate::store::bundle::{self, BundleBytes, BundleWriter, MAX_OBJECTS, Packing};
+use crate::sys::Replacement;
 
 /// Writes the bundle `path`, compressed unless its name ends in `.tar`. A failure leaves any file
 /// that was there as it was.
@@ -23,17 +24,15 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
     if ids.len() > MAX_OBJECTS {
         return Err(unfit(format!("a bundle holds at most {MAX_OBJECTS} objects")));
     }
-    // Renaming would replace a link, or a device such as /dev/stdout, rather than write to it.
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    // Renaming would replace a device such as /dev/stdout, rather than write to it.
     if path.metadata().is_ok_and(|it| !it.is_file()) {
         return Err(Error::invalid(path.display(), "it is not a regular file"));
     }
-    let dir = target.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file = crate::sys::ordinary_temp_file(dir).at("write", path)?;
+    let replacement = Replacement::of(path).at("write", path)?;
 
     let is_plain = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("tar"));
     let packing = if is_plain { Packing::Plain } else { Packing::Zstd };
-    let mut writer = BundleWriter::new(BufWriter::new(file.as_file_mut()), packing);
+    let mut writer = BundleWriter::new(BufWriter::new(replacement.file()), packing);
     let mut tally = Tally::default();
     for (done, &id) in ids.iter().enumerate() {
         let outcome = match from.prepare(id)? {
@@ -47,11 +46,11 @@ pub fn export(from: &Outgoing, path: &Path, progress: Progress) -> Result<Tally>
         progress(done + 1, ids.len());
     }
     let output = writer.finish().at("write", path)?;
-    output.into_inner().map_err(io::Error::from).and_then(|it| it.sync_all()).at("write", path)?;
+    output.into_inner().map_err(io::Error::from).at("write", path)?;
     if let (0, Some(first)) = (tally.entries + tally.recipes, tally.refused.first()) {
         return Err(unfit(format!("every object was refused. {}: {}", first.object, first.reason)));
     }
-    crate::sys::persist(file, &target).at("write", path)?;
+    replacement.commit().at("write", path)?;
     Ok(tally)
 }
 

@@ -117,6 +117,7 @@ impl Record {
     }
 
     fn add(&mut self, hook: &Hook) -> io::Result<()> {
+        sys::check_may_make(&hook.file)?;
         self.will_make(&hook.file);
         fs::create_dir_all(hook.file.parent().unwrap_or(&hook.file))?;
         let mut file = OpenOptions::new().create(true).append(true).open(&hook.file)?;
@@ -164,14 +165,8 @@ fn find_line(text: &[u8], line: &str) -> Option<Range<usize>> {
     })
 }
 
-/// Gives a file new contents at once. It keeps its permissions, and a link to it stays a link.
 fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let mut file = sys::ordinary_temp_file(path.parent().unwrap_or(&path))?;
-    if let Ok(old) = path.metadata() {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(contents)?;
-    file.as_file().sync_all()?;
-    sys::persist(file, &path)
+    let replacement = sys::Replacement::of(path)?;
+    replacement.file().write_all(contents)?;
+    replacement.commit()
 }

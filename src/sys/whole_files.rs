@@ -2,9 +2,11 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{create_private_dirs, open_to_read, persist};
+use tempfile::NamedTempFile;
+
+use super::{create_private_dirs, open_to_read, persist, temp_file_for};
 use crate::base::units::Size;
 
 /// Reads a regular file of at most `limit` bytes. A FIFO or a device is an error, not a wait.
@@ -49,7 +51,33 @@ pub fn holds(path: &Path, text: &str) -> bool {
 pub fn replace_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     create_private_dirs(dir)?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    let mut file = NamedTempFile::new_in(dir)?;
     file.write_all(contents)?;
     persist(file, path)
+}
+
+/// New contents for a file of the user's, which take its place at once or not at all. Whoever could
+/// use the file still can, and a link to it stays a link.
+pub struct Replacement {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Replacement {
+    /// Starts empty. There need be no file at `path` yet.
+    pub fn of(path: &Path) -> io::Result<Self> {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        Ok(Self { file: temp_file_for(&path)?, path })
+    }
+
+    /// Where the contents go.
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// Syncs the contents, and puts them in place.
+    pub fn commit(self) -> io::Result<()> {
+        self.file().sync_all()?;
+        persist(self.file, &self.path)
+    }
 }

@@ -59,6 +59,19 @@ fn a_new_cache_and_a_signing_key_are_private_even_in_an_open_directory() {
 }
 
 #[test]
+fn a_bundle_that_is_exported_again_keeps_its_access_list() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.build(&source("", "1"), ""), ("miss", 1));
+    // That is a way to have a private file.
+    sandbox.clstash("keygen old.tar").ok();
+    for (name, is_open) in [("old.tar", false), ("new.tar", true)] {
+        sandbox.clstash(&format!("cache export {name}")).ok();
+        let list = access_list(&sandbox.path(name));
+        assert_eq!(list.contains(FOR_EVERYONE), is_open, "{list}");
+    }
+}
+
+#[test]
 fn a_cache_that_others_can_write_serves_only_if_it_is_shared() {
     let mut sandbox = Sandbox::new();
     let text = source("", "2");

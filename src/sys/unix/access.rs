@@ -145,20 +145,20 @@ pub fn is_elevated() -> bool {
     answer != 0
 }
 
-/// Fails if root would make `dir` among the files of the user whose `HOME` it has, as under
+/// Fails if root would make `path` among the files of the user whose `HOME` it has, as under
 /// `sudo -E`. That user would be locked out of it.
-pub fn check_may_make(dir: &Path) -> io::Result<()> {
-    if !geteuid().is_root() || dir.exists() {
+pub fn check_may_make(path: &Path) -> io::Result<()> {
+    if !geteuid().is_root() || path.exists() {
         return Ok(());
     }
     let owner = |path: &Path| path.metadata().ok().map(|it| it.uid());
     // In a user namespace, the system's files belong to a stand-in for root.
     let is_user = |id: &u32| *id != 0 && Some(*id) != owner("/".as_ref());
     match std::env::home_dir().and_then(|home| owner(&home)).filter(is_user) {
-        Some(user) if dir.ancestors().any(|above| owner(above) == Some(user)) => {
+        Some(user) if path.ancestors().any(|above| owner(above) == Some(user)) => {
             Err(io::Error::other(format!(
                 "root has the HOME of user {user}, who would be locked out; give root its own \
-                 HOME, as `sudo -H` does, or make the directory first"
+                 HOME, as `sudo -H` does, or make it first"
             )))
         }
         _ => Ok(()),

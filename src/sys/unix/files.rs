@@ -4,7 +4,9 @@ mod retained;
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{
+    DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown,
+};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -114,10 +116,22 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
 }
 
-/// A temporary file in `dir` with the permissions of an ordinary new file, to be renamed into place.
-pub fn ordinary_temp_file(dir: &Path) -> io::Result<tempfile::NamedTempFile> {
+/// A temporary file to be renamed to `path`. It has the owner and permissions of the file that is
+/// there, or else those of an ordinary new one.
+pub fn temp_file_for(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let dir = path.parent().unwrap_or(path);
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".clstash-").permissions(Permissions::from_mode(0o666)).tempfile_in(dir)
+    builder.prefix(".clstash-");
+    let Ok(old) = path.metadata() else {
+        return builder.permissions(Permissions::from_mode(0o666)).tempfile_in(dir);
+    };
+    let file = builder.tempfile_in(dir)?;
+    // Only root can give a file away, and some mounts have fixed owners and permissions.
+    let _ = fchown(&file, Some(old.uid()), None);
+    let has_its_group = fchown(&file, None, Some(old.gid())).is_ok();
+    let mode = if has_its_group { old.mode() } else { old.mode() & !0o070 };
+    let _ = file.as_file().set_permissions(Permissions::from_mode(mode));
+    Ok(file)
 }
 
 /// Makes `dir` and those above it, where they are absent, for their user alone.

@@ -10,6 +10,7 @@ use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
 use std::ptr::null_mut;
 
+use tempfile::NamedTempFile;
 use windows_sys::Win32::Foundation::{GENERIC_ALL, GENERIC_WRITE};
 use windows_sys::Win32::Storage::FileSystem::{
     CREATE_NEW, CreateDirectoryW, CreateFileW, DELETE, FILE_APPEND_DATA, FILE_ATTRIBUTE_NORMAL,
@@ -109,6 +110,15 @@ pub fn create_private(path: &Path) -> io::Result<File> {
     handle.map(File::from)
 }
 
+/// A temporary file to be renamed to `path`. It has the access list of the file that is there, or
+/// else that of an ordinary new one.
+pub fn temp_file_for(path: &Path) -> io::Result<NamedTempFile> {
+    let file = files::ordinary_temp_file(path.parent().unwrap_or(path))?;
+    // There may be no file yet, and FAT has no lists.
+    let _ = descriptor::copy_access_list(path, file.path());
+    Ok(file)
+}
+
 /// Who else, administrators aside, can change the file at `path`, or what is made below it. To an
 /// elevated process, its own user is somebody else.
 ///
@@ -131,7 +141,7 @@ pub fn other_writer(path: &Path, metadata: &Metadata) -> Option<String> {
 }
 
 /// Never fails: an elevated process has directories of its own.
-pub fn check_may_make(_dir: &Path) -> io::Result<()> {
+pub fn check_may_make(_path: &Path) -> io::Result<()> {
     Ok(())
 }
 

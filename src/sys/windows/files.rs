@@ -137,7 +137,7 @@ pub fn open_own_to_append(path: &Path) -> Option<File> {
 }
 
 /// A temporary file in `dir` with the access list of an ordinary new file, to be renamed into place.
-pub fn ordinary_temp_file(dir: &Path) -> io::Result<NamedTempFile> {
+pub(super) fn ordinary_temp_file(dir: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".clstash-").tempfile_in(dir)
 }
 

@@ -3,6 +3,7 @@
 mod in_place;
 
 use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use clstash::testing::object::entry::State;
 use clstash::{Outcome, Tier};
@@ -96,6 +97,18 @@ fn binaries_only_leaves_out_the_source_even_where_a_warning_quotes_it() {
     node.env("CLSTASH_TRUSTED_KEYS", "key.pub").clstash("cache import b.tar").ok();
     let reply = node.app(&text).ok().reply();
     assert_eq!((reply.outcome, reply.value), (Outcome::Hit(Tier::Local), 3));
+}
+
+#[test]
+fn a_bundle_that_is_exported_again_stays_private_and_a_link_to_it_stays_a_link() {
+    let sandbox = Sandbox::new();
+    let bundle = sandbox.write("b.tar", "");
+    fs::set_permissions(&bundle, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&bundle, sandbox.path("latest.tar")).unwrap();
+    sandbox.node("ci").put([&recipe("a")]).clstash("cache export latest.tar").ok();
+    assert!(sandbox.path("latest.tar").is_symlink());
+    assert_eq!(bundle.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(sandbox.node("node").clstash("cache import b.tar --json").ok().moved()[1], 1);
 }
 
 #[test]

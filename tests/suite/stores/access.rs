@@ -159,6 +159,23 @@ fn root_makes_nothing_in_the_home_that_sudo_has_kept() {
 }
 
 #[test]
+fn enable_and_disable_under_sudo_leave_the_users_files_their_own() {
+    let sandbox = Sandbox::new();
+    // The user has enabled it before, and has since changed to zsh, whose file is yet to be made.
+    let script = r#"set -e
+        mkdir home && mount -t tmpfs none home && export HOME="$PWD/home"
+        unset XDG_CONFIG_HOME ZDOTDIR
+        echo 'umask 077' >home/.profile && chmod 640 home/.profile
+        SHELL=sh "$0" enable >&2 && chown -R 4001:4000 home
+        SHELL=zsh "$0" enable >&2 || echo refused
+        "$0" disable >&2
+        find home -mindepth 1 -printf '%P %U:%G %m\n' && cat home/.profile"#;
+    let ran = as_root(&sandbox).args(["unshare", "-m", "sh", "-c", script]).arg(executable()).ok();
+    assert_eq!(ran.stdout, "refused\n.profile 4001:4000 640\numask 077\n");
+    assert_has(&ran.stderr, ".zprofile: root has the HOME of user 4001");
+}
+
+#[test]
 fn clearing_a_cache_that_cannot_be_read_fails() {
     build_and_tell();
     for sandbox in Sandbox::each_store() {

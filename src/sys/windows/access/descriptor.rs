@@ -12,7 +12,7 @@ use windows_sys::Win32::Security::Authorization::{
 };
 use windows_sys::Win32::Security::{
     ACCESS_ALLOWED_ACE, ACE_HEADER, DACL_SECURITY_INFORMATION, GetAce, INHERIT_ONLY_ACE,
-    OWNER_SECURITY_INFORMATION, PSECURITY_DESCRIPTOR, SECURITY_ATTRIBUTES,
+    OWNER_SECURITY_INFORMATION, PSECURITY_DESCRIPTOR, SECURITY_ATTRIBUTES, SetFileSecurityW,
 };
 use windows_sys::Win32::System::SystemServices::{
     ACCESS_ALLOWED_ACE_TYPE, ACCESS_ALLOWED_CALLBACK_ACE_TYPE,
@@ -70,6 +70,28 @@ impl Drop for Descriptor {
         // SAFETY: it is null, or ours to free.
         unsafe { LocalFree(self.0) };
     }
+}
+
+/// Gives the file at `to` the access list of the one at `from`.
+pub fn copy_access_list(from: &Path, to: &Path) -> io::Result<()> {
+    let from = wide_path(from)?;
+    let to = wide_path(to)?;
+    let mut descriptor = Descriptor(null_mut());
+    // SAFETY: the path has a terminator, and the descriptor can be written.
+    check_code(unsafe {
+        GetNamedSecurityInfoW(
+            from.as_ptr(),
+            SE_FILE_OBJECT,
+            DACL_SECURITY_INFORMATION,
+            null_mut(),
+            null_mut(),
+            null_mut(),
+            null_mut(),
+            &raw mut descriptor.0,
+        )
+    })?;
+    // SAFETY: the path has a terminator, and Windows has just made the descriptor.
+    check(unsafe { SetFileSecurityW(to.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })
 }
 
 /// Rights that an access list gives to a user or a group.
