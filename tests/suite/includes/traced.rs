@@ -144,7 +144,8 @@ fn trace(sandbox: &Sandbox, line: &[OsString]) -> Vec<(PathBuf, bool)> {
     strace.args(["-f", "--seccomp-bpf", "-e", "trace=%file", "-o", "trace"]).args(line).ok();
     let trace = fs::read_to_string(sandbox.path("trace")).unwrap();
     let mut paths = Vec::new();
-    for call in trace.lines() {
+    // Where threads overlap, a call ends on a line of its own, whose strings are results.
+    for call in trace.lines().filter(|line| !line.contains(" resumed>")) {
         let Some(name) = call.split('"').nth(1).filter(|name| !name.is_empty()) else { continue };
         let path: PathBuf = sandbox.path(name).components().collect();
         let is_read = call.contains(" open") && path.is_file();
