@@ -147,7 +147,7 @@ pub trait Vendor: Sync {
         Ok(Finishing::NotNeeded)
     }
 
-    /// Whether finishing has left this process unfit for another program.
+    /// Whether a job has left this process unfit to finish another program.
     fn needs_new_process(&self, _identity: &Identity) -> bool {
         false
     }

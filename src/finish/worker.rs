@@ -49,12 +49,13 @@ pub(super) fn run(cache: &Cache, dir: &Path) -> Result<()> {
         }
         done.remote_given_up = cache.tiers().remote_is_given_up();
         let only_loaded = done.row.outcome == Verdict::Hit && !done.finished;
-        if order.goal != Goal::Check && !only_loaded {
+        let finishes = order.goal != Goal::Check;
+        if finishes && !only_loaded {
             compiles += 1;
         }
         let vendor = drivers::of(&order.job.identity);
         done.needs_new_worker |= compiles >= MAX_COMPILES
-            || vendor.needs_new_process(&order.job.identity)
+            || (finishes && vendor.needs_new_process(&order.job.identity))
             || tidy(dir, home.as_deref(), vendor).is_err();
 
         let part = dir.join("result.part");

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::common::app::source;
-use crate::common::{Driver, Run, Sandbox, assert_has, files_below};
+use crate::common::{Driver, Run, Sandbox, assert_has, executable, files_below};
 use crate::programs::Line;
 
 /// Mesa writes its cache on threads of its own, which an exit cuts short.
@@ -41,6 +41,12 @@ fn on_radeonsi_a_new_machine_runs_no_back_end_whichever_form_its_cache_has() {
         sandbox.write("first.cl", &first);
         sandbox.write("second.cl", &second);
         sandbox.clstash(["cache", "warm", "--strict", "--jobs", "1", "first.cl", "second.cl"]).ok();
+
+        // A check finishes nothing, so it spares the second that Mesa takes to start again.
+        let mut check = vec![executable().into_os_string()];
+        check.extend("cache warm --check --strict --jobs 1 .".split(' ').map(Into::into));
+        sandbox.native(&sandbox.traced(&check)).ok();
+        assert_eq!(sandbox.started().iter().filter(|it| it.contains("-worker-")).count(), 1);
 
         // A second program shows what is the program's, and what Mesa compiles for any application.
         let natively = |program: &str| {
